@@ -1,0 +1,1 @@
+"""Datasets on disk, their images and the feature cache."""

@@ -1,0 +1,38 @@
+"""Failures that a user can put right. The command line prints them briefly and exits with 2."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BenchError(Exception):
+    """A failure whose message names the cause and the next step."""
+
+
+class ConfigError(BenchError):
+    """An unknown name or key, or a value out of range."""
+
+
+class DataError(BenchError):
+    """A missing or malformed dataset, score file, vector file or record."""
+
+
+class PluginError(BenchError):
+    """A plugin that can't be loaded or breaks the interface."""
+
+
+class WeightsError(BenchError):
+    """Pretrained weights or a checkpoint that can't be had."""
+
+
+class ScoreError(BenchError):
+    """Scores or a loss from which no honest metric can be made."""
+
+
+class ResourceError(BenchError):
+    """Too little memory or disk, or a place that can't be written."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that suggests the nearest known name, or nothing if none is near."""
+    nearest = get_close_matches(name.lower(), list(known), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

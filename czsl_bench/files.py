@@ -1,0 +1,71 @@
+"""Where files live, and how they are written and hashed."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from czsl_bench.errors import ResourceError
+
+
+def cache_root() -> Path:
+    """Return `$CZSL_BENCH_CACHE`, else the platform's cache folder."""
+    chosen = os.environ.get("CZSL_BENCH_CACHE")
+    return Path(chosen).expanduser() if chosen else user_cache_path("czsl-bench")
+
+
+def shipped_folder(in_wheel: str, in_checkout: str) -> Path:
+    """Find YAML that a wheel carries inside the package and a checkout keeps beside it."""
+    package = Path(__file__).parent
+    return package / in_wheel if (package / in_wheel).is_dir() else package.parent / in_checkout
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Turn a full disk or a read-only folder into a message that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise ResourceError(
+            f"Can't write {path}: {error.strerror or error}. "
+            "Free some space or choose a folder that you can write to, then run again."
+        ) from error
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that replaces `path` only once it is whole and on disk."""
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        with writing_to(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(path)
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="\n")
+
+
+def hash_file(path: Path) -> str:
+    """Return the SHA-256 of a file's content."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_json(value: Any, length: int = 12) -> str:
+    """Return a short hash of plain data that does not depend on the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
