@@ -1,0 +1,6 @@
+"""The streaming evaluator. It knows no method or backbone; docs/evaluation.md has the metrics."""
+
+from czsl_bench.evaluation.evaluator import Evaluation, Evaluator
+from czsl_bench.evaluation.npz import score_file
+
+__all__ = ["Evaluation", "Evaluator", "score_file"]

@@ -1,0 +1,29 @@
+"""The reference evaluator's own results."""
+
+import json
+
+import numpy as np
+import pytest
+from shared_files import shared
+
+from czsl_bench.evaluation import score_file
+
+
+@pytest.fixture(params=range(1, 17))
+def golden(request):
+    (path,) = shared("golden").glob(f"{request.param:02}_*.npz")
+    about = json.loads(path.with_suffix(".json").read_text())
+    expected = {mode: pytest.approx(values, abs=1e-6) for mode, values in about["expected"].items()}
+    return path, {"world": about["world"], "topk": about["topk"]}, expected
+
+
+@pytest.mark.parametrize("block", [None, (7, 1000), (1000, 1), (37, 13)], ids=str)
+def test_golden_case_holds_in_any_blocks(golden, block, evaluate):
+    path, options, expected = golden
+    with np.load(path) as case:
+        assert evaluate(dict(case), block, **options).metrics == expected
+
+
+def test_golden_case_holds_when_streamed_from_disk(golden):
+    path, options, expected = golden
+    assert score_file(path, **options).metrics == expected
