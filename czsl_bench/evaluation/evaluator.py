@@ -96,9 +96,9 @@ class Evaluator:
             "standard": lambda mask: curves.standard_curve(*standard_contests(mask)),
             "exact": lambda mask: curves.exact_curve(*breakpoints(mask)),
         }
-        thresholds = masks.trials and {
-            mode: self._choose(trials, curve_at[mode]) for mode, trials in masks.trials.items()
-        }
+        thresholds = None
+        if masks.trials:
+            thresholds = {mode: self._choose(masks.trials[mode], curve_at[mode]) for mode in MODES}
         chosen = {mode: masks.index(thresholds[mode]) if thresholds else 0 for mode in MODES}
         found = {mode: curve_at[mode](chosen[mode]) for mode in MODES}
 
@@ -109,7 +109,7 @@ class Evaluator:
         per_image[is_seen], per_image[~is_seen] = breakpoints(chosen["exact"])
         return Evaluation(
             metrics=metrics,
-            thresholds=thresholds or None,
+            thresholds=thresholds,
             curves={mode: (curve.seen, curve.unseen) for mode, curve in found.items()},
             bias={mode: curve.best_bias() for mode, curve in found.items()},
             breakpoints=per_image,

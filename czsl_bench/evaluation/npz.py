@@ -77,6 +77,8 @@ def _read_small_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
             f"It lacks {', '.join(missing)}, and holds {', '.join(names) or 'no arrays'}. "
             f"Save {', '.join(REQUIRED)} with numpy.savez."
         )
+    if "threshold" in names and "feasibility" not in names:
+        raise DataError("It has `threshold` but no `feasibility`. Save both or neither.")
     if unknown := [name for name in names if name not in REQUIRED + OPTIONAL]:
         logger.warning("Ignoring the unknown arrays %s.", ", ".join(unknown))
     arrays = {}
@@ -147,10 +149,8 @@ def _indices(arrays: dict[str, np.ndarray], name: str, sizes: tuple[int, int]) -
 
 def _mask(arrays: dict[str, np.ndarray]) -> tuple[Tensor | None, dict[str, float] | None]:
     feasibility, threshold = (arrays.get(name) for name in OPTIONAL)
-    if feasibility is None and threshold is None:
-        return None, None
     if feasibility is None:
-        raise DataError("It has `threshold` but no `feasibility`. Save both or neither.")
+        return None, None
     if threshold is None:
         raise DataError(
             "It has `feasibility` but no `threshold`, and searching for one on the scored split "

@@ -1,0 +1,100 @@
+import pytest
+import torch
+
+from czsl_bench.data.word_vectors import read_word_vectors
+from czsl_bench.errors import DataError
+
+PLAIN = "wet 1 2 3\n, 0.5 -1e-2 7\ncafé -4 5.5 6e0\n"
+GLOVE = "grainy 1 0\nleather 3 2\nnubuck 9 9\nfake 0 4\nfur 2 0\ntower 5 5\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(content, *names):
+        path = tmp_path / "vectors.txt"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        vectors = read_word_vectors(path, names)
+        assert vectors.dtype == torch.float32
+        return vectors.tolist()
+
+    return run
+
+
+SAVED_AS = {
+    "plain": PLAIN,
+    **{name: PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")},
+    "crlf": PLAIN.replace("\n", "\r\n"),
+    "cr": PLAIN.replace("\n", "\r"),
+    "tabs": PLAIN.replace(" ", "\t"),
+    "aligned": PLAIN.replace(" ", "   "),
+    "blank lines": "\n" + PLAIN.replace("\n", "\n \n"),
+    "padded": PLAIN.replace("\n", " \n "),
+    "no last newline": PLAIN.rstrip(),
+    "count header": "3 3\n" + PLAIN,
+    "decomposed accent": PLAIN.replace("é", "e\u0301"),
+    "odd white space in words": PLAIN + ".\xa0.\xa0. 1 1 1\n\x85 2 2 2\n",
+    "a line repeated": PLAIN + "wet 1 2 3\n",
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_file_reads_the_same_however_it_was_saved(read, form):
+    assert read(SAVED_AS[form], "café", "wet") == [[-4, 5.5, 6], [1, 2, 3]]
+
+
+def test_names_are_lower_cased_aliased_and_averaged(read):
+    names = "Leather", "Faux.Fur", "eiffel_tower", "fur_Leather"
+    assert read(GLOVE, *names) == [[3, 2], [1, 2], [5, 5], [2.5, 1]]
+
+
+def test_nubuck_takes_its_alias_although_glove_has_the_word(read):
+    assert read(GLOVE, "Nubuck", "nubuck") == [[2, 1], [2, 1]]
+    assert read("nubuck 9 9\n", "Nubuck", "nubuck") == [[9, 9], [9, 9]]
+
+
+def test_a_name_with_its_own_line_takes_it(read):
+    own = "Nubuck 6 6\neiffel_tower 7 7\nLeather 8 8\n"
+    assert read(GLOVE + own, "Nubuck", "eiffel_tower", "Leather") == [[6, 6], [7, 7], [8, 8]]
+
+
+def test_all_missing_words_are_listed(read):
+    with pytest.raises(DataError, match=r"2 of the names: elk; Patent.Leather \(needs shiny\)"):
+        read(GLOVE, "elk", "fur", "Patent.Leather")
+
+
+@pytest.mark.parametrize("word", ["wet", "unneeded"])
+@pytest.mark.parametrize(
+    ("numbers", "message"),
+    [
+        ("1 2", "2 numbers, but the file's vectors have 3"),
+        ("1  2", "2 numbers"),
+        ("1 2 3 4", "4 numbers"),
+        ("1 two 3", "'two' is not a number"),
+        ("1 2,5 3", "'2,5' is not a number"),
+        ("1 2 -", "'-' is not a number"),
+        ("1 nan 3", "a number is NaN"),
+        ("", "a word with no numbers"),
+    ],
+)
+def test_a_bad_line_is_refused_by_number(read, word, numbers, message):
+    with pytest.raises(DataError, match=f"line 3: {message}"):
+        read(f"dry 1 2 3\n\n{word} {numbers}\n", "dry", "wet")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("\n", "is empty"),
+        ("3 4\n" + PLAIN, "line 2: 3 numbers"),
+        (PLAIN + "wet 3 2 1\n", "line 4: a second vector for 'wet'"),
+        (b"PK\x03\x04\xff\xfe \x80\x81", "line 1"),
+    ],
+)
+def test_an_unusable_file_is_refused(read, content, message):
+    with pytest.raises(DataError, match=message):
+        read(content, "wet")
+
+
+def test_a_missing_file_is_refused(tmp_path):
+    with pytest.raises(DataError, match="Check the path"):
+        read_word_vectors(tmp_path / "absent.txt", ["wet"])
