@@ -1,0 +1,22 @@
+"""A plugin benchmark suite for compositional zero-shot learning.
+
+Each command is one of the functions below. They load on first use, so importing is cheap.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_PUBLIC = {
+    "run": "czsl_bench.training.grid:run",
+    "score": "czsl_bench.evaluation:score_file",
+    "leaderboard": "czsl_bench.reporting.leaderboard:leaderboard",
+    "list_available": "czsl_bench.registry:list_available",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, _, member = _PUBLIC[name].partition(":")
+    return getattr(import_module(module), member)

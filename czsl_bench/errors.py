@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class BenchError(Exception):
@@ -30,6 +31,16 @@ class ScoreError(BenchError):
 
 class ResourceError(BenchError):
     """Too little memory or disk, or a place that can't be written."""
+
+
+class RunsFailed(BenchError):
+    """Some runs of a grid failed. `records` holds the others; `failures` has (run, error)."""
+
+    def __init__(
+        self, records: list[dict[str, Any]], failures: list[tuple[str, Exception]]
+    ) -> None:
+        self.records, self.failures = records, failures
+        super().__init__("\n".join(f"{label} failed. {error}" for label, error in failures))
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -69,3 +70,27 @@ def hash_file(path: Path) -> str:
 def hash_json(value: Any, length: int = 12) -> str:
     """Return a short hash of plain data that does not depend on the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def split_file(text: str) -> tuple[str, Path | None]:
+    """Split a setting into its start and the file that it ends with, as "open_clip:MODEL:FILE"."""
+    for start in (0, *(i + 1 for i, letter in enumerate(text) if letter == ":")):
+        with suppress(OSError, RuntimeError):
+            path = Path(text[start:]).expanduser()
+            if (path.suffix or len(path.parts) > 1) and path.is_file():
+                return text[:start], path
+    return text, None
+
+
+def portable_name(text: str) -> str:
+    """Name a file in a setting by its base name and content, which hold on any machine."""
+    start, path = split_file(text)
+    if path is None:
+        return Path(text).name if Path(text).is_absolute() else text
+    status = path.stat()
+    return f"{start}{path.name}@{_content_id(path.resolve(), status.st_size, status.st_mtime_ns)}"
+
+
+@cache
+def _content_id(path: Path, size: int, modified: int) -> str:
+    return hash_file(path)[:12]

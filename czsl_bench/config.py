@@ -1,0 +1,185 @@
+"""The typed settings of a run, and how layers of them are merged."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, cast
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from czsl_bench.errors import ConfigError, did_you_mean
+
+WORLDS = ("closed", "open")
+PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+AUGMENTATIONS = ("perspective", "crop")
+
+
+def require(holds: bool, key: str, value: Any, expected: str) -> None:
+    """Refuse a setting that is out of range; call it from a config's `__post_init__`."""
+    if not holds:
+        raise ConfigError(f"{key}={value} is not allowed. Set it to {expected}.")
+
+
+def require_choice(key: str, value: Any, choices: Collection[Any]) -> None:
+    """Refuse a setting that is none of `choices`."""
+    require(value in choices, key, value, f"one of: {', '.join(map(str, choices))}")
+
+
+def require_at_least(least: float, section: str, config: Any, *names: str) -> None:
+    """Refuse fields of `config` that are below `least` or not finite. None passes."""
+    for name in names:
+        value = getattr(config, name)
+        holds = value is None or (math.isfinite(value) and value >= least)
+        require(holds, f"{section}.{name}".lstrip("."), value, f"{least} or more")
+
+
+def require_dropout(config: Any, *names: str) -> None:
+    """Refuse dropout rates of a method's config that lie outside [0, 1)."""
+    for name in names:
+        rate = getattr(config, name)
+        require(0 <= rate < 1, f"method.{name}", rate, "at least 0 and below 1")
+
+
+@dataclass
+class BackboneConfig:
+    name: str = "siglip-b16"
+    image_size: int | None = None  # None: the size that the weights were trained at
+    crop_ratio: float = 1.0  # 0.875 resizes to 256 and crops 224
+    random_weights: bool = False
+
+    def __post_init__(self) -> None:
+        require_at_least(1, "backbone", self, "image_size")
+        require(0 < self.crop_ratio <= 1, "backbone.crop_ratio", self.crop_ratio, "above 0, to 1")
+
+
+@dataclass
+class TrainConfig:
+    epochs: int = 5
+    lr: float = 1e-3
+    weight_decay: float = 0.0
+    batch_size: int = 32
+    accumulate: int = 1  # batches per optimiser step
+    lr_step: int = 0  # epochs between multiplications by lr_gamma; 0 keeps the rate constant
+    lr_gamma: float = 0.5
+    augment: bool = False
+    augmentation: str = "perspective"
+    validate_every: int = 1
+
+    def __post_init__(self) -> None:
+        require_at_least(0, "train", self, "epochs", "lr", "weight_decay", "lr_step", "lr_gamma")
+        require_at_least(1, "train", self, "batch_size", "accumulate", "validate_every")
+        require_choice("train.augmentation", self.augmentation, AUGMENTATIONS)
+
+
+@dataclass
+class EvalConfig:
+    topk: int = 1
+    feasibility: str = "backbone"  # none, backbone, glove or a file
+    threshold: float | None = None  # None: searched on validation
+    batch_size: int = 64
+    pair_chunk: int = 32768
+
+    def __post_init__(self) -> None:
+        require_at_least(1, "eval", self, "topk", "batch_size", "pair_chunk")
+        if self.threshold is not None:
+            require(math.isfinite(self.threshold), "eval.threshold", self.threshold, "a number")
+            masked = self.feasibility != "none"
+            require(masked, "eval.threshold", self.threshold, "null, or choose eval.feasibility")
+
+
+@dataclass
+class Config:
+    backbone: BackboneConfig = field(default_factory=BackboneConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    method: Any = None  # an instance of the method's own Config
+    precision: str = "auto"
+    device: str = "auto"
+    cache: bool = True
+    workers: int | None = None  # processes that decode images; None: chosen from the cores
+    memory_gb: float | None = None  # for activations; None: chosen from the device's memory
+    checkpoint_seconds: float = 300.0  # the most work that an interruption loses
+
+    def __post_init__(self) -> None:
+        require_choice("precision", self.precision, PRECISIONS)
+        require_at_least(0, "", self, "workers", "checkpoint_seconds")
+        require_at_least(0.001, "", self, "memory_gb")
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield nested settings as (dotted key, value)."""
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and value:
+            yield from flatten(value, f"{prefix}{key}.")
+        elif not isinstance(value, Mapping):
+            yield f"{prefix}{key}", value
+
+
+def parse_overrides(overrides: Sequence[str] | Mapping[str, Any]) -> dict[str, Any]:
+    """Turn `key=value` strings, or a nested or dotted mapping, into values by dotted key."""
+    if isinstance(overrides, Mapping):
+        return dict(flatten(overrides))
+    parsed = {}
+    for item in [overrides] if isinstance(overrides, str) else overrides:
+        key, _, text = item.partition("=")
+        if not key or not text:
+            raise ConfigError(f"Can't read {item!r}. Write an override as train.epochs=3.")
+        try:
+            value = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
+        except (OmegaConfBaseException, YAMLError) as error:
+            raise ConfigError(f"Can't read the value in {item!r}. Put it in quotes.") from error
+        parsed[key] = cast(dict[str, Any], value)["value"]
+    return parsed
+
+
+def known_keys(method_config: type) -> list[str]:
+    """Return every dotted key of a run whose method has the dataclass `method_config`."""
+    schema = OmegaConf.to_container(_schema(method_config))
+    return [key for key, _ in flatten(cast(dict[str, Any], schema))]
+
+
+def _schema(method_config: type) -> Any:
+    schema = OmegaConf.structured(Config)
+    schema.method = OmegaConf.structured(method_config)
+    return schema
+
+
+def merge(method_config: type, layers: Sequence[tuple[str, Mapping[str, Any]]]) -> Config:
+    """Apply layers of settings in order; each comes with a phrase that says where it is from."""
+    schema, known = _schema(method_config), known_keys(method_config)
+    for source, layer in layers:
+        for key, value in flatten(layer):
+            if key not in known:
+                raise ConfigError(
+                    f"Unknown key {key!r} in {source}.{_nearest_key(key, known)} "
+                    f"The keys are: {', '.join(_siblings(key, known))}."
+                )
+            try:
+                OmegaConf.update(schema, key, value, merge=False)
+            except OmegaConfBaseException as error:
+                reason = str(error).splitlines()[0].rstrip(".")
+                raise ConfigError(
+                    f"{key}={value} in {source} has the wrong type: {reason}. Correct the value."
+                ) from error
+    try:
+        return cast(Config, OmegaConf.to_object(schema))
+    except OmegaConfBaseException as error:
+        reason = str(error).splitlines()[0]
+        raise ConfigError(f"The settings are incomplete: {reason}. Give a plain value.") from error
+
+
+def _nearest_key(key: str, known: list[str]) -> str:
+    same_ending = [other for other in known if other.endswith(f".{key}")]
+    return f" Did you mean {same_ending[0]!r}?" if same_ending else did_you_mean(key, known)
+
+
+def _siblings(key: str, known: list[str]) -> list[str]:
+    section = key.partition(".")[0]
+    return [other for other in known if other.startswith(f"{section}.")] or known
+
+
+def as_dotted(config: Config) -> dict[str, Any]:
+    """Return a config's values by dotted key."""
+    return dict(flatten(asdict(config)))

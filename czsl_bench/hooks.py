@@ -1,0 +1,81 @@
+"""What a plugin registers. Free of torch, so that listing stays quick; `api` re-exports it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+if TYPE_CHECKING:
+    from czsl_bench.backbones.towers import Backbone
+    from czsl_bench.config import BackboneConfig
+    from czsl_bench.method import Method
+
+GROUP = "czsl_bench"
+hookspec = pluggy.HookspecMarker(GROUP)
+hookimpl = pluggy.HookimplMarker(GROUP)
+
+Settings = Mapping[str, Any]  # part of a config, nested: {"train": {"lr": 1e-3}}
+
+
+@dataclass(frozen=True)
+class MethodSpec:
+    """A method: its class (or "module:Class", imported on use) and its recipes.
+
+    `recipe` is a YAML file or the same data: `defaults` holds for every dataset, and `datasets`
+    maps a name, or several with commas between, to what differs there.
+    """
+
+    name: str
+    method: type[Method] | str
+    summary: str = ""
+    recipe: Path | Settings = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DatasetSpec:
+    """A dataset in the standard layout.
+
+    It is looked for under the data root, as `name` or one of `folders`, unless `prepare` is given:
+    that takes the data root, makes or finds the folder, and returns it. `defaults` are settings
+    for every method, and `recipes` are settings by method name. `card` holds facts for people.
+    """
+
+    name: str
+    prepare: Callable[[Path], Path] | str | None = None
+    summary: str = ""
+    folders: tuple[str, ...] = ()
+    defaults: Settings = field(default_factory=dict)
+    recipes: Mapping[str, Settings] = field(default_factory=dict)
+    card: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class BackboneSpec:
+    """A backbone, loaded anew for each run. A name with a colon, as `timm:MODEL`, is a family."""
+
+    name: str
+    load: Callable[[BackboneConfig], Backbone] | str
+    summary: str = ""
+    defaults: Settings = field(default_factory=dict)
+
+
+@hookspec
+def czsl_methods() -> Iterable[MethodSpec]:
+    """Return the plugin's methods."""
+    return ()
+
+
+@hookspec
+def czsl_datasets() -> Iterable[DatasetSpec]:
+    """Return the plugin's datasets."""
+    return ()
+
+
+@hookspec
+def czsl_backbones() -> Iterable[BackboneSpec]:
+    """Return the plugin's backbones."""
+    return ()
