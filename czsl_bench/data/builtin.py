@@ -1,0 +1,21 @@
+"""Registers a dataset for each shipped card."""
+
+from czsl_bench.files import shipped_folder
+from czsl_bench.hooks import DatasetSpec, hookimpl
+from czsl_bench.recipes import read_yaml
+
+
+@hookimpl
+def czsl_datasets() -> list[DatasetSpec]:
+    cards = {p.stem: read_yaml(p) for p in shipped_folder("_cards", "datasets").glob("*.yaml")}
+    return [
+        DatasetSpec(
+            name,
+            prepare=card.get("prepare"),
+            summary=card["summary"],
+            folders=tuple(card.get("folders", ())),
+            defaults=card.get("defaults", {}),
+            card=card,
+        )
+        for name, card in cards.items()
+    ]

@@ -1,0 +1,89 @@
+"""Keeps the frozen trunk's features on disk, in memory-mapped shards.
+
+A folder stands for all that changes a feature but the image, and a shard is named after the
+content of its images. So a stale entry is never found, and one that is torn fails its checksum.
+"""
+
+import logging
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from czsl_bench.errors import ResourceError
+from czsl_bench.files import cache_root, hash_json, write_text, writing_to
+from czsl_bench.progress import progress
+from czsl_bench.tensor_files import DamagedFile, load_tensors, save_tensors
+
+log = logging.getLogger("czsl_bench")
+
+SHARD_IMAGES = 128
+_FORMAT = 1  # raise it when decoding or the trunk changes what a feature is
+_SPARE_BYTES = 2**30  # left free for checkpoints
+
+
+def features_root() -> Path:
+    return cache_root() / "features"
+
+
+class CachedFeatures:
+    """The features of one split, by image index."""
+
+    def __init__(self, shards: list[Tensor]) -> None:
+        self.shards = shards
+
+    def __getitem__(self, indices: Sequence[int]) -> Tensor:
+        return torch.stack([self.shards[i // SHARD_IMAGES][i % SHARD_IMAGES] for i in indices])
+
+
+def cached_features(
+    key: Mapping[str, Any],
+    content_hashes: Sequence[str],
+    bytes_per_image: int,
+    compute: Callable[[list[range]], Iterator[Tensor]],
+    label: str,
+) -> CachedFeatures:
+    """Open a split's shards, first filling any that are missing or damaged.
+
+    `compute` yields the features of each range of images that it is given. Runs can share the
+    cache: shards appear atomically, and two runs that race write the same values.
+    """
+    folder = features_root() / hash_json([_FORMAT, key], 16)
+    count = len(content_hashes)
+    ranges = [range(i, min(i + SHARD_IMAGES, count)) for i in range(0, count, SHARD_IMAGES)]
+    paths = [folder / f"{hash_json(content_hashes[r.start : r.stop], 32)}.st" for r in ranges]
+    shards = {i: shard for i, path in enumerate(paths) if (shard := _open(path)) is not None}
+    if missing := [i for i in range(len(paths)) if i not in shards]:
+        images = sum(len(ranges[i]) for i in missing)
+        _require_space(folder, images * bytes_per_image)
+        write_text(folder / "about.txt", ", ".join(f"{k}: {v}" for k, v in key.items()))
+        with progress(f"Caching {label}", images, "image") as bar:
+            for i, features in zip(missing, compute([ranges[i] for i in missing]), strict=True):
+                save_tensors(paths[i], {"features": features})
+                mapped = _open(paths[i])
+                shards[i] = features if mapped is None else mapped
+                bar.update(len(features))
+    return CachedFeatures([shards[i] for i in range(len(paths))])
+
+
+def _open(path: Path) -> Tensor | None:
+    try:
+        return load_tensors(path)[0]["features"] if path.exists() else None
+    except DamagedFile:
+        log.warning("The cache entry %s is damaged, and will be rebuilt.", path)
+        return None
+
+
+def _require_space(folder: Path, needed: int) -> None:
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    free = shutil.disk_usage(folder).free
+    if needed + min(_SPARE_BYTES, needed) > free:
+        raise ResourceError(
+            f"Caching the features takes {needed / 2**30:.1f} GB, and {folder} has "
+            f"{free / 2**30:.1f} GB free. Point CZSL_BENCH_CACHE at a larger disk, "
+            "run `czsl-bench cache clear`, or add cache=false."
+        )

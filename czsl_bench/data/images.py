@@ -1,0 +1,94 @@
+"""Decodes photos and turns them into a tower's input."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms as T
+
+from czsl_bench.backbones.image import Preprocessing
+from czsl_bench.errors import DataError
+
+# The indices of some images, and the seed of their augmentation.
+Request = tuple[Sequence[int], int]
+
+
+def open_image(path: Path) -> Image.Image:
+    """Return a photo as a viewer shows it: upright, 8-bit RGB, on white where transparent."""
+    try:
+        with Image.open(path) as file:
+            image = ImageOps.exif_transpose(file)
+        if image.mode.startswith("I"):  # `convert` would clip 16-bit grey to white
+            image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype("uint8"))
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+        return image.convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise DataError(
+            f"The image {path} can't be read: {error}. Replace it, or take it out of the dataset."
+        ) from error
+
+
+class ImageTransform:
+    """The backbone's preprocessing, with one of the papers' two augmentations if asked."""
+
+    def __init__(self, images: Preprocessing, augmentation: str | None = None) -> None:
+        mode = T.InterpolationMode(images.interpolation)
+        side = round(images.size / images.crop_ratio)
+        steps = [T.Resize((side, side) if images.squash else side, mode), T.CenterCrop(images.size)]
+        if augmentation == "perspective":
+            steps += [T.RandomHorizontalFlip(), T.RandomPerspective(), T.RandomRotation(5)]
+        elif augmentation == "crop":
+            steps = [T.RandomResizedCrop(images.size, interpolation=mode), T.RandomHorizontalFlip()]
+        self.steps = T.Compose([*steps, T.ToTensor(), T.Normalize(images.mean, images.std)])
+
+    def __call__(self, image: Image.Image) -> Tensor:
+        return self.steps(image)
+
+
+class _Decoder(Dataset[Tensor | DataError]):
+    def __init__(self, paths: Sequence[Path], transform: Callable[[Image.Image], Tensor]) -> None:
+        self.paths, self.transform = paths, transform
+
+    def __getitem__(self, request: Request) -> Tensor | DataError:
+        indices, seed = request
+        # Seeding each request makes augmentation the same with any number of workers.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            try:
+                return torch.stack([self.transform(open_image(self.paths[i])) for i in indices])
+            except DataError as error:
+                return error  # raised in a worker, it would arrive wrapped in a traceback
+
+
+def decode(
+    paths: Sequence[Path],
+    transform: ImageTransform,
+    requests: Sequence[Request],
+    workers: int | None,
+) -> Iterator[Tensor]:
+    """Yield the pixels [B, 3, S, S] of each request in turn."""
+    forks = sys.platform == "linux"  # elsewhere a worker would run the user's script again
+    if workers is None:
+        spare = len(os.sched_getaffinity(0)) - 2 if forks else 0
+        workers = max(min(spare, 8, len(requests) // 4), 0)
+    loader: Any = DataLoader(
+        _Decoder(paths, transform),
+        sampler=requests,
+        batch_size=None,
+        num_workers=workers,
+        multiprocessing_context="fork" if workers and forks else None,
+        generator=torch.Generator(),  # leaves the global random state alone
+    )
+    for pixels in loader:
+        if isinstance(pixels, DataError):
+            raise pixels
+        yield pixels

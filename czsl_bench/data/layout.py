@@ -1,0 +1,204 @@
+"""Reads and writes the field's standard layout.
+
+DATASET/images/
+DATASET/compositional-split-natural/{train,val,test}_pairs.txt
+DATASET/metadata_compositional-split-natural.t7
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from czsl_bench.errors import DataError
+from czsl_bench.files import atomic_path, hash_file, hash_json, write_text
+
+SPLITS = ("train", "val", "test")
+PAIR_LISTS = "compositional-split-natural"
+METADATA = f"metadata_{PAIR_LISTS}.t7"
+
+Pair = tuple[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """One split. Pairs are rows of (attribute index, object index)."""
+
+    name: str
+    folder: Path  # that `images` are relative to
+    images: tuple[str, ...]
+    labels: Tensor  # [N, 2]
+    pairs: Tensor  # [m, 2], sorted: the split's pair list
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        return [self.folder / image for image in self.images]
+
+    @cached_property
+    def content_hashes(self) -> list[str]:
+        """Hash every image, which also finds a missing one before any training."""
+        hashes, problems = [], []
+        for path in self.paths:
+            try:
+                hashes.append(hash_file(path))
+            except OSError as error:
+                problems.append(f"{path} ({error.strerror})")
+        if problems:
+            raise DataError(
+                f"{len(problems)} of the {len(self)} {self.name} images can't be read, first "
+                f"{problems[0]}. Restore them, or take their records out of {METADATA}."
+            )
+        return hashes
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A dataset; the vocabularies are the sorted unions over its three pair lists."""
+
+    name: str
+    folder: Path
+    attrs: tuple[str, ...]
+    objs: tuple[str, ...]
+    train: Split
+    val: Split
+    test: Split
+
+    @property
+    def splits(self) -> tuple[Split, Split, Split]:
+        return self.train, self.val, self.test
+
+    def world_pairs(self, world: str) -> Tensor:
+        """Return a world's whole list of pairs [P, 2], sorted."""
+        if world == "open":
+            return torch.cartesian_prod(torch.arange(len(self.attrs)), torch.arange(len(self.objs)))
+        return torch.cat([split.pairs for split in self.splits]).unique(dim=0)
+
+    @cached_property
+    def split_hash(self) -> str:
+        """Identify the vocabulary, pair lists and labelled file names, in whatever order."""
+        splits = [
+            [split.pairs.tolist(), sorted(zip(split.images, split.labels.tolist(), strict=True))]
+            for split in self.splits
+        ]
+        return hash_json([self.attrs, self.objs, splits])
+
+    @cached_property
+    def content_hash(self) -> str:
+        """Identify the images themselves."""
+        return hash_json([split.content_hashes for split in self.splits])
+
+
+def read_dataset(folder: Path, name: str | None = None) -> Dataset:
+    """Read a folder in the standard layout. Its files are never changed."""
+    lists = {split: folder / PAIR_LISTS / f"{split}_pairs.txt" for split in SPLITS}
+    for needed in (folder / "images", folder / METADATA, *lists.values()):
+        if not needed.exists():
+            raise DataError(
+                f"{needed} is missing. A dataset folder holds images/, {METADATA} and "
+                f"{PAIR_LISTS}/{{train,val,test}}_pairs.txt; point to the folder that has them."
+            )
+    pairs = {split: _read_pairs(path) for split, path in lists.items()}
+    listed = set().union(*pairs.values())
+    attrs = tuple(sorted({attr for attr, _ in listed}))
+    objs = tuple(sorted({obj for _, obj in listed}))
+    attr_idx, obj_idx = ({name: i for i, name in enumerate(names)} for names in (attrs, objs))
+
+    def indices(named: Iterable[Pair]) -> Tensor:
+        return torch.tensor([(attr_idx[attr], obj_idx[obj]) for attr, obj in named])
+
+    records = _records_by_split(folder / METADATA, listed, pairs["train"])
+    splits = [
+        Split(
+            split,
+            folder / "images",
+            tuple(image for image, _ in records[split]),
+            indices(pair for _, pair in records[split]),
+            indices(sorted(pairs[split])),
+        )
+        for split in SPLITS
+    ]
+    return Dataset(name or folder.resolve().name, folder, attrs, objs, *splits)
+
+
+def _read_pairs(path: Path) -> set[Pair]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeDecodeError) as error:
+        raise DataError(f"{path} can't be read: {error}. Save it as UTF-8 text.") from error
+    pairs = set()
+    for number, line in enumerate(lines, start=1):
+        words = line.split()
+        if len(words) == 2:
+            pairs.add((words[0], words[1]))
+        elif words:
+            raise DataError(
+                f"Line {number} of {path} is {line!r}, not `attr obj`. "
+                "Join the words of one name with underscores."
+            )
+    if not pairs:
+        raise DataError(f"{path} lists no pairs. Put one `attr obj` on each line.")
+    return pairs
+
+
+def _load_metadata(path: Path) -> list[Any]:
+    try:
+        records = torch.load(path, weights_only=True)  # never runs code from the file
+        if not isinstance(records, list | tuple):
+            raise TypeError(f"it holds a {type(records).__name__}")
+    except Exception as error:
+        raise DataError(
+            f"{path} is not a torch.save'd list of plain records ({type(error).__name__}). "
+            "Fetch it again, or save it as a list of {image, attr, obj, set} strings."
+        ) from error
+    return list(records)
+
+
+def _records_by_split(
+    path: Path, listed: set[Pair], seen: set[Pair]
+) -> dict[str, list[tuple[str, Pair]]]:
+    """A record's split is its `set`, never a guess from its pair."""
+    by_split: dict[str, list[tuple[str, Pair]]] = {split: [] for split in SPLITS}
+    for number, record in enumerate(_load_metadata(path), start=1):
+        try:
+            image, pair, split = record["image"], (record["attr"], record["obj"]), record["set"]
+            if "NA" in (pair[0], split) or pair not in listed:
+                continue
+            by_split[split].append((str(image), pair))
+        except (KeyError, TypeError, IndexError) as error:
+            raise DataError(
+                f"Record {number} of {path} is {record!r}. Give it an image, attr and obj, "
+                "and a set of train, val, test or NA."
+            ) from error
+        if split == "train" and pair not in seen:
+            raise DataError(
+                f"{path} trains on {image}, whose pair {' '.join(pair)!r} is not in "
+                "train_pairs.txt and would count as unseen. List the pair, or move the image."
+            )
+    for split, records in by_split.items():
+        if not records:
+            raise DataError(
+                f"{path} has no {split} image of a listed pair. "
+                "Check that it spells attributes and objects as the pair lists do."
+            )
+    return by_split
+
+
+def write_layout(folder: Path, records: Iterable[Mapping[str, str]]) -> None:
+    """Write the pair lists and metadata for records of {image, attr, obj, set}.
+
+    Each `image` is relative to `folder / "images"`, where the caller puts it. The metadata
+    comes last, so a folder that has it is whole.
+    """
+    rows = [dict(record) for record in records]
+    for split in SPLITS:
+        lines = sorted({f"{row['attr']} {row['obj']}\n" for row in rows if row["set"] == split})
+        write_text(folder / PAIR_LISTS / f"{split}_pairs.txt", "".join(lines))
+    with atomic_path(folder / METADATA) as temporary, temporary.open("wb") as file:
+        torch.save(rows, file)

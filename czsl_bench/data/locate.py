@@ -1,0 +1,64 @@
+"""Finds a dataset from its name or its folder."""
+
+import logging
+import os
+from pathlib import Path
+
+from czsl_bench.data.layout import METADATA, Dataset, read_dataset
+from czsl_bench.errors import DataError, did_you_mean
+from czsl_bench.hooks import DatasetSpec
+from czsl_bench.registry import Entry, Registry
+
+log = logging.getLogger("czsl_bench")
+
+
+def resolve_data_root(data_root: str | Path | None) -> Path:
+    """Return `data_root`, else `$CZSL_BENCH_DATA`, else `data` in the working folder."""
+    return Path(data_root or os.environ.get("CZSL_BENCH_DATA") or "data").expanduser()
+
+
+def load_dataset(
+    name: str | Path, data_root: str | Path | None = None, registry: Registry | None = None
+) -> tuple[Dataset, Entry | None]:
+    """Return a dataset and its registry entry, which a folder without a card lacks."""
+    registry, root = registry or Registry(), resolve_data_root(data_root)
+    if isinstance(name, str) and registry.has("datasets", name):
+        entry = registry.get("datasets", name)
+        return read_dataset(_folder_of(entry, root), name), entry
+
+    given = Path(name).expanduser()
+    folders = [folder for folder in (given, root / given) if folder.is_dir()]
+    if not folders:
+        known = [entry.spec.name for entry in registry.entries("datasets")]
+        raise DataError(
+            f"Unknown dataset {str(name)!r}: it is neither a registered name nor a folder."
+            f"{did_you_mean(given.name, known)} `czsl-bench list datasets` shows the names."
+        )
+    folder = next((each for each in folders if (each / METADATA).exists()), folders[0])
+    dataset = read_dataset(folder)
+    for entry in registry.entries("datasets"):
+        if _is_described_by(dataset, entry.spec):
+            log.info("%s is the %s dataset, so its recipes apply.", folder, entry.spec.name)
+            return read_dataset(folder, entry.spec.name), entry
+    return dataset, None
+
+
+def _folder_of(entry: Entry, root: Path) -> Path:
+    spec: DatasetSpec = entry.spec
+    if spec.prepare is not None:
+        return Path(entry.load(spec.prepare)(root))
+    folders = [root / folder for folder in (spec.name, *spec.folders)]
+    for folder in sorted(folders, key=lambda folder: not (folder / METADATA).exists()):
+        if folder.is_dir():
+            return folder
+    raise DataError(
+        f"Dataset {spec.name!r} is not at {' or '.join(map(str, folders))}. "
+        "Give the folder that holds it with --data-root."
+    )
+
+
+def _is_described_by(dataset: Dataset, spec: DatasetSpec) -> bool:
+    """A folder takes a card only if it has both the card's name and its vocabulary's size."""
+    counts = spec.card.get("counts", {})
+    same_size = (counts.get("attrs"), counts.get("objs")) == (len(dataset.attrs), len(dataset.objs))
+    return same_size and dataset.name in (spec.name, *spec.folders)

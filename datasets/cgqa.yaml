@@ -1,0 +1,13 @@
+summary: Object crops from GQA, in the 413 x 674 revision
+source: https://github.com/ExplainableML/czsl
+credit: Naeem et al. 2021
+licence: Not checked; see the source
+counts:
+  attrs: 413
+  objs: 674
+  train: {seen_pairs: 5592, unseen_pairs: 0, images: 26920}
+  val: {seen_pairs: 1040, unseen_pairs: 1252, images: 7280}
+  test: {seen_pairs: 888, unseen_pairs: 923, images: 5098}
+defaults:
+  backbone: {name: clip-vit-l14}
+  eval: {feasibility: glove}

@@ -1,0 +1,13 @@
+summary: Everyday objects in 115 states, from web photos
+source: http://wednesday.csail.mit.edu/joseph_result/state_and_transformation/
+credit: Isola, Lim and Adelson 2015; split by Purushwalkam et al. 2019
+licence: None stated
+counts:
+  attrs: 115
+  objs: 245
+  train: {seen_pairs: 1262, unseen_pairs: 0, images: 30338}
+  val: {seen_pairs: 300, unseen_pairs: 300, images: 10420}
+  test: {seen_pairs: 400, unseen_pairs: 400, images: 12995}
+defaults:
+  backbone: {name: clip-vit-l14}
+  eval: {feasibility: glove}
