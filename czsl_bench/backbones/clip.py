@@ -1,0 +1,106 @@
+"""Backbones that open_clip loads itself: OpenAI's CLIP and a user's own choice."""
+
+from pathlib import Path
+from typing import Any
+
+import open_clip
+import torch
+
+from czsl_bench.backbones.builtin import OPENAI_MODELS
+from czsl_bench.backbones.image import (
+    ImageTower,
+    OpenClipImageTower,
+    Preprocessing,
+    TimmImageTower,
+)
+from czsl_bench.backbones.loading import fetching_weights
+from czsl_bench.backbones.text import TextTower
+from czsl_bench.backbones.tokenizer import Tokenizer, from_open_clip
+from czsl_bench.backbones.towers import Backbone
+from czsl_bench.config import BackboneConfig
+from czsl_bench.errors import ConfigError, did_you_mean
+
+
+def wrap(model: Any, tokenizer: Tokenizer, images: Preprocessing, *, pretrained: bool) -> Backbone:
+    """Return an open_clip model as two towers that share its weights."""
+    visual = model.eval().visual
+    image: ImageTower
+    if isinstance(visual, open_clip.transformer.VisionTransformer):
+        image = OpenClipImageTower(visual, images)
+    elif hasattr(visual, "trunk"):
+        image = TimmImageTower(visual.trunk, images, visual.head)
+    else:
+        image = TimmImageTower(visual, images)
+    text = TextTower(getattr(model, "text", model), tokenizer)
+    return Backbone(image, text, model.logit_scale.exp().item(), pretrained=pretrained)
+
+
+def load_openai(config: BackboneConfig) -> Backbone:
+    return _load(config, OPENAI_MODELS[config.name], "openai")
+
+
+def load_open_clip(config: BackboneConfig) -> Backbone:
+    model_name, _, weights = config.name.removeprefix("open_clip:").partition(":")
+    if model_name not in open_clip.list_models() or not weights:
+        raise ConfigError(
+            f"Can't read backbone {config.name!r}. Write open_clip:MODEL:TAG_OR_FILE with a model "
+            f"of open_clip.list_models().{did_you_mean(model_name, open_clip.list_models())}"
+        )
+    tag = open_clip.get_pretrained_cfg(model_name, weights)
+    if tag.get("quick_gelu") and not open_clip.get_model_config(model_name).get("quick_gelu"):
+        raise ConfigError(
+            f"The {weights!r} weights were trained with QuickGELU, and are quietly worse without. "
+            f"Use --backbone open_clip:{model_name}-quickgelu:{weights}."
+        )
+    return _load(config, model_name, weights if tag else str(Path(weights).expanduser()))
+
+
+def _load(config: BackboneConfig, model_name: str, weights: str) -> Backbone:
+    pretrained = not config.random_weights
+    with fetching_weights(config.name):
+        model = open_clip.create_model(
+            model_name,
+            weights if pretrained else None,
+            require_pretrained=pretrained,
+            pretrained_text=False,
+            force_preprocess_cfg=_preprocessing_of_file(model_name, weights),
+        )
+        tokenizer = open_clip.get_tokenizer(model_name)
+    stock = open_clip.get_model_preprocess_cfg(model)
+    size = stock["size"] if isinstance(stock["size"], int) else stock["size"][0]
+    images = Preprocessing(
+        *(size, tuple(stock["mean"]), tuple(stock["std"])),
+        squash=stock["resize_mode"] == "squash",
+        interpolation=stock["interpolation"],
+    )
+    try:
+        backbone = wrap(model, from_open_clip(tokenizer), images, pretrained=pretrained)
+        _assert_parity(backbone, model, tokenizer)
+    except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
+        raise ConfigError(
+            f"Backbone {config.name!r} is not built like the CLIP and SigLIP transformers that "
+            "the towers reproduce. Choose a plain ViT model, or add this one through a plugin."
+        ) from error
+    return backbone
+
+
+def _preprocessing_of_file(model_name: str, weights: str) -> dict[str, Any] | None:
+    """A file says nothing of its preprocessing, so take what all the model's tags agree on."""
+    if open_clip.get_pretrained_cfg(model_name, weights):
+        return None
+    tags = open_clip.list_pretrained_tags_by_model(model_name)
+    configs = [open_clip.get_pretrained_cfg(model_name, tag) for tag in tags]
+    keys = ("mean", "std", "interpolation", "resize_mode")
+    return {key: configs[0][key] for key in keys if len({c[key] for c in configs}) == 1}
+
+
+@torch.no_grad()
+def _assert_parity(backbone: Backbone, model: Any, tokenizer: Any) -> None:
+    """open_clip has many variants; one that the towers get wrong must never yield a score."""
+    size, prompt = backbone.image.preprocessing.size, ["a photo of green tomato"]
+    pixels = torch.randn(1, 3, size, size)
+    for ours, stock in (
+        (backbone.image(pixels), model.encode_image(pixels)),
+        (backbone.text(backbone.text.pieces(prompt)), model.encode_text(tokenizer(prompt))),
+    ):
+        torch.testing.assert_close(ours, stock, rtol=0, atol=1e-3 * float(stock.abs().max()))

@@ -1,0 +1,51 @@
+"""Loads a pristine backbone by name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+
+from czsl_bench.backbones.towers import Backbone
+from czsl_bench.config import BackboneConfig
+from czsl_bench.errors import BenchError, PluginError, WeightsError
+from czsl_bench.hardware import Compute
+from czsl_bench.registry import Registry
+
+
+def load_backbone(
+    config: BackboneConfig | str, compute: Compute | None = None, registry: Registry | None = None
+) -> Backbone:
+    """Return a new, frozen backbone. Random weights, where asked for, are always the same ones."""
+    config = BackboneConfig(config) if isinstance(config, str) else config
+    entry = (registry or Registry()).get("backbones", config.name)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        backbone = entry.load(entry.spec.load)(config)
+    if not isinstance(backbone, Backbone):
+        raise PluginError(
+            f"Backbone {config.name!r} of {entry.origin} loads as {type(backbone).__name__}. "
+            "Make its loader return a czsl_bench.api.Backbone."
+        )
+    image = backbone.image
+    image.resize(config.image_size or image.preprocessing.size)
+    image.preprocessing = replace(image.preprocessing, crop_ratio=config.crop_ratio)
+    backbone.name = config.name
+    return backbone.requires_grad_(False).place(compute or Compute()).eval()
+
+
+@contextmanager
+def fetching_weights(name: str) -> Iterator[None]:
+    """Turn any failure to download or read weights into a message with the alternatives."""
+    try:
+        yield
+    except BenchError:
+        raise
+    except Exception as error:
+        reason = (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+        raise WeightsError(
+            f"The weights of backbone {name!r} can't be had: {reason}\n"
+            "Check the connection to huggingface.co, or use a local checkpoint "
+            "(--backbone open_clip:MODEL:FILE) or another backbone (`czsl-bench list backbones`). "
+            "To try the architecture untrained, add backbone.random_weights=true."
+        ) from error

@@ -1,0 +1,215 @@
+"""The text tower, and the one way that every method encodes its prompts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from czsl_bench.backbones.blocks import SITES, OpenClipBlock, Site
+from czsl_bench.backbones.prompts import EMPTY, Layout, pad_bodies
+from czsl_bench.backbones.tokenizer import Tokenizer, readable
+from czsl_bench.errors import ConfigError, DataError
+from czsl_bench.hardware import Compute
+
+Half = tuple[int, Site]  # a block's index, and which half of it
+Adapter = Callable[[int, Site, Tensor], Tensor]
+Updates = Mapping[Half, Callable[[Tensor], Tensor]]
+
+_SAVED_PER_STATE = 18  # values that backward keeps per block, for each value of a token's state
+_CPU_CHUNK_TOKENS = 4096  # larger chunks leave the processor's cache, and run no faster
+
+
+class TextTower(nn.Module):
+    """Encodes prompt bodies (see `prompts`) whose indices are token ids or rows of a table."""
+
+    def __init__(self, text: Any, tokenizer: Tokenizer) -> None:
+        super().__init__()
+        self.tokenizer, self.compute = tokenizer, Compute()
+        self.causal: bool = text.attn_mask is not None
+        self.token_embedding: nn.Embedding = text.token_embedding
+        self.positional_embedding = text.positional_embedding
+        self.blocks: Any = nn.ModuleList(
+            OpenClipBlock(block, self.causal) for block in text.transformer.resblocks
+        )
+        self.norm, self.projection = text.ln_final, text.text_projection
+        self.context_length: int = len(self.positional_embedding)
+        self.width: int = self.token_embedding.embedding_dim
+        self.shortcuts = True  # False takes the plain path, which the shortcuts are tested against
+
+    def pieces(self, names: Sequence[str]) -> Tensor:
+        """Return the token ids of names or sentences, as bodies [N, L]."""
+        bodies = [self.tokenizer.pieces(readable(name)) for name in names]
+        if not all(bodies):
+            raise DataError(
+                f"The name {names[bodies.index([])]!r} has no word that the backbone can read. "
+                "Rename it in the dataset."
+            )
+        return pad_bodies(bodies).to(self.positional_embedding.device)
+
+    def frame(self, bodies: Tensor, special: Sequence[int] | None = None) -> tuple[Tensor, Tensor]:
+        """Add the start, end and padding tokens. Return ids [N, L] and the pooled positions [N].
+
+        A causal tower pads to the longest prompt and pools at the end token. A non-causal one
+        pads to its whole context and pools the last position.
+        """
+        *start, end, pad = special or self._special()
+        ends = len(start) + (bodies != EMPTY).sum(dim=1)
+        longest = int(ends.max()) + 1
+        if longest > self.context_length:
+            raise DataError(
+                f"A prompt takes {longest} tokens, and the backbone reads {self.context_length}. "
+                "Shorten the longest attribute and object names."
+            )
+        ids = bodies.new_full((len(bodies), longest if self.causal else self.context_length), pad)
+        ids[:, : len(start)] = bodies.new_tensor(start)
+        bodies = bodies[:, : longest - 1 - len(start)]
+        ids[:, len(start) : longest - 1] = bodies.where(bodies != EMPTY, pad)
+        ids.scatter_(1, ends[:, None], end)
+        return ids, ends if self.causal else torch.full_like(ends, self.context_length - 1)
+
+    def embed(self, vectors: Tensor) -> Tensor:
+        """Add positions to framed token vectors [N, L, width]."""
+        length = vectors.shape[1]
+        if length > self.context_length or (length < self.context_length and not self.causal):
+            raise ConfigError(
+                f"This text tower takes {'at most' if self.causal else 'exactly'} "
+                f"{self.context_length} positions, not {length}. Pad prompts with `frame`."
+            )
+        return vectors + self.positional_embedding[:length]
+
+    def pool(self, states: Tensor) -> Tensor:
+        """Return the final norm and projection of pooled states [..., width], not normalised."""
+        states = self.norm(states)
+        linear = isinstance(self.projection, nn.Module)
+        return self.projection(states) if linear else states @ self.projection
+
+    def projection_parameters(self) -> list[nn.Parameter]:
+        linear = isinstance(self.projection, nn.Module)
+        return list(self.projection.parameters()) if linear else [self.projection]
+
+    def forward(
+        self,
+        bodies: Tensor,
+        table: Tensor | None = None,
+        *,
+        adapter: Adapter | None = None,
+        updates: Updates | None = None,
+    ) -> Tensor:
+        """Return the prompts' features [N, E], not normalised, within the memory budget.
+
+        `bodies` index the rows of `table` [V, width], or the tower's own vocabulary.
+        `adapter(block, site, h)` replaces each half's output h [T, width], token by token.
+        `updates[block, site]` maps all N pooled states after that half to what is added to them.
+        """
+        ids, pooled_at, table = self._framed(bodies, table)
+        size, recompute = self._chunking(*ids.shape)
+        share = self.causal and self.shortcuts
+        layouts = [
+            Layout(*chunk, causal=self.causal, share=share)
+            for chunk in zip(ids.split(size), pooled_at.split(size), strict=True)
+        ]
+        run = partial(checkpoint, self._run, use_reentrant=False) if recompute else self._run
+        updates = updates or {}
+        halves = [(block, site) for block in range(len(self.blocks)) for site in SITES]
+        if unknown := set(updates) - set(halves):
+            raise ConfigError(f"The text tower has no {sorted(unknown)}. Adapt fewer blocks.")
+
+        # Chunks advance one by one from update to update, since an update needs them all.
+        states: list[Any] = [None] * len(layouts)
+        stretch: list[Half] = []
+        for half in halves:
+            stretch.append(half)
+            if half in updates or half == halves[-1]:
+                for i, layout in enumerate(layouts):
+                    states[i] = run(layout, states[i], table, stretch, adapter)
+                stretch = []
+            if half in updates:
+                added = updates[half](_pooled(layouts, states)).split(size)
+                for i, delta in enumerate(added):
+                    rest, pooled = states[i].tensor_split([len(states[i]) - len(delta)])
+                    states[i] = torch.cat([rest, pooled + delta])
+        pooled = _pooled(layouts, states)
+        del states
+        return torch.cat([self.pool(chunk).float() for chunk in pooled.split(size)])
+
+    def _run(
+        self, layout: Layout, x: Any, table: Tensor, halves: list[Half], adapter: Adapter | None
+    ) -> Tensor:
+        if x is None:
+            x = table.index_select(0, layout.ids)
+            x = x + self.positional_embedding.index_select(0, layout.positions)
+        for index, site in halves:
+            block = self.blocks[index]
+            if site == "attend":
+                # Past the last attention, nothing reads the other positions.
+                pooled_only = self.shortcuts and index == len(self.blocks) - 1
+                h = layout.attend(block, x, pooled_only=pooled_only)
+                x = x[-layout.count :] if pooled_only else x
+            else:
+                h = block.feed(x)
+            x = x + (adapter(index, site, h) if adapter else h)
+        return x
+
+    def states(
+        self, bodies: Tensor, table: Tensor | None = None, keep: Tensor | None = None
+    ) -> Tensor:
+        """Return the last block's output, before the final norm: [N, L, width].
+
+        `keep` lists the positions to return; on a causal tower they may reach into the padding.
+        """
+        ids, _, table = self._framed(bodies, table)
+        if keep is not None and (extra := int(keep.max()) + 1 - ids.shape[1]) > 0:
+            pad_row = len(table) - 1  # `_framed` puts it last
+            ids = nn.functional.pad(ids, (0, extra), value=pad_row)
+
+        def run(ids: Tensor, table: Tensor) -> Tensor:
+            x = self.embed(nn.functional.embedding(ids, table))
+            for block in self.blocks:
+                x = block(x)
+            return x if keep is None else x[:, keep]
+
+        size, recompute = self._chunking(*ids.shape)
+        step = partial(checkpoint, run, use_reentrant=False) if recompute else run
+        return torch.cat([step(chunk, table) for chunk in ids.split(size)])
+
+    def held_bytes(self, bodies: Tensor, updates: int, training: bool) -> int:
+        """Estimate what `forward` holds at once, however it chunks, given so many updates."""
+        ids, pooled_at = self.frame(bodies)
+        tokens = len(ids)
+        if updates and self.causal and self.shortcuts:
+            tokens = len(Layout(ids, pooled_at, causal=True, share=True).cells)
+        elif updates:
+            tokens = ids.numel()
+        copies = updates + 2 if training else 1  # backward keeps the states of every stretch
+        return (copies * tokens + 2 * len(ids)) * self.width * 4
+
+    def _special(self) -> list[int]:
+        return [*self.tokenizer.start, self.tokenizer.end, self.tokenizer.pad]
+
+    def _framed(self, bodies: Tensor, table: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Return framed ids, pooled positions and the table, with the special tokens appended."""
+        if table is None:
+            used, rows = bodies.unique(return_inverse=True)
+            table = self.token_embedding(used.clamp(min=0))
+            bodies = rows.where(bodies != EMPTY, EMPTY)
+        special = self.token_embedding(bodies.new_tensor(self._special()))
+        ids, pooled_at = self.frame(bodies, range(len(table), len(table) + len(special)))
+        return ids, pooled_at, torch.cat([table.float(), special])
+
+    def _chunking(self, count: int, length: int) -> tuple[int, bool]:
+        """Return the prompts per chunk, and whether backward must recompute each chunk."""
+        per_block = length * self.width * _SAVED_PER_STATE * max(self.compute.dtype.itemsize, 3)
+        per_prompt = per_block * (len(self.blocks) if torch.is_grad_enabled() else 1)
+        share = self.compute.memory // 2  # the other half is the image side's
+        recompute = torch.is_grad_enabled() and count * per_prompt > share
+        size = share // (2 * per_prompt) if recompute else share // per_prompt
+        if self.compute.device.type == "cpu":
+            size = min(size, _CPU_CHUNK_TOKENS * (3 if self.causal else 1) // length)
+        return max(size, 1), recompute
+
+
+def _pooled(layouts: list[Layout], states: list[Tensor]) -> Tensor:
+    return torch.cat([x[-layout.count :] for layout, x in zip(layouts, states, strict=True)])

@@ -1,0 +1,68 @@
+"""A backbone: an image tower, usually a text tower, and the scale of their logits."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from czsl_bench.backbones.image import ImageTower
+from czsl_bench.backbones.text import TextTower
+from czsl_bench.errors import ConfigError
+from czsl_bench.hardware import Compute, full_precision
+
+STAND_IN_TEXT = "siglip-b16"  # reads names for a backbone that has no text tower
+
+
+class Backbone(nn.Module):
+    """Frozen when a method gets it; the method unfreezes what it tunes."""
+
+    def __init__(
+        self,
+        image: ImageTower,
+        text: TextTower | None,
+        logit_scale: float = 1.0,
+        *,
+        pretrained: bool = True,
+    ) -> None:
+        super().__init__()
+        self.image, self.text_tower = image, text
+        self.logit_scale, self.pretrained = logit_scale, pretrained
+        self.name, self.compute = type(self).__name__, Compute()  # `load_backbone` sets both
+
+    @property
+    def text(self) -> TextTower:
+        if self.text_tower is None:
+            raise ConfigError(
+                f"Backbone {self.name!r} has no text tower, and this method needs one. "
+                "Choose a CLIP or SigLIP backbone, such as --backbone siglip-b16."
+            )
+        return self.text_tower
+
+    def place(self, compute: Compute) -> Self:
+        """Move to the run's device, and adopt its precision and memory budget."""
+        self.compute = compute
+        if self.text_tower is not None:
+            self.text_tower.compute = compute
+        return self.to(compute.device)
+
+    def train(self, mode: bool = True) -> Self:
+        """Keep frozen parts in evaluation mode, so that their BatchNorm statistics stay put."""
+        for module in self.modules():
+            module.training = mode and any(p.requires_grad for p in module.parameters())
+        return self
+
+    @property
+    def name_reader(self) -> str:
+        """The backbone whose text tower `name_vectors` uses."""
+        return self.name if self.text_tower is not None else STAND_IN_TEXT
+
+    def name_vectors(self, names: Sequence[str]) -> Tensor:
+        """Return each name's text feature [N, E], in float32 on the CPU."""
+        text = self.text_tower
+        if text is None:
+            from czsl_bench.backbones.loading import load_backbone
+
+            text = load_backbone(STAND_IN_TEXT, self.compute).text
+        with torch.no_grad(), full_precision(self.compute.device):
+            return text(text.pieces(names)).cpu()
