@@ -1,0 +1,121 @@
+"""The one interface behind which every method runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from czsl_bench.backbones.image import Depth
+from czsl_bench.backbones.towers import Backbone
+from czsl_bench.hardware import full_precision
+from czsl_bench.task import Batch, Needs, Sampler, Task
+
+
+@dataclass
+class NoSettings:
+    """The config of a method that has no keys."""
+
+
+class Method(nn.Module):
+    """Scores images against attribute–object pairs.
+
+    Only `prepare` is required: by default an image is its frozen feature, a score is the scaled
+    cosine of the two, and the loss is cross-entropy over the seen pairs. Every parameter that
+    requires a gradient trains. `prepare`, `encode` and `loss` run under mixed precision; in
+    evaluation `score` runs in float32, on float32 copies of what the first two returned.
+    """
+
+    # The `method.*` keys: a dataclass whose fields all have defaults.
+    Config: ClassVar[Any] = NoSettings
+    # What `encode` receives: "pooled" features [B, E], tokens [B, M, width] after so many blocks,
+    # or "pixels". The core runs the tower up to there without gradients, and caches the result.
+    frozen_depth: Depth = "pooled"
+    # Draws partner images for each training batch.
+    sampler: Sampler | None = None
+    # Values to try on validation, by the name of an attribute that only `score` reads.
+    inference_grid: Mapping[str, Sequence[float]] = {}
+    # Knowledge from outside the dataset and backbone, for the record: ("word vectors: glove",).
+    side_information: tuple[str, ...] = ()
+
+    seen_pairs: Tensor  # the task's, on the method's device
+
+    def __init__(self, config: Any, backbone: Backbone, task: Task) -> None:
+        super().__init__()
+        self.config, self.backbone, self.task = config, backbone, task
+        # The world that `prepare` is called for and, in the open one, its feasibility [A, O] on
+        # the CPU, if the run has any. The core sets both; in training they are the task's.
+        self.world, self.feasibility = task.world or "closed", task.feasibility
+        self.step_cache: Any = None  # the trainer's; see `prepare_seen`
+        self.register_buffer("seen_pairs", task.seen_pairs.to(self.device), persistent=False)
+
+    @classmethod
+    def needs(cls, config: Any) -> Needs:
+        """Say what the task must hold beyond the training split."""
+        return Needs()
+
+    @property
+    def device(self) -> torch.device:
+        return self.backbone.compute.device
+
+    def prepare(self, pairs: Tensor) -> Any:
+        """Return all that depends on `pairs` [P, 2], a world's whole list, and not on an image.
+
+        Like `encode`, it returns a tensor, or tuples, named tuples, lists and dicts of tensors.
+        """
+        raise NotImplementedError
+
+    def encode(self, images: Tensor) -> Any:
+        """Return all that depends on the images and not on the candidates."""
+        return images
+
+    def score(self, encoded: Any, prepared: Any, columns: Tensor) -> Tensor:
+        """Return [B, C] scores; column j is for row `columns[j]` of the prepared pairs."""
+        return self.backbone.logit_scale * cosine(encoded, prepared[columns])
+
+    def loss(self, batch: Batch) -> Tensor:
+        """Return the mean loss of a batch."""
+        columns = torch.arange(len(self.seen_pairs), device=self.device)
+        logits = self.score(self.encode(batch.images), self.prepare_seen(), columns)
+        return F.cross_entropy(logits, batch.seen_idx)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.loss(batch)
+
+    def prepare_seen(self) -> Any:
+        """Return `prepare(seen_pairs)`, computed once for all batches of an optimiser step."""
+        if self.step_cache is None:
+            return self.prepare(self.seen_pairs)
+        return self.step_cache.get(lambda: self.prepare(self.seen_pairs))
+
+    def param_groups(self) -> list[dict[str, Any]] | None:
+        """Return what trains, as Adam's groups; `lr` and `weight_decay` default to the recipe's.
+
+        None means no training.
+        """
+        params = [param for param in self.parameters() if param.requires_grad]
+        return [{"params": params}] if params else None
+
+    def end_epoch(self, epoch: int) -> None:
+        """Act after `epoch` epochs, counted from 1. State that changes belongs in a buffer."""
+
+    def primitive_features(self, encoded: Any) -> tuple[Tensor, Tensor] | None:
+        """Return the images' attribute and object features [B, E], if the method has them."""
+        return None
+
+    def held_bytes(self, pairs: Tensor, training: bool) -> int:
+        """Estimate the memory that `prepare(pairs)` needs at once, however it chunks.
+
+        A run that would pass its budget is refused before training starts.
+        """
+        return 3 * len(pairs) * self.backbone.image.feature_width * 4
+
+
+def cosine(rows: Tensor, columns: Tensor) -> Tensor:
+    """Return the cosines [B, C] of rows [B, E] with columns [C, E] or [B, C, E], in float32."""
+    with full_precision(rows.device):
+        rows, columns = F.normalize(rows.float(), dim=-1), columns.float()
+        products = rows @ columns.T if columns.ndim == 2 else (columns @ rows[..., None])[..., 0]
+        return products / torch.linalg.vector_norm(columns, dim=-1).clamp(min=1e-12)

@@ -1,0 +1,36 @@
+"""CSP (Nayak, Yu and Bach, 2023): attributes and objects become learned vocabulary."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from czsl_bench.api import Backbone, Method, Task
+from czsl_bench.config import require_dropout
+from czsl_bench.methods.parts.prompts import (
+    primitive_embeddings,
+    primitive_rows,
+    soft_prompts,
+    word_embeddings,
+)
+
+
+@dataclass
+class CSPConfig:
+    dropout: float = 0.3  # on the whole table, objects included
+
+    def __post_init__(self) -> None:
+        require_dropout(self, "dropout")
+
+
+class CSP(Method):
+    Config = CSPConfig
+
+    def __init__(self, config: CSPConfig, backbone: Backbone, task: Task) -> None:
+        super().__init__(config, backbone, task)
+        self.context = word_embeddings(backbone.text)  # C0
+        self.vocabulary = nn.Parameter(primitive_embeddings(backbone.text, task))  # E
+        self.dropout = nn.Dropout(config.dropout)
+
+    def prepare(self, pairs: Tensor) -> Tensor:
+        slots = primitive_rows(pairs, self.task)
+        return self.backbone.text(*soft_prompts(self.context, self.dropout(self.vocabulary), slots))

@@ -1,0 +1,1 @@
+"""DCDA (Geng et al.): Dual Cross-composition Feature Decomposing Adapters."""

@@ -1,0 +1,65 @@
+"""DCDA's score and loss."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from czsl_bench.api import Backbone, Batch, Method, Task, cosine
+from czsl_bench.methods.dcda.config import DCDAConfig
+from czsl_bench.methods.dcda.image import ImageSide
+from czsl_bench.methods.dcda.sampling import AuxiliarySampler
+from czsl_bench.methods.dcda.text import TextSide
+
+Visual = tuple[Tensor, Tensor, Tensor]  # v, v_A, v_O
+
+
+class Textual(NamedTuple):
+    pairs: Tensor
+    t_attr: Tensor
+    t_obj: Tensor
+    t_pair: Tensor
+
+
+class DCDA(Method):
+    Config = DCDAConfig
+
+    def __init__(self, config: DCDAConfig, backbone: Backbone, task: Task) -> None:
+        super().__init__(config, backbone, task)
+        self.text_side = TextSide(backbone.text, task, config)
+        self.image_side = ImageSide(backbone.image, config)
+        self.weights = nn.Parameter(torch.ones(3))  # α, β, γ
+        self.frozen_depth = self.image_side.frozen_depth
+        if config.v_adapters and config.auxiliaries:
+            self.sampler = AuxiliarySampler(task, config.sampling, config.representatives)
+
+    def prepare(self, pairs: Tensor) -> Textual:
+        return Textual(pairs, *self.text_side(self.backbone.text, pairs))
+
+    def encode(self, images: Tensor) -> Visual:
+        return self.image_side(self.backbone.image, [images])
+
+    def score(self, encoded: Visual, prepared: Textual, columns: Tensor) -> Tensor:
+        (v, v_attr, v_obj), (alpha, beta, gamma) = encoded, self.weights
+        attr_idx, obj_idx = prepared.pairs[columns].unbind(dim=1)
+        return (
+            alpha * cosine(v, prepared.t_pair[columns])
+            + beta * cosine(v_attr, prepared.t_attr)[:, attr_idx]
+            + gamma * cosine(v_obj, prepared.t_obj)[:, obj_idx]
+        )
+
+    def loss(self, batch: Batch) -> Tensor:
+        auxiliaries = [batch.partners[role].images for role in ("attr", "obj") if batch.partners]
+        encoded = self.image_side(self.backbone.image, [batch.images, *auxiliaries])
+        columns = torch.arange(len(self.seen_pairs), device=self.device)
+        scores = self.score(encoded, self.prepare_seen(), columns)
+        return F.cross_entropy(self.backbone.logit_scale * scores, batch.seen_idx)
+
+    def primitive_features(self, encoded: Visual) -> tuple[Tensor, Tensor]:
+        return encoded[1], encoded[2]
+
+    def held_bytes(self, pairs: Tensor, training: bool) -> int:
+        bodies, updates = self.text_side.bodies(pairs), len(self.text_side.places)
+        prompts = self.backbone.text.held_bytes(bodies, updates, training)
+        return prompts + super().held_bytes(pairs, training)

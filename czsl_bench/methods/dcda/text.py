@@ -1,0 +1,78 @@
+"""The text side: three kinds of prompt, joined by L-Adapters over the composition graph."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from czsl_bench.api import EMPTY, Task, TextTower, stack
+from czsl_bench.methods.dcda.config import DCDAConfig, last_blocks, sites_of
+from czsl_bench.methods.parts.adapters import zero
+from czsl_bench.methods.parts.graph import CompositionGraph, GraphNetwork
+from czsl_bench.methods.parts.prompts import WrittenPrompts, primitive_embeddings
+
+
+class TrainedPrompts(WrittenPrompts):
+    """The written prompts, as rows of a small table of their own embeddings."""
+
+    def __init__(self, text: TextTower, task: Task, config: DCDAConfig) -> None:
+        super().__init__(text, task)
+        averaged = config.embeddings == "primitives"
+        parts = ("prefix", "filler") if averaged else self.PARTS
+        used = torch.cat([getattr(self, part).flatten() for part in parts]).unique()
+        used = used[used != EMPTY]
+        for part in parts:
+            ids = getattr(self, part)
+            setattr(self, part, torch.searchsorted(used, ids).where(ids != EMPTY, EMPTY))
+        self.pieces = nn.Parameter(text.token_embedding(used))
+
+        self.primitives = nn.Parameter(primitive_embeddings(text, task)) if averaged else None
+        self.dropout = nn.Dropout(config.primitive_dropout)
+        if averaged:
+            rows = len(used) + torch.arange(task.num_attrs + task.num_objs, device=used.device)
+            self.attr_names, self.obj_names = rows[:, None].tensor_split([task.num_attrs])
+
+    def table(self) -> Tensor:
+        if self.primitives is None:
+            return self.pieces
+        dropped = (
+            self.dropout(self.primitives) if self.primitives.requires_grad else self.primitives
+        )
+        return torch.cat([self.pieces, dropped])
+
+
+class TextSide(nn.Module):
+    def __init__(self, text: TextTower, task: Task, config: DCDAConfig) -> None:
+        super().__init__()
+        self.sizes = task.num_attrs, task.num_objs
+        self.prompts = TrainedPrompts(text, task, config).requires_grad_(config.l_adapters)
+        self.places: list[Any] = [
+            (block, site)
+            for block in last_blocks("method.l_blocks", config.l_blocks, len(text.blocks))
+            for site in sites_of(config.l_position)
+            if config.l_adapters and config.graph
+        ]
+        self.l_adapters = nn.ModuleList(_l_adapter(text.width, config) for _ in self.places)
+
+    def bodies(self, pairs: Tensor) -> Tensor:
+        """Return one prompt for each node of the graph."""
+        return stack(self.prompts.attrs(), self.prompts.objs(), self.prompts.pairs(pairs))
+
+    def forward(self, text: TextTower, pairs: Tensor) -> list[Tensor]:
+        """Return t_a [A, E], t_o [O, E] and t_pair [P, E], not normalised."""
+        graph = CompositionGraph(*self.sizes, pairs)
+        updates = {
+            place: partial(l_adapter, graph=graph)
+            for place, l_adapter in zip(self.places, self.l_adapters, strict=True)
+        }
+        features = text(self.bodies(pairs), self.prompts.table(), updates=updates)
+        return features.split(graph.sizes)
+
+
+def _l_adapter(width: int, config: DCDAConfig) -> GraphNetwork:
+    network = GraphNetwork(
+        width, config.gnn_hidden, width, config.gnn_dropout, attention=config.gnn == "gat"
+    )
+    zero(network.second)
+    return network

@@ -1,0 +1,58 @@
+"""Batch-first multi-head attention, and the feed-forward layer that follows it."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def heads_for(width: int) -> int:
+    """Return the usual number of heads, one per 64 channels, lowered until it divides `width`."""
+    return next(heads for heads in range(max(width // 64, 1), 0, -1) if width % heads == 0)
+
+
+class Attention(nn.Module):
+    """Attention from x [B, Q, D] over y [B, L, D]: within each row of the batch, never across."""
+
+    def __init__(self, width: int, heads: int | None = None, *, qkv_bias: bool = True) -> None:
+        super().__init__()
+        self.heads = heads or heads_for(width)
+        self.query, self.key, self.value = (nn.Linear(width, width, qkv_bias) for _ in range(3))
+        # A key bias shifts all of a query's logits alike, so it could never learn anything.
+        self.key.register_parameter("bias", None)
+        self.output = nn.Linear(width, width)
+
+    def split_heads(self, x: Tensor) -> Tensor:
+        """[B, L, D] -> [B, heads, L, D / heads]"""
+        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def memory(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the keys and values of y, for `attend` to use any number of times."""
+        return self.split_heads(self.key(y)), self.split_heads(self.value(y))
+
+    def attend(self, x: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """A memory of one row serves every row of x."""
+        queries = self.split_heads(self.query(x))
+        keys, values = (m.to(queries.dtype).expand(len(x), -1, -1, -1) for m in (keys, values))
+        mixed = F.scaled_dot_product_attention(queries, keys, values)
+        return self.output(mixed.transpose(1, 2).flatten(2))
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        return self.attend(x, *self.memory(y))
+
+
+class FeedForward(nn.Module):
+    """D -> 4D -> D, with dropout after the activation."""
+
+    def __init__(self, width: int, activation: nn.Module, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.activation, self.dropout = activation, nn.Dropout(dropout)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down(self.dropout(self.activation(self.up(x))))
+
+
+class QuickGELU(nn.Module):
+    """The activation of OpenAI's CLIP, which the layers built beside it copy."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (1.702 * x).sigmoid()

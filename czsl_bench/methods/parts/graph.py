@@ -1,0 +1,116 @@
+"""The composition graph, and the two-layer network that runs over it."""
+
+import warnings
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from czsl_bench.hardware import full_precision
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # not the user's to fix
+    from torch_geometric.nn import SimpleConv
+    from torch_geometric.utils import scatter, softmax, to_torch_csr_tensor
+
+_CHUNK_NODES = 8192  # the hidden layer of the open C-GQA graph would take 4.6 GB in one piece
+
+
+class CompositionGraph:
+    """Nodes are the attributes, the objects, then `pairs`; each pair makes a triangle with its two.
+
+    `pair_weights` [P] weighs the messages between a pair's primitives and from them to the pair;
+    a pair's own messages weigh 1. Every primitive has a self-loop, and so has every pair unless
+    `pair_loops` is off.
+    """
+
+    def __init__(
+        self,
+        num_attrs: int,
+        num_objs: int,
+        pairs: Tensor,
+        *,
+        pair_weights: Tensor | None = None,
+        pair_loops: bool = True,
+    ) -> None:
+        self.sizes = [num_attrs, num_objs, len(pairs)]
+        self.num_nodes = sum(self.sizes)
+        nodes = torch.arange(self.num_nodes, device=pairs.device)
+        attr, obj, pair = pairs[:, 0], num_attrs + pairs[:, 1], nodes[num_attrs + num_objs :]
+        loops = nodes if pair_loops else nodes[: num_attrs + num_objs]
+        source = torch.cat([attr, obj, attr, obj, pair, pair, loops])
+        target = torch.cat([obj, attr, pair, pair, attr, obj, loops])
+        self.edge_index = torch.stack([source, target])
+        weight = torch.ones(len(source), device=pairs.device)
+        if pair_weights is not None:
+            weight[: 4 * len(pairs)] = pair_weights.repeat(4)
+        # Â: a mean over what each node receives, not the symmetric normalisation.
+        self.edge_weight = weight / scatter(weight, target, dim_size=self.num_nodes)[target]
+
+    def aggregate(self, x: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        """Return Â·x for x [nodes, D], or the sum under other weights, in float32."""
+        with full_precision(x.device):
+            weight = self.edge_weight if edge_weight is None else edge_weight
+            if weight.requires_grad or x.device.type == "mps":  # sparse products serve neither
+                return SimpleConv("sum")(x.float(), self.edge_index, weight)
+            matrix = self._mean if edge_weight is None else self._matrix(edge_weight)
+            return SimpleConv("sum")(x.float(), matrix)
+
+    @cached_property
+    def _mean(self) -> Tensor:
+        return self._matrix(self.edge_weight)
+
+    def _matrix(self, weight: Tensor) -> Tensor:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse")  # torch calls the format "beta"
+            return to_torch_csr_tensor(self.edge_index.flip(0), weight, size=self.num_nodes)
+
+
+class GraphNetwork(nn.Module):
+    """H = ReLU(Â·drop(X)·W1 + b1), Z = Â·drop(H)·W2 + b2.
+
+    Aggregation commutes with the weights, so it runs on the narrow side of both layers and the
+    wide hidden layer is only ever held in chunks. With `attention`, Â is a one-head GAT's.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        hidden: int,
+        out_width: int,
+        dropout: float = 0.5,
+        *,
+        attention: bool = False,
+    ) -> None:
+        super().__init__()
+        self.first, self.second = nn.Linear(width, hidden), nn.Linear(hidden, out_width)
+        self.dropout = nn.Dropout(dropout)
+        # Each layer's attention vectors: one for the sending node, one for the receiving.
+        self.attention = nn.ParameterList(
+            nn.init.xavier_uniform_(torch.empty(2, size))
+            for size in ((hidden, out_width) if attention else ())
+        )
+
+    def forward(self, x: Tensor, graph: CompositionGraph) -> Tensor:
+        x = self.dropout(x)
+        first = self.attention[0] @ self.first.weight if self.attention else None
+        chunks = _aggregate(x, graph, first).split(_CHUNK_NODES)
+        recompute = len(chunks) > 1 and torch.is_grad_enabled()
+        run = partial(checkpoint, self._hidden, use_reentrant=False) if recompute else self._hidden
+        x = torch.cat([run(chunk) for chunk in chunks])
+        del chunks
+        second = self.attention[1] if self.attention else None
+        return _aggregate(x, graph, second) + self.second.bias
+
+    def _hidden(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(self.dropout(self.first(x).relu()), self.second.weight)
+
+
+def _aggregate(x: Tensor, graph: CompositionGraph, attention: Tensor | None) -> Tensor:
+    if attention is None:
+        return graph.aggregate(x)
+    source, target = graph.edge_index
+    sending, receiving = (x @ attention.T).float().unbind(dim=1)
+    logits = nn.functional.leaky_relu(sending[source] + receiving[target], 0.2)
+    return graph.aggregate(x, softmax(logits, target, num_nodes=graph.num_nodes))

@@ -1,0 +1,18 @@
+class: czsl_bench.methods.csp:CSP
+summary: A learned soft token for each attribute and object
+defaults:
+  train: {epochs: 8, lr: 5.0e-3, weight_decay: 1.0e-5, batch_size: 128}
+  method: {dropout: 0.0}
+datasets:
+  mit-states, ut-zappos, cgqa:
+    train: {epochs: 20, lr: 5.0e-5, batch_size: 64, accumulate: 2, augment: true}
+    method: {dropout: 0.3}
+  ut-zappos:
+    train: {lr: 5.0e-4}
+    method: {dropout: 0.2}
+  cgqa:
+    train: {weight_decay: 5.0e-5}
+  set-cards:
+    train: {epochs: 12, batch_size: 128, validate_every: 2}
+  demo:
+    train: {epochs: 6, lr: 1.0e-2, batch_size: 50, validate_every: 2}
