@@ -1,0 +1,70 @@
+"""The command line. Each command is a module with `add_arguments` and `execute`."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from czsl_bench.errors import BenchError
+
+COMMANDS = {
+    "run": "train methods, score them and print their leaderboard",
+    "score": "evaluate a file of scores",
+    "leaderboard": "make tables from result records",
+    "list": "show the methods, datasets and backbones on offer",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parse(list(sys.argv[1:] if argv is None else argv))
+    log, handler = logging.getLogger("czsl_bench"), _StandardError()
+    level, propagate = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        return args.execute(args)
+    except BenchError as error:
+        print(f"czsl-bench: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("czsl-bench: interrupted; the same command goes on from here.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="czsl-bench", description="Benchmarks for compositional zero-shot learning."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('czsl-bench')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        if argv[:1] == [name]:
+            module = import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(execute=module.execute)
+            # Positional arguments may stand anywhere among the flags, unless there are subcommands.
+            nested = any(action.nargs == argparse.PARSER for action in command._actions)
+            return (command.parse_args if nested else command.parse_intermixed_args)(argv[1:])
+    return parser.parse_args(argv)
+
+
+class _StandardError(logging.Handler):
+    """Prints above any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "warning: " if record.levelno == logging.WARNING else ""
+        tqdm.write(prefix + self.format(record), file=sys.stderr)

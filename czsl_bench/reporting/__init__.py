@@ -1,0 +1,1 @@
+"""Result records and the tables made from them. Imports no torch."""

@@ -1,0 +1,90 @@
+"""Cuts an epoch into steps and batches. Each depends on the seed and its number alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from czsl_bench.config import TrainConfig
+from czsl_bench.data.inputs import Inputs
+from czsl_bench.errors import PluginError
+from czsl_bench.method import Method
+from czsl_bench.task import Batch, Task
+from czsl_bench.training.build import derived_seed
+
+_ORDER, _PARTNERS = 0, 1  # separate random streams
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A batch before its images are loaded: indices into the training split."""
+
+    images: np.ndarray
+    partners: Mapping[str, np.ndarray]  # as long as `images`; -1 for none
+    seed: int  # of the augmentation
+
+    @property
+    def to_load(self) -> list[int]:
+        return np.concatenate([self.images, *(p[p >= 0] for p in self.partners.values())]).tolist()
+
+
+def _batch_starts(num_images: int, batch_size: int) -> range:
+    """A lone last image joins the batch before it, since BatchNorm can't train on one."""
+    lone = num_images > batch_size > 1 and num_images % batch_size == 1
+    return range(0, num_images - lone, batch_size)
+
+
+def steps_per_epoch(num_images: int, train: TrainConfig) -> int:
+    return -(-len(_batch_starts(num_images, train.batch_size)) // train.accumulate)
+
+
+def draw_epoch(method: Method, train: TrainConfig, seed: int, epoch: int) -> list[list[Draw]]:
+    """Return the batches of each optimiser step of an epoch, counted from 0."""
+    num_images = len(method.task.train_seen_idx)
+    order = np.random.default_rng(derived_seed(seed, _ORDER, epoch)).permutation(num_images)
+    batches = np.split(order, list(_batch_starts(num_images, train.batch_size))[1:])
+    first = epoch * len(batches)
+    draws = [draw_batch(method, images, seed, first + i) for i, images in enumerate(batches)]
+    return [draws[i : i + train.accumulate] for i in range(0, len(draws), train.accumulate)]
+
+
+def draw_batch(method: Method, images: np.ndarray, seed: int, number: int) -> Draw:
+    """Draw the partners of a batch, if the method wants any."""
+    rng = np.random.default_rng(derived_seed(seed, _PARTNERS, number))
+    drawn = method.sampler(images.copy(), number, rng) if method.sampler else {}
+    partners = {role: np.asarray(indices) for role, indices in drawn.items()}
+    for role, indices in partners.items():
+        known = np.all((indices >= -1) & (indices < len(method.task.train_seen_idx)))
+        if indices.shape != images.shape or indices.dtype.kind not in "iu" or not known:
+            raise PluginError(
+                f"Its sampler returns {indices!r} for {role!r}. "
+                f"Return {len(images)} indices of training images, with -1 for no partner."
+            )
+    return Draw(images, partners, int(rng.integers(2**31)))
+
+
+def load_steps(
+    steps: Sequence[Sequence[Draw]], inputs: Inputs, task: Task
+) -> Iterator[list[Batch]]:
+    """Yield each step's batches, on the run's device."""
+    loaded = inputs.batches([(draw.to_load, draw.seed) for step in steps for draw in step])
+    for step in steps:
+        images = islice(loaded, len(step))
+        yield [_assemble(draw, each, task) for draw, each in zip(step, images, strict=True)]
+
+
+def _assemble(draw: Draw, images: Tensor, task: Task) -> Batch:
+    roles = [draw.images, *draw.partners.values()]
+    batches = []
+    for indices, part in zip(
+        roles, images.split([int((r >= 0).sum()) for r in roles]), strict=True
+    ):
+        rows = np.flatnonzero(indices >= 0)
+        seen_idx = task.train_seen_idx[indices[rows]]
+        labels = (*task.seen_pairs[seen_idx].unbind(dim=1), seen_idx, torch.from_numpy(rows))
+        attr_idx, obj_idx, seen_idx, batch_rows = (label.to(images.device) for label in labels)
+        batches.append(Batch(part, attr_idx, obj_idx, seen_idx, batch_rows))
+    return replace(batches[0], partners=dict(zip(draw.partners, batches[1:], strict=True)))

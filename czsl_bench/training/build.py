@@ -1,0 +1,123 @@
+"""Builds a registered method for a dataset, and holds it to the interface."""
+
+import dataclasses
+import inspect
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from czsl_bench.backbones.towers import Backbone
+from czsl_bench.data.layout import Dataset
+from czsl_bench.errors import PluginError
+from czsl_bench.method import Method
+from czsl_bench.registry import Entry
+from czsl_bench.task import Needs, Task
+
+_SIGNATURES = {"prepare": 1, "encode": 1, "score": 3, "loss": 1, "param_groups": 0, "end_epoch": 1}
+
+
+def method_class(entry: Entry) -> type[Method]:
+    """Import a method's class, and refuse one that lacks a member."""
+    cls = entry.load(entry.spec.method)
+
+    def refuse(problem: str) -> PluginError:
+        return PluginError(f"Method {entry.spec.name!r} of {entry.origin} {problem}.")
+
+    if not (isinstance(cls, type) and issubclass(cls, Method)):
+        raise refuse("is not a Method. Register a subclass of czsl_bench.api.Method")
+    if cls.prepare is Method.prepare:
+        raise refuse("has no `prepare`. Add prepare(self, pairs)")
+    if not dataclasses.is_dataclass(cls.Config):
+        raise refuse("has a `Config` that is no dataclass. Decorate it with @dataclass")
+    for member, count in _SIGNATURES.items():
+        try:
+            inspect.signature(getattr(cls, member)).bind(*range(count + 1))
+        except TypeError as error:
+            expected = ", ".join(inspect.signature(getattr(Method, member)).parameters)
+            raise refuse(
+                f"has a `{member}` that can't be called. Write {member}({expected})"
+            ) from error
+    return cls
+
+
+def make_task(
+    dataset: Dataset, needs: Needs, world: str | None = None, feasibility: Tensor | None = None
+) -> Task:
+    """Return what a method may know. `world` and `feasibility` are for per-world training."""
+    seen, labels, num_objs = dataset.train.pairs, dataset.train.labels, len(dataset.objs)
+    key = torch.tensor([num_objs, 1])
+    return Task(
+        dataset.attrs,
+        dataset.objs,
+        seen.clone(),
+        torch.searchsorted((seen * key).sum(dim=1), (labels * key).sum(dim=1)),
+        world=world,
+        world_pairs=dataset.world_pairs(world or "closed") if needs.unseen_pairs else None,
+        feasibility=feasibility if world == "open" else None,
+    )
+
+
+def derived_seed(*keys: int) -> int:
+    """Return a seed that depends on all of `keys`, and on nothing that ran before."""
+    return int(np.random.SeedSequence([len(keys), *keys]).generate_state(1)[0])
+
+
+def build_method(entry: Entry, config: Any, backbone: Backbone, task: Task, seed: int) -> Method:
+    """Return the seeded method, in evaluation mode, with exactly its `param_groups` unfrozen."""
+    seed_everything(derived_seed(seed))
+    method = method_class(entry)(config, backbone, task).to(backbone.compute.device)
+    about = f"Method {entry.spec.name!r} of {entry.origin}"
+    depth, blocks = method.frozen_depth, len(backbone.image.blocks)
+    if depth not in ("pixels", "pooled", *range(blocks + 1)):
+        raise PluginError(
+            f'{about} has frozen_depth={depth!r}. Use "pixels", "pooled" or 0 to {blocks}.'
+        )
+    if missing := [name for name in method.inference_grid if not hasattr(method, name)]:
+        raise PluginError(f"{about} has {missing} in its inference_grid. Set each as an attribute.")
+    trained = [param for group in param_groups(method) for param in group["params"]]
+    if not {id(param) for param in trained} <= {id(param) for param in method.parameters()}:
+        raise PluginError(
+            f"{about} trains tensors that are not its parameters, so no checkpoint would hold "
+            "them. Keep each in an nn.Parameter, nn.ParameterList or nn.ModuleList attribute."
+        )
+    method.requires_grad_(False)
+    for param in trained:
+        param.requires_grad_(True)
+    return method.eval()
+
+
+def param_groups(method: Method) -> list[dict[str, Any]]:
+    """Return the method's groups that have parameters, each with a list of them."""
+    groups = [dict(group) for group in method.param_groups() or []]
+    for group in groups:
+        params = group["params"]
+        group["params"] = [params] if isinstance(params, Tensor) else list(params)
+    return [group for group in groups if group["params"]]
+
+
+def seed_everything(seed: int) -> None:
+    """Seed the global generators that a method might draw from."""
+    torch.manual_seed(seed)
+    np.random.seed(seed)
+    random.seed(seed)
+
+
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    """On the CPU, sum gradients in a fixed order, so that one seed gives one result."""
+    if device.type != "cpu" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    settings: Any = torch.utils.deterministic
+    fill, settings.fill_uninitialized_memory = settings.fill_uninitialized_memory, False
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+        settings.fill_uninitialized_memory = fill

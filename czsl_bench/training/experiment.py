@@ -1,0 +1,134 @@
+"""One model's life: build, train, choose on validation, then score the test split once."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from czsl_bench.backbones.loading import load_backbone
+from czsl_bench.data.inputs import Inputs
+from czsl_bench.data.layout import Split
+from czsl_bench.errors import ResourceError
+from czsl_bench.evaluation import Evaluation
+from czsl_bench.hardware import GB
+from czsl_bench.registry import Registry
+from czsl_bench.training.build import build_method, make_task, param_groups
+from czsl_bench.training.checkpoints import restore_state, trained_state
+from czsl_bench.training.feasibility import load_source
+from czsl_bench.training.folder import RunFolder
+from czsl_bench.training.loop import History, Trainer
+from czsl_bench.training.plan import RunPlan
+from czsl_bench.training.scoring import Scorer, Setting
+
+log = logging.getLogger("czsl_bench")
+
+
+@dataclass(frozen=True)
+class WorldResult:
+    setting: Setting
+    val: Evaluation
+    test: Evaluation
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that the record needs of a model, once the model itself is gone."""
+
+    results: list[WorldResult]
+    history: History
+    earlier_seconds: float  # of training that an earlier command did
+    feasibility: dict[str, Any] | None
+    trained_parameters: int
+    image_size: int
+    pretrained: bool
+    side_information: tuple[str, ...]
+
+
+class Experiment:
+    """A method on a pristine backbone. One that trains per world gets a single world."""
+
+    def __init__(self, plan: RunPlan, worlds: Sequence[str], registry: Registry) -> None:
+        self.plan, self.worlds, config = plan, worlds, plan.config
+        self.own_world = worlds[0] if plan.needs.per_world else None
+        backbone = load_backbone(config.backbone, plan.compute, registry)
+        self.feasibility, self.feasibility_source = (
+            load_source(config.eval.feasibility, plan.dataset, backbone)
+            if "open" in worlds
+            else (None, None)
+        )
+        task = make_task(plan.dataset, plan.needs, self.own_world, self.feasibility)
+        self.method = build_method(plan.method, config.method, backbone, task, plan.seed)
+        self.trains = bool(param_groups(self.method)) and config.train.epochs > 0
+
+    def scorer(self) -> Scorer:
+        return Scorer(self.method, self.plan.dataset, self.plan.config.eval, self.feasibility)
+
+    def inputs(self, split: Split) -> Inputs:
+        config = self.plan.config
+        augments = config.train.augment and split.name == "train"
+        return Inputs(
+            *(split, self.method.backbone, self.method.frozen_depth),
+            augmentation=config.train.augmentation if augments else None,
+            cache=config.cache,
+            workers=config.workers,
+        )
+
+    @cached_property
+    def val(self) -> Inputs:
+        return self.inputs(self.plan.dataset.val)
+
+    def run(self, folder: RunFolder, *, reuse: bool) -> Outcome:
+        self._refuse_what_would_fail_later()
+        val, test = self.val, self.inputs(self.plan.dataset.test)
+        history, earlier_seconds = self._train(folder, reuse)
+        scorer = self.scorer()
+        chosen = scorer.choose(val, self.worlds)
+        tests = scorer.evaluate(test, [setting for setting, _ in chosen])
+        method = self.method
+        return Outcome(
+            [WorldResult(*choice, result) for choice, result in zip(chosen, tests, strict=True)],
+            history,
+            earlier_seconds,
+            self.feasibility_source,
+            sum(p.numel() for p in method.parameters() if p.requires_grad) if self.trains else 0,
+            method.backbone.image.preprocessing.size,
+            method.backbone.pretrained,
+            tuple(method.side_information),
+        )
+
+    def _refuse_what_would_fail_later(self) -> None:
+        dataset, scorer, budget = self.plan.dataset, self.scorer(), self.plan.compute.memory
+        stages = {"training": (dataset.train.pairs, True)} if self.trains else {}
+        for world in self.worlds:
+            stages[f"the {world} world"] = (dataset.world_pairs(world), False)
+            for split in (dataset.val, dataset.test):
+                scorer.evaluator(split, scorer.setting(world))
+        for stage, (pairs, training) in stages.items():
+            needed = self.method.held_bytes(pairs.to(self.method.device), training)
+            if needed > budget:
+                raise ResourceError(
+                    f"The {len(pairs):,} pairs of {stage} need about {needed / GB:.2f} GB at once, "
+                    f"and the budget is {budget / GB:.2f} GB. Raise memory_gb, choose a backbone "
+                    "with shorter prompts (CLIP), or leave the open world out (--worlds closed)."
+                )
+
+    def _train(self, folder: RunFolder, reuse: bool) -> tuple[History, float]:
+        if not self.trains:
+            return History(), 0.0
+        if found := folder.find_trained(self.own_world, reuse=reuse):
+            log.info("This model is trained already, and only needs scoring.")
+            restore_state(self.method, found[0])
+            return found[1], found[1].seconds
+        trainer = Trainer(
+            *(self.method, self.plan.config, self.plan.seed, self.inputs(self.plan.dataset.train)),
+            *(self._validation_auc, folder.resume_points(self.own_world)),
+        )
+        history = trainer.fit()
+        folder.keep_trained(self.own_world, trained_state(self.method), history)
+        return history, trainer.earlier_seconds
+
+    def _validation_auc(self) -> float:
+        scorer = self.scorer()
+        (result,) = scorer.evaluate(self.val, [scorer.setting(self.own_world or "closed")])
+        return result.metrics["standard"]["AUC"]

@@ -1,0 +1,149 @@
+"""The files of one run. The record is written last, so a folder that has one is finished."""
+
+import csv
+import io
+import json
+import logging
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from czsl_bench.config import as_dotted
+from czsl_bench.evaluation import Evaluation
+from czsl_bench.files import atomic_path, split_file, write_text, writing_to
+from czsl_bench.reporting.records import RECORD_FILE, read_record, write_record
+from czsl_bench.tensor_files import DamagedFile
+from czsl_bench.training.checkpoints import ResumePoints, State, load_checkpoint, save_checkpoint
+from czsl_bench.training.loop import History
+from czsl_bench.training.plan import RunPlan
+
+log = logging.getLogger("czsl_bench")
+
+SOURCES_FILE = "sources.json"
+
+
+def checkpoint_name(world: str | None) -> str:
+    """`world` is None unless the method trains once per world."""
+    return f"checkpoint{_suffix(world)}.safetensors"
+
+
+def _suffix(world: str | None) -> str:
+    return f"-{world}" if world else ""
+
+
+class RunFolder:
+    def __init__(self, plan: RunPlan) -> None:
+        self.plan, self.path = plan, plan.folder
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the run against other commands, waiting for one that is doing it."""
+        with writing_to(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / ".lock")
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                log.info("Another command is running %s; waiting for it.", self.plan.label)
+                lock.acquire()
+        try:
+            for leftover in self.path.glob(".*tmp*"):  # of a process that was killed
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def record(self) -> dict[str, Any] | None:
+        path = self.path / RECORD_FILE
+        return read_record(path) if path.exists() else None
+
+    def resume_points(self, world: str | None) -> ResumePoints:
+        return ResumePoints(self.path / f"unfinished{_suffix(world)}")
+
+    def discard_unfinished(self) -> None:
+        for path in self.path.glob("unfinished*"):
+            path.unlink()
+
+    def _pending(self, world: str | None) -> Path:
+        """A trained model waits here, so a failed rerun leaves the old record its checkpoint."""
+        return self.path / f"unfinished-{checkpoint_name(world)}"
+
+    def keep_trained(self, world: str | None, state: State, history: History) -> None:
+        about = {"training_hash": self.plan.training_hash, "history": asdict(history)}
+        save_checkpoint(self._pending(world), state, about)
+        self.resume_points(world).clear()
+
+    def find_trained(self, world: str | None, *, reuse: bool) -> tuple[State, History] | None:
+        """Return this run's trained model or, with `reuse`, that of one which trained alike."""
+        own = self.path / checkpoint_name(world)
+        candidates = [self._pending(world)]
+        if reuse:
+            candidates += [own, *(twin / own.name for twin in self._twins())]
+        for path in filter(Path.exists, candidates):
+            try:
+                state, about = load_checkpoint(path)
+            except DamagedFile:
+                log.warning("The checkpoint %s is damaged, and will not be used.", path)
+                continue
+            if path.parent != self.path:
+                _link_or_copy(path, self._pending(world))
+            return state, History(**about["history"])
+        return None
+
+    def _twins(self) -> Iterator[Path]:
+        for sources in sorted(self.path.parent.glob(f"*-seed{self.plan.seed}/{SOURCES_FILE}")):
+            if self.plan.training_hash in sources.read_text(encoding="utf-8", errors="replace"):
+                yield sources.parent
+
+    def finish(
+        self,
+        record: Mapping[str, Any],
+        histories: Mapping[str | None, History],
+        tests: Mapping[str, Evaluation],
+    ) -> None:
+        for world, history in histories.items():
+            write_text(self.path / f"epochs{_suffix(world)}.csv", _epochs_csv(history))
+        for world, test in tests.items():
+            with atomic_path(self.path / f"images-{world}.npz") as path, path.open("wb") as file:
+                labels = self.plan.dataset.test.labels.numpy()
+                np.savez(file, breakpoints=test.breakpoints, seen=test.seen, labels=labels)
+        write_text(self.path / SOURCES_FILE, json.dumps(self._sources(), indent=2) + "\n")
+        for world in histories:
+            if self._pending(world).exists():
+                self._pending(world).replace(self.path / checkpoint_name(world))
+        write_record(self.path / RECORD_FILE, record)
+
+    def _sources(self) -> dict[str, Any]:
+        """Where the run's inputs were on this machine, which the record leaves out."""
+        settings = as_dotted(self.plan.config).items()
+        split = {key: split_file(value) for key, value in settings if isinstance(value, str)}
+        return {
+            "dataset": str(self.plan.dataset.folder.resolve()),
+            "files": {
+                key: f"{start}{path.resolve()}" for key, (start, path) in split.items() if path
+            },
+            "training_hash": self.plan.training_hash,
+        }
+
+
+def _epochs_csv(history: History) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, ["epoch", "loss", "val_auc"], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(history.epochs)
+    return text.getvalue()
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    with atomic_path(target) as temporary:
+        try:
+            os.link(source, temporary)
+        except OSError:
+            shutil.copyfile(source, temporary)

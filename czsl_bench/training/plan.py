@@ -1,0 +1,167 @@
+"""Turns a request into fully resolved runs, so that a mistake shows before any training."""
+
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch.utils._pytree import tree_map_only
+
+from czsl_bench.config import WORLDS, Config, flatten, known_keys, parse_overrides
+from czsl_bench.data.layout import Dataset
+from czsl_bench.data.locate import load_dataset
+from czsl_bench.errors import ConfigError
+from czsl_bench.files import hash_json, portable_name
+from czsl_bench.hardware import Compute, choose_compute
+from czsl_bench.method import Method
+from czsl_bench.recipes import Recipe, resolve_recipe
+from czsl_bench.registry import Entry, Registry
+from czsl_bench.task import Needs
+from czsl_bench.training.build import method_class
+from czsl_bench.training.feasibility import feasibility_file
+
+log = logging.getLogger("czsl_bench")
+
+# These decide how a result is reached, not what it is.
+_MECHANICS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds"}
+_MECHANICS |= {"eval.batch_size", "eval.pair_chunk"}
+_AFTER_TRAINING = {"eval.feasibility", "eval.threshold"}
+
+
+@dataclass(frozen=True, eq=False)
+class RunPlan:
+    """One method on one dataset with one seed."""
+
+    method: Entry
+    method_class: type[Method]
+    dataset: Dataset
+    plugins: Sequence[Entry]  # all that the run draws on
+    recipe: Recipe
+    compute: Compute
+    seed: int
+    worlds: tuple[str, ...]
+    out: Path
+
+    @property
+    def config(self) -> Config:
+        return self.recipe.config
+
+    @property
+    def needs(self) -> Needs:
+        return self.method_class.needs(self.config.method)
+
+    @property
+    def label(self) -> str:
+        return f"{self.method.spec.name} on {self.dataset.name}, seed {self.seed}"
+
+    @cached_property
+    def portable_config(self) -> dict[str, Any]:
+        """The config with its precision resolved, and its files named by content."""
+        config = {**asdict(self.config), "precision": self.compute.precision}
+        return tree_map_only(str, portable_name, config)
+
+    def _hash_without(self, ignored: set[str]) -> str:
+        settings = {
+            key: value for key, value in flatten(self.portable_config) if key not in ignored
+        }
+        return hash_json([settings, self.dataset.split_hash, self.dataset.content_hash])
+
+    @cached_property
+    def config_hash(self) -> str:
+        """Shared by the seeds of one experiment."""
+        return self._hash_without(_MECHANICS)
+
+    @cached_property
+    def training_hash(self) -> str:
+        """Shared by experiments that train alike and differ only in evaluation."""
+        return self._hash_without(_MECHANICS | (set() if self.needs.per_world else _AFTER_TRAINING))
+
+    @cached_property
+    def folder(self) -> Path:
+        names = (self.dataset.name, self.portable_config["backbone"]["name"], self.method.spec.name)
+        safe = (re.sub(r"[^\w.+@-]", "_", name) for name in names)
+        return self.out.joinpath(*safe, f"{self.config_hash}-seed{self.seed}")
+
+
+def plan_runs(
+    methods: str | Iterable[str],
+    datasets: str | Path | Iterable[str | Path],
+    *,
+    backbone: str | None,
+    seeds: int | str | Iterable[int],
+    worlds: str | Iterable[str],
+    data_root: str | Path | None,
+    out: str | Path,
+    overrides: Sequence[str] | Mapping[str, Any],
+    registry: Registry,
+) -> list[RunPlan]:
+    """Return the runs by method, then dataset, then seed."""
+    entries = [registry.get("methods", name) for name in _items("methods", methods)]
+    classes = [method_class(entry) for entry in entries]
+    seed_list, world_list = _seeds(seeds), _worlds(worlds)
+    settings = ({"backbone.name": backbone} if backbone else {}) | parse_overrides(overrides)
+    if backbone and settings["backbone.name"] != backbone:
+        raise ConfigError("--backbone and backbone.name name different backbones. Give one.")
+    is_folder = isinstance(datasets, str) and Path(datasets).is_dir()  # its name may hold a comma
+    names = [datasets] if is_folder else _items("datasets", datasets)
+    loaded = [load_dataset(name, data_root, registry) for name in names]
+
+    plans = {}
+    for entry, cls in zip(entries, classes, strict=True):
+        own = _own_overrides(settings, entry, cls, classes)
+        for dataset, card in loaded:
+            recipe = resolve_recipe(registry, entry, cls.Config, card.spec if card else None, own)
+            config = recipe.config
+            if "open" in world_list or config.eval.feasibility != "glove":
+                feasibility_file(config.eval.feasibility, dataset)
+            compute = choose_compute(config.device, config.precision, config.memory_gb)
+            plugins = [
+                entry,
+                registry.get("backbones", config.backbone.name),
+                *filter(None, [card]),
+            ]
+            for seed in seed_list:
+                plan = RunPlan(
+                    *(entry, cls, dataset, plugins, recipe, compute),
+                    *(seed, world_list, Path(out).expanduser()),
+                )
+                plans[plan.folder] = plan
+    return list(plans.values())
+
+
+def _own_overrides(
+    settings: Mapping[str, Any], entry: Entry, cls: type[Method], classes: Sequence[type[Method]]
+) -> dict[str, Any]:
+    """A `method.*` key goes to the methods that have it; one that none has is an error later."""
+    others = {key for other in classes for key in known_keys(other.Config)}
+    foreign = others - set(known_keys(cls.Config))
+    for key in foreign & set(settings):
+        log.info("%s has no %s, and runs without it.", entry.spec.name, key)
+    return {key: value for key, value in settings.items() if key not in foreign}
+
+
+def _items(what: str, given: Any) -> list[Any]:
+    """Read a comma list, one value or several; repeats count once."""
+    if isinstance(given, str):
+        given = [item.strip() for item in given.split(",") if item.strip()]
+    items = list(dict.fromkeys(given if isinstance(given, Iterable) else [given]))
+    if not items:
+        raise ConfigError(f"No {what} were given. Name at least one with --{what}.")
+    return items
+
+
+def _seeds(given: Any) -> list[int]:
+    items = _items("seeds", given)
+    if not all(re.fullmatch(r"[0-9]+", str(item)) for item in items):
+        raise ConfigError(f"Can't read the seeds {given!r}. Give whole numbers from 0, as 0,1,2.")
+    return [int(item) for item in items]
+
+
+def _worlds(given: Any) -> tuple[str, ...]:
+    items = _items("worlds", given)
+    if unknown := [item for item in items if item not in WORLDS]:
+        raise ConfigError(f"Unknown world {unknown[0]!r}. Choose closed, open or closed,open.")
+    return tuple(world for world in WORLDS if world in items)
