@@ -182,3 +182,19 @@ def test_breakpoints_and_bias_say_which_images_are_right(kind, evaluate):
         biases = [dtype(result.bias[mode])]
         at_bias = oracle.summary(case["scores"].astype(dtype), oracle.candidates, biases, np.mean)
         assert at_bias["H"] == pytest.approx(result.metrics[mode]["H"], abs=1e-6)
+
+
+@pytest.mark.parametrize("strict", [0.4, 0.6, 0.7])
+@pytest.mark.parametrize("topk", [1, 2])
+def test_infeasible_pairs_never_hide_a_feasible_rival(strict, topk, sieve, evaluate):
+    """The lenient threshold lets columns into the pass that the strict one must not feel."""
+    case = random_case(5, "smooth", masked=True, attrs=61, objs=83, images=300)
+    case["scores"] -= 3 * case["feasibility"]
+    result = evaluate(case, world="open", topk=topk, thresholds={"standard": -10, "exact": strict})
+    oracle = Oracle(case, "open", topk)
+    feasible = oracle.seen | (case["feasibility"] >= f32(strict))
+    for row in np.flatnonzero(result.seen & np.isfinite(result.breakpoints)):
+        scores = case["scores"][row].astype(np.float64)
+        margins = scores[oracle.truth[row]] - np.sort(scores[feasible & ~oracle.seen])[-topk:]
+        assert result.breakpoints[row] in margins
+    assert np.isfinite(result.breakpoints[result.seen]).any()
