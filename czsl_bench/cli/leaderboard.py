@@ -1,0 +1,32 @@
+"""czsl-bench leaderboard"""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "results",
+        nargs="*",
+        metavar="RESULTS",
+        help="folders or files of records; default: a checkout's own, else results",
+    )
+    add(
+        "--format",
+        metavar="markdown|latex|csv|html",
+        help="default: as the suffix of --output, else markdown",
+    )
+    add("--metric", default="standard", metavar="standard|exact", help="default: standard")
+    add("--output", metavar="PATH", help="write this file instead of printing")
+    add("--check", action="store_true", help="write nothing, and fail if a file is stale")
+
+
+def execute(args: argparse.Namespace) -> int:
+    from czsl_bench.reporting.leaderboard import leaderboard
+
+    text = leaderboard(
+        args.results, format=args.format, metric=args.metric, output=args.output, check=args.check
+    )
+    if args.output is None and not args.check:
+        print(text, end="")
+    return 0

@@ -1,0 +1,69 @@
+"""Finds the result records in folders and files."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from czsl_bench.errors import DataError
+from czsl_bench.reporting.records import RECORD_FILE, Record, check_record, read_json
+
+log = logging.getLogger("czsl_bench")
+
+
+def collect(paths: Iterable[Path], *, strict: bool = False) -> list[tuple[str, Record]]:
+    """Return each record with the place that it came from.
+
+    A bad file found in a folder is named in a warning and left out, and JSON of another kind is
+    passed over. With `strict`, or in a file that was itself asked for, both are errors.
+    """
+    found: list[tuple[str, Record]] = []
+    for path in paths:
+        if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises on a name that is too long
+            found += _records(read_json(path), path)
+            continue
+        for file in _json_files(path):
+            try:
+                content = read_json(file)
+                if strict or file.name == RECORD_FILE or _meant_as_records(content):
+                    found += _records(content, file)
+            except DataError as error:
+                if strict:
+                    raise
+                log.warning("%s The tables leave it out.", error)
+    return found
+
+
+def _json_files(root: Path) -> Iterator[Path]:
+    def unreadable(error: OSError) -> None:
+        raise DataError(f"Can't search {error.filename}: {error.strerror}. Name other folders.")
+
+    visited = set()  # links are followed, and may form a loop
+    for name, folders, files in os.walk(root, onerror=unreadable, followlinks=True):
+        status = Path(name).stat()
+        if (identity := (status.st_dev, status.st_ino or name)) in visited:
+            folders.clear()
+            continue
+        visited.add(identity)
+        folders[:] = sorted(folder for folder in folders if not folder.startswith("."))
+        for file in sorted(files):
+            if file.endswith(".json") and not file.startswith(".") and file != "sources.json":
+                yield Path(name, file)
+
+
+def _meant_as_records(content: Any) -> bool:
+    return any(
+        isinstance(item, dict) and len(item.keys() & {"format", "method", "worlds"}) > 1
+        for item in (content if isinstance(content, list) else [content])
+    )
+
+
+def _records(content: Any, path: Path) -> list[tuple[str, Record]]:
+    """A file holds one record, or the list that `run --json` prints."""
+    found = [(str(path), content)]
+    if isinstance(content, list) and content:
+        found = [(f"item {i} of {path}", item) for i, item in enumerate(content, 1)]
+    for source, record in found:
+        check_record(record, source)
+    return found

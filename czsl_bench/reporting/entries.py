@@ -1,0 +1,201 @@
+"""Decides which runs are comparable, and averages the seeds of each experiment."""
+
+import json
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from czsl_bench.config import flatten
+from czsl_bench.errors import DataError
+from czsl_bench.reporting.records import METRICS, Record
+
+log = logging.getLogger("czsl_bench")
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+# Keys that decide how a result is reached, not what it is.
+MECHANICS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds"}
+MECHANICS |= {"eval.batch_size", "eval.pair_chunk"}
+# A table's headings state these, so its rows carry no mark for them.
+_IN_HEADINGS = {"backbone.name", "backbone.image_size", "backbone.random_weights"}
+_IN_HEADINGS |= {"eval.topk", "eval.feasibility", "eval.threshold"}
+
+
+class Setting(NamedTuple):
+    """What the datasets of one table share."""
+
+    random_weights: bool
+    backbone: str
+    image_size: int
+    topk: int
+
+
+class Data(NamedTuple):
+    name: str
+    split_hash: str
+    content_hash: str
+
+
+class Ranking(NamedTuple):
+    """Runs are comparable if and only if they agree on this."""
+
+    setting: Setting
+    data: Data
+    world: str
+    feasibility: str  # empty in the closed world
+
+
+class Score(NamedTuple):
+    """A percentage, with its standard error where there are several seeds."""
+
+    mean: float
+    error: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """The seeds of one method and config in one ranking."""
+
+    ranking: Ranking
+    method: str
+    variant: str  # what tells it from the method's other configs in the ranking
+    records: Sequence[Record]  # by seed
+    scores: Sequence[Score]  # as METRICS
+
+    @property
+    def label(self) -> str:
+        return f"{self.method} ({self.variant})" if self.variant else self.method
+
+    @property
+    def selection_rule(self) -> str:
+        return " / ".join(sorted({record["selection"]["rule"] for record in self.records}))
+
+    @property
+    def unseen_pairs(self) -> bool:
+        return any(record["unseen_pairs_in_training"] for record in self.records)
+
+    @property
+    def unaugmented(self) -> bool:
+        return any(r["trained_parameters"] and not r["augmentation"] for r in self.records)
+
+    @cached_property
+    def side_information(self) -> str:
+        return ", ".join(sorted({item for r in self.records for item in r["side_information"]}))
+
+    @cached_property
+    def changes(self) -> str:
+        changes = {
+            _assignment(key, value)
+            for record in self.records
+            for key, value in record["recipe"]["changes"].items()
+            if key not in MECHANICS and key not in _IN_HEADINGS
+        }
+        return ", ".join(sorted(changes))
+
+    def mean_cost(self, name: str) -> float:
+        return math.fsum(record["cost"][name] for record in self.records) / len(self.records)
+
+    @property
+    def hardware(self) -> str:
+        return ", ".join(sorted({record["cost"]["hardware"]["name"] for record in self.records}))
+
+
+def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """Group items, keeping the order in which keys and items first appear."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def make_entries(found: Iterable[tuple[str, Record]], mode: str) -> list[Entry]:
+    """Return entries in an order that does not depend on that of the (place, record) pairs."""
+    runs = _distinct_runs(found)
+    entries = []
+    for (ranking, method), keys in group_by(sorted(runs), lambda key: key[:2]).items():
+        configs = list(group_by((runs[key] for key in keys), lambda r: r["config_hash"]).values())
+        variants = _variants([records[0] for records in configs])
+        for variant, records in zip(variants, configs, strict=True):
+            results = [record["worlds"][ranking.world][mode] for record in records]
+            scores = [_average([100 * result[name] for result in results]) for name in METRICS]
+            entries.append(Entry(ranking, method, variant, records, scores))
+    mixed = (e for e in entries if len({record["code_hash"] for record in e.records}) > 1)
+    for name in sorted({f"{entry.label} on {entry.ranking.data.name}" for entry in mixed}):
+        log.warning("The seeds of %s ran on different versions of the method's code.", name)
+    return entries
+
+
+def _distinct_runs(
+    found: Iterable[tuple[str, Record]],
+) -> dict[tuple[Ranking, str, str, int], Record]:
+    """Index by world, so a copy that was made before its run gained a world still counts once."""
+    runs: dict[tuple[Ranking, str, str, int], Record] = {}
+    sources = {}
+    for source, record in found:
+        for world, result in record["worlds"].items():
+            key = (_ranking(record, world), record["method"], record["config_hash"], record["seed"])
+            if key in runs and runs[key]["worlds"][world] != result:
+                raise DataError(
+                    f"{sources[key]} and {source} give different {world}-world results for one run "
+                    f"({record['method']} on {record['dataset']}, config {record['config_hash']}, "
+                    f"seed {record['seed']}). Leave one of them out."
+                )
+            if key not in runs or _precedence(record) > _precedence(runs[key]):
+                runs[key], sources[key] = record, source
+    return runs
+
+
+def _precedence(record: Record) -> tuple[int, float, str]:
+    """Copies agree on the scores but maybe not on the cost; choose one whatever their order."""
+    cost = record["cost"]
+    return len(record["worlds"]), cost["wall_seconds"], json.dumps(cost, sort_keys=True)
+
+
+def _ranking(record: Record, world: str) -> Ranking:
+    return Ranking(
+        Setting(not record["pretrained"], record["backbone"], record["image_size"], record["topk"]),
+        Data(record["dataset"], record["split_hash"], record["content_hash"]),
+        world,
+        _feasibility(record) if world == "open" else "",
+    )
+
+
+def _feasibility(record: Record) -> str:
+    source, name = record["feasibility"]["source"], record["feasibility"]["name"]
+    threshold = record["config"]["eval"]["threshold"]
+    fixed = "" if threshold is None else f", threshold fixed at {threshold}"
+    return f"{source} ({name}){fixed}" if name else f"{source}{fixed}"
+
+
+def _average(values: Sequence[float]) -> Score:
+    n = len(values)
+    mean = math.fsum(values) / n
+    squares = math.fsum((value - mean) ** 2 for value in values)
+    return Score(mean, math.sqrt(squares / (n - 1) / n) if n > 1 else None)
+
+
+def _variants(records: Sequence[Record]) -> list[str]:
+    """Name each config by the keys on which they differ, or by its hash if those don't tell."""
+    if len(records) == 1:
+        return [""]
+    configs = [dict(flatten(record["config"])) for record in records]
+    keys = sorted(set().union(*configs) - MECHANICS)
+    keys = [key for key in keys if any(c.get(key) != configs[0].get(key) for c in configs)]
+    names = [", ".join(_assignment(key, c[key]) for key in keys if key in c) for c in configs]
+    alike = group_by(names, str)
+    return [
+        name
+        if name and len(alike[name]) == 1
+        else f"{name}, config {record['config_hash']}".removeprefix(", ")
+        for name, record in zip(names, records, strict=True)
+    ]
+
+
+def _assignment(key: str, value: Any) -> str:
+    """Write a setting as it is given on the command line."""
+    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return f"{key}={text}"

@@ -1,0 +1,63 @@
+"""Markdown that also reads well as plain text."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+from tabulate import tabulate
+
+from czsl_bench.reporting.layout import MISSING, Block, Cell, Mark, Table, one_line
+from czsl_bench.reporting.records import METRICS
+
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+# An underscore inside a word is no markup, and method names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]|~$#<>&]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def markdown(tables: Sequence[Table], underline: str = "u") -> str:
+    """`underline` is an HTML tag: "u" is the shorter, but GitHub shows only "ins"."""
+    return "\n".join(_table(table, underline) for table in tables)
+
+
+def _table(table: Table, underline: str) -> str:
+    symbols = table.symbols()
+    parts = [f"### {_escape(table.title)}"]
+    for block in table.blocks:
+        parts += [_escape(block.title), _grid(table, block, symbols, underline)]
+    parts.append(_wrap(_escape(table.caption)))
+    if symbols:
+        parts.append("\n".join(f"- {s} {_escape(mark.meaning)}" for mark, s in symbols.items()))
+    return "\n\n".join(parts) + "\n"
+
+
+def _grid(table: Table, block: Block, symbols: dict[Mark, str], underline: str) -> str:
+    headings = ["Method", table.detail]
+    for column in table.columns:
+        first = f"{_escape(column)} {METRICS[0]}" if len(table.columns) > 1 else METRICS[0]
+        headings += [first, *METRICS[1:]]
+    lines = []
+    for row in block.rows:
+        line = [" ".join([_escape(row.label), *map(symbols.__getitem__, row.marks)])]
+        line.append(_escape(row.detail))
+        for result in row.results:
+            cells = result.cells if result else [Cell(MISSING)] * len(METRICS)
+            line += [_cell(cell, underline) for cell in cells]
+        lines.append(line)
+    align = ["left"] * 2 + ["right"] * (len(headings) - 2)
+    return tabulate(lines, headings, "pipe", disable_numparse=True, colalign=align)
+
+
+def _cell(cell: Cell, underline: str) -> str:
+    value = (cell.value, f"**{cell.value}**", f"<{underline}>{cell.value}</{underline}>")
+    return value[cell.place] + (f" ± {cell.error}" if cell.error else "")
+
+
+def _wrap(text: str) -> str:
+    """Break only before letters, since a line that starts with "-" or "1." starts a list."""
+    glued = re.sub(r" (?![A-Za-z])", "\0", text)
+    wrapped = textwrap.fill(glued, 79, break_long_words=False, break_on_hyphens=False)
+    return wrapped.replace("\0", " ")
+
+
+def _escape(text: str) -> str:
+    return _MARKUP.sub(lambda match: _ENTITIES.get(match[0], f"\\{match[0]}"), one_line(text))
