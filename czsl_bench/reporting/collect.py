@@ -20,19 +20,26 @@ def collect(paths: Iterable[Path], *, strict: bool = False) -> list[tuple[str, R
     """
     found: list[tuple[str, Record]] = []
     for path in paths:
-        if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises on a name that is too long
+        if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises where it may not look
             found += _records(read_json(path), path)
             continue
-        for file in _json_files(path):
-            try:
-                content = read_json(file)
-                if strict or file.name == RECORD_FILE or _meant_as_records(content):
-                    found += _records(content, file)
-            except DataError as error:
-                if strict:
-                    raise
-                log.warning("%s The tables leave it out.", error)
+        own = list(_search(path, strict))
+        if not own and not strict:
+            log.warning("%s holds no whole result record.", path)
+        found += own
     return found
+
+
+def _search(folder: Path, strict: bool) -> Iterator[tuple[str, Record]]:
+    for file in _json_files(folder):
+        try:
+            content = read_json(file)
+            if strict or file.name == RECORD_FILE or _meant_as_records(content):
+                yield from _records(content, file)
+        except DataError as error:
+            if strict:
+                raise
+            log.warning("%s The tables leave it out.", error)
 
 
 def _json_files(root: Path) -> Iterator[Path]:

@@ -96,6 +96,10 @@ class Entry:
         }
         return ", ".join(sorted(changes))
 
+    @property
+    def trained_parameters(self) -> int:
+        return max(record["trained_parameters"] for record in self.records)
+
     def mean_cost(self, name: str) -> float:
         return math.fsum(record["cost"][name] for record in self.records) / len(self.records)
 
@@ -123,10 +127,13 @@ def make_entries(found: Iterable[tuple[str, Record]], mode: str) -> list[Entry]:
             results = [record["worlds"][ranking.world][mode] for record in records]
             scores = [_average([100 * result[name] for result in results]) for name in METRICS]
             entries.append(Entry(ranking, method, variant, records, scores))
+    return entries
+
+
+def warn_of_mixed_code(entries: Iterable[Entry]) -> None:
     mixed = (e for e in entries if len({record["code_hash"] for record in e.records}) > 1)
     for name in sorted({f"{entry.label} on {entry.ranking.data.name}" for entry in mixed}):
         log.warning("The seeds of %s ran on different versions of the method's code.", name)
-    return entries
 
 
 def _distinct_runs(

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from czsl_bench.reporting.entries import Entry, group_by
+from czsl_bench.reporting.records import METRICS
 
 MISSING = "–"
 
@@ -33,14 +34,20 @@ class Row(NamedTuple):
     detail: str
     results: Sequence[Result | None]  # as the table's columns
 
+    def cells(self) -> list[Cell]:
+        blank = [Cell(MISSING)] * len(METRICS)
+        return [cell for result in self.results for cell in (result.cells if result else blank)]
+
 
 class Block(NamedTuple):
+    world: str
     title: str
     rows: Sequence[Row]
 
 
 @dataclass(frozen=True)
 class Table:
+    kind: Literal["measured", "difference", "reported"]
     title: str
     caption: str
     detail: str  # the heading over the rows' details
@@ -61,6 +68,10 @@ def paper_order(datasets: Iterable[str]) -> list[str]:
     """Put the three benchmarks first, as papers do."""
     usual = {"mit-states": 0, "ut-zappos": 1, "cgqa": 2}
     return sorted(set(datasets), key=lambda name: (usual.get(name, len(usual)), name))
+
+
+def world_title(world: str, feasibility: str = "") -> str:
+    return f"{world.capitalize()} world" + (f", feasibility: {feasibility}" if feasibility else "")
 
 
 def one_line(text: str) -> str:

@@ -5,7 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from czsl_bench.reporting.entries import Data, Entry, Setting, group_by
-from czsl_bench.reporting.layout import MISSING, Block, Cell, Mark, Result, Row, Table, paper_order
+from czsl_bench.reporting.layout import (
+    MISSING,
+    Block,
+    Cell,
+    Mark,
+    Result,
+    Row,
+    Table,
+    paper_order,
+    world_title,
+)
 from czsl_bench.reporting.records import METRICS
 
 _DATASETS_PER_TABLE = 3  # as many as fit across a page
@@ -23,13 +33,17 @@ def measured_tables(entries: Sequence[Entry], mode: str) -> Iterator[Table]:
             members = [entry for data in shown for entry in by_data[data]]
             columns = [names[data] for data in shown]
             worlds = group_by(members, lambda e: (e.ranking.world, e.ranking.feasibility))
-            blocks = [Block(_world(*key), _rows(worlds[key], shown)) for key in sorted(worlds)]
-            yield Table(_title(setting, columns), _caption(members, mode), "n", columns, blocks)
+            blocks = [
+                Block(key[0], world_title(*key), _rows(worlds[key], shown))
+                for key in sorted(worlds)
+            ]
+            title, caption = _title(setting, columns), _caption(members, mode)
+            yield Table("measured", title, caption, "n", columns, blocks)
 
 
 def worlds_side_by_side(table: Table) -> Table:
     """Fold a table to one row for each method, where space is short."""
-    names = [block.title.split()[0] for block in table.blocks]
+    names = [block.world for block in table.blocks]
     if len(set(names)) < len(names):  # several open blocks, which a column heading can't tell apart
         return table
     width = len(table.columns)
@@ -41,7 +55,7 @@ def worlds_side_by_side(table: Table) -> Table:
     rows = [Row(*key, _seed_counts(results), results) for key, results in joined.items()]
     columns = [f"{name} {c}" if width > 1 else name for name in names for c in table.columns]
     title = ". ".join(block.title for block in table.blocks)
-    return replace(table, columns=columns, blocks=[Block(title, rows)])
+    return replace(table, columns=columns, blocks=[Block(", ".join(names), title, rows)])
 
 
 def _column_names(datasets: set[Data]) -> dict[Data, str]:
@@ -62,10 +76,6 @@ def _title(setting: Setting, columns: Sequence[str]) -> str:
         f"Measured on {', '.join(columns)}: "
         f"{setting.backbone}{weights}, {setting.image_size} px, top-{setting.topk}"
     )
-
-
-def _world(world: str, feasibility: str) -> str:
-    return f"{world.capitalize()} world" + (f", feasibility: {feasibility}" if feasibility else "")
 
 
 def _caption(entries: Sequence[Entry], mode: str) -> str:
@@ -102,7 +112,7 @@ def _ranked(rivals: Sequence[Entry], metric: int) -> list[Cell]:
     scores = [entry.scores[metric] for entry in rivals]
     digits = 2 if METRICS[metric] == "AUC" and max(score.mean for score in scores) < 10 else 1
     values = [f"{score.mean:.{digits}f}" for score in scores]
-    best = sorted(set(values), key=float, reverse=True)[: min(2, len(rivals) - 1)]
+    best = sorted(values, key=float, reverse=True)[:2] if len(rivals) > 1 else []
     return [
         Cell(
             value,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from czsl_bench.reporting.layout import MISSING, Block, Cell, Mark, Table, one_line
+from czsl_bench.reporting.layout import Block, Cell, Mark, Table, one_line
 from czsl_bench.reporting.records import METRICS
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -15,7 +15,7 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$#<>&]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def markdown(tables: Sequence[Table], underline: str = "u") -> str:
-    """`underline` is an HTML tag: "u" is the shorter, but GitHub shows only "ins"."""
+    """`underline` is an HTML tag: "u" reads better in a terminal, but GitHub shows only "ins"."""
     return "\n".join(_table(table, underline) for table in tables)
 
 
@@ -37,12 +37,8 @@ def _grid(table: Table, block: Block, symbols: dict[Mark, str], underline: str) 
         headings += [first, *METRICS[1:]]
     lines = []
     for row in block.rows:
-        line = [" ".join([_escape(row.label), *map(symbols.__getitem__, row.marks)])]
-        line.append(_escape(row.detail))
-        for result in row.results:
-            cells = result.cells if result else [Cell(MISSING)] * len(METRICS)
-            line += [_cell(cell, underline) for cell in cells]
-        lines.append(line)
+        label = " ".join([_escape(row.label), *(symbols[mark] for mark in row.marks)])
+        lines.append([label, _escape(row.detail), *(_cell(c, underline) for c in row.cells())])
     align = ["left"] * 2 + ["right"] * (len(headings) - 2)
     return tabulate(lines, headings, "pipe", disable_numparse=True, colalign=align)
 

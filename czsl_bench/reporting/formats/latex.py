@@ -1,0 +1,89 @@
+"""LaTeX floats to \\input, for booktabs and graphicx."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from czsl_bench.reporting.layout import MISSING, Cell, Mark, Row, Table, one_line
+from czsl_bench.reporting.records import METRICS
+
+_PREAMBLE = "% Made by czsl-bench leaderboard. Needs \\usepackage{booktabs,graphicx}.\n"
+_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+_COMMANDS = {
+    **{special: f"\\{special}" for special in "#$%&_{}"},
+    **{plain: f"{{{plain}}}" for plain in "[]*`"},  # an argument of \\, or half a ligature
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "±": r"$\pm$",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
+    "§": r"\S{}",
+    "¶": r"\P{}",
+    "°": r"$\circ$",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    MISSING: "--",
+}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+
+
+def latex(tables: Sequence[Table]) -> str:
+    return "\n".join([_PREAMBLE, *("\n".join(_float(table)) + "\n" for table in tables)])
+
+
+def _float(table: Table) -> Iterator[str]:
+    symbols, span = table.symbols(), len(METRICS)
+    width = 2 + span * len(table.columns)
+    notes = (
+        rf"\textsuperscript{{{_escape(symbol)}}}{_escape(mark.meaning)}."
+        for mark, symbol in symbols.items()
+    )
+    caption = " ".join([f"{_escape(table.title)}.", _escape(table.caption), *notes])
+    headings = (rf"\multicolumn{{{span}}}{{c}}{{{_escape(name)}}}" for name in table.columns)
+
+    yield from (r"\begin{table*}", r"\centering\small", rf"\caption{{{caption}}}\smallskip")
+    yield from (_SHRINK_TO_FIT, rf"\begin{{tabular}}{{ll{'r' * (width - 2)}}}", r"\toprule")
+    yield _line(["", "", *headings])
+    yield " ".join(rf"\cmidrule(lr){{{i}-{i + span - 1}}}" for i in range(3, width, span))
+    yield _line(["Method", table.detail, *METRICS * len(table.columns)])
+    for block in table.blocks:
+        yield r"\midrule"
+        yield _line([rf"\multicolumn{{{width}}}{{l}}{{\textit{{{_escape(block.title)}}}}}"])
+        yield from (_row(row, symbols) for row in block.rows)
+    yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table*}")
+
+
+def _row(row: Row, symbols: dict[Mark, str]) -> str:
+    marks = r"\,".join(_escape(symbols[mark]) for mark in row.marks)
+    label = _escape(row.label) + (rf"\textsuperscript{{{marks}}}" if marks else "")
+    return _line([label, _escape(row.detail), *map(_cell, row.cells())])
+
+
+def _line(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _cell(cell: Cell) -> str:
+    text = f"${cell.value}$" if cell.value[0] in "+-" else _escape(cell.value)
+    text = (text, rf"\textbf{{{text}}}", rf"\underline{{{text}}}")[cell.place]
+    return text + (rf"{{\scriptsize\,$\pm${cell.error}}}" if cell.error else "")
+
+
+def _escape(text: str) -> str:
+    text = re.sub("-(?=-)", "\0", unicodedata.normalize("NFC", one_line(text)))
+    return "".join(map(_character, text)).replace("\0", "-{}")
+
+
+def _character(character: str) -> str:
+    """Write ASCII, which every engine reads; a letter that the fonts lack shows as its code."""
+    if character in _COMMANDS or character.isascii():
+        return _COMMANDS.get(character, character)
+    letter, *accents = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
+        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    return f"(U+{ord(character):04X})"

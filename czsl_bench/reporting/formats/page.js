@@ -1,0 +1,75 @@
+"use strict";
+// Okabe and Ito's colours, which colour-blind readers can tell apart.
+const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
+const FACETS = ["dataset", "world", "kind"];
+const form = document.querySelector("form");
+const panels = [...document.querySelectorAll("article")];
+const curves = new Map(); // from a row to its path
+
+function sortBy(heading) {
+  const table = heading.closest("table");
+  const keyed = [...table.tBodies[0].rows].map((row) => {
+    const cell = row.cells[heading.cellIndex];
+    return [cell.dataset.value ? Number(cell.dataset.value) : cell.textContent, row];
+  });
+  const numeric = typeof keyed[0][0] === "number";
+  const before = heading.getAttribute("aria-sort");
+  const descending = before ? before === "ascending" : numeric;
+  keyed.sort(([a], [b]) => (descending ? -1 : 1) * (numeric ? a - b : a.localeCompare(b)));
+  for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
+  for (const [, row] of keyed) table.tBodies[0].append(row);
+}
+
+function filter() {
+  const words = form.elements.search.value.toLowerCase().split(/[\s,]+/).filter(Boolean);
+  for (const panel of panels) {
+    const rows = [...panel.querySelector("tbody").rows];
+    for (const row of rows) {
+      const name = row.dataset.name.toLowerCase();
+      row.hidden = words.length > 0 && !words.some((word) => name.includes(word));
+      curves.get(row)?.classList.toggle("filtered", row.hidden);
+    }
+    const wanted = FACETS.every((f) => ["", panel.dataset[f]].includes(form.elements[f].value));
+    panel.hidden = !wanted || rows.every((row) => row.hidden);
+  }
+  for (const section of document.querySelectorAll("section")) {
+    section.hidden = !section.querySelector("article:not([hidden])");
+  }
+  document.getElementById("nothing").hidden = panels.some((panel) => !panel.hidden);
+}
+
+function paint(row) {
+  const ticked = [...row.parentNode.querySelectorAll("tr[data-colour]")];
+  const uses = COLOURS.map((c) => ticked.filter((other) => other.dataset.colour === c).length);
+  const colour = row.querySelector("input").checked ? COLOURS[uses.indexOf(Math.min(...uses))] : "";
+  if (colour) row.dataset.colour = colour;
+  else delete row.dataset.colour;
+  const curve = curves.get(row);
+  for (const element of [row, curve]) element.style.setProperty("--colour", colour);
+  curve.style.setProperty("--width", colour && "2");
+  if (colour) curve.parentNode.append(curve); // above the grey ones
+}
+
+for (const panel of panels) {
+  for (const heading of panel.querySelectorAll("thead th")) heading.onclick = () => sortBy(heading);
+  const rows = [...panel.querySelector("tbody").rows];
+  panel.querySelectorAll(".curve").forEach((curve, i) => {
+    const row = rows[i];
+    const box = row.querySelector("input");
+    curves.set(row, curve);
+    row.onmouseenter = () => curve.classList.add("pointed");
+    row.onmouseleave = () => curve.classList.remove("pointed");
+    box.onchange = () => paint(row);
+    box.checked = i < 3;
+    if (box.checked) paint(row);
+  });
+}
+for (const facet of FACETS) {
+  for (const value of new Set(panels.map((panel) => panel.dataset[facet]))) {
+    form.elements[facet].add(new Option(value, value));
+  }
+}
+form.oninput = filter;
+form.onsubmit = (event) => event.preventDefault();
+filter();

@@ -1,0 +1,79 @@
+import json
+
+import pytest
+
+
+def _record(method="csp", *, auc=0.2, seed=0, lr=0.001, worlds=("closed", "open"), **fields):
+    """A made-up record whose S, U and H are 0.3, 0.2 and 0.1 above its AUC; open is half that."""
+    metrics = {"S": auc + 0.3, "U": auc + 0.2, "H": auc + 0.1, "AUC": auc}
+    scales = {"closed": 1, "open": 0.5}
+    feasibility = {"source": "backbone", "name": "siglip-b16", "thresholds": {"standard": seed}}
+    return {
+        "format": 1,
+        "method": method,
+        "dataset": "cards",
+        "backbone": "siglip-b16",
+        "seed": seed,
+        "image_size": 128,
+        "trained_parameters": 1000,
+        "worlds": {
+            world: {
+                "standard": {name: value * scales[world] for name, value in metrics.items()},
+                "exact": {name: value * scales[world] + 0.01 for name, value in metrics.items()},
+            }
+            for world in worlds
+        },
+        "selection": {"rule": "best standard AUC on validation, closed world"},
+        "topk": 1,
+        "feasibility": feasibility if "open" in worlds else None,
+        "pretrained": True,
+        "unseen_pairs_in_training": False,
+        "side_information": [],
+        "augmentation": "crop",
+        "recipe": {"name": "general", "changes": {}},
+        "split_hash": "split",
+        "content_hash": "images",
+        "config_hash": f"lr{lr}",
+        "code_hash": "code",
+        "config": {"train": {"lr": lr, "epochs": 2}, "eval": {"threshold": None}},
+        "cost": {"wall_seconds": 90.0, "peak_memory_bytes": 2e9, "hardware": {"name": "a CPU"}},
+        "curves": {
+            world: {"seen": [0, auc, metrics["S"]], "unseen": [metrics["U"], auc, 0]}
+            for world in worlds
+        },
+        **fields,
+    }
+
+
+@pytest.fixture
+def record():
+    return _record
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+        return path
+
+    return save
+
+
+@pytest.fixture
+def grids():
+    """Read markdown back as one {label: cells} for each of its blocks."""
+
+    def grids(text):
+        parts = [part.splitlines()[2:] for part in text.split("\n\n") if part.startswith("|")]
+        rows = [[[c.strip() for c in line[1:-1].split(" | ")] for line in part] for part in parts]
+        return [{label: cells for label, *cells in part} for part in rows]
+
+    return grids
+
+
+@pytest.fixture(autouse=True)
+def _outside_the_checkout(tmp_path, monkeypatch):
+    """With no arguments the command rewrites the checkout that it is in."""
+    monkeypatch.chdir(tmp_path)

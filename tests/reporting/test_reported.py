@@ -1,0 +1,57 @@
+import csv
+
+import pytest
+from shared_files import shared
+
+from czsl_bench.reporting.formats.markdown import markdown
+from czsl_bench.reporting.leaderboard import render
+from czsl_bench.reporting.reported import reported_figures, reported_tables
+
+PAPER = {"dataset": "mit-states", "backbone": "clip-vit-l14", "image_size": 224}
+
+
+def test_every_figure_is_shown_with_its_backbone_and_none_is_ranked(grids):
+    tables = list(reported_tables())
+    counts = [sum(bool(r) for b in t.blocks for row in b.rows for r in row.results) for t in tables]
+    assert counts == [65, 16]
+    text = markdown(tables)
+    assert "**" not in text and "<u>" not in text
+    assert grids(text)[0]["CSP"][:5] == ["CLIP ViT-L/14", "46.6", "49.9", "36.3", "19.4"]
+
+
+def test_table_1_matches_its_source():
+    with shared("papers/dcda-table1.csv").open() as file:
+        expected = [row[:8] for row in csv.reader(file)][1:]
+    assert expected == [
+        [r.world, r.dataset, r.method, r.backbone, *(cell.value for cell in r.cells)]
+        for r in reported_figures()
+        if r.source == "DCDA, Table 1"
+    ]
+
+
+def test_a_run_shows_its_distance_from_its_twin(record, grids):
+    measured, _, closed, opened = grids(render([record(**PAPER)]))
+    assert measured == {"csp": ["1", "50.0", "40.0", "30.0", "20.0"]}
+    assert closed == {
+        "CSP, reported": ["DCDA, Table 1", "46.6", "49.9", "36.3", "19.4"],
+        "csp, difference": ["DCDA, Table 1", "+3.4", "-9.9", "-6.3", "+0.6"],
+    }
+    assert opened["csp, difference"][-1] == "+4.3"
+
+
+def test_each_source_gives_its_own_difference(record):
+    text = render([record("dfsp_t2i", worlds=["closed"], **PAPER)], "csv")
+    assert [(row["kind"], row["S"]) for row in csv.DictReader(text.splitlines())] == [
+        ("measured", "50.0"),
+        ("difference", "3.1"),
+        ("difference", "3.2"),
+        ("reported", "46.9"),
+        ("reported", "46.8"),
+    ]
+
+
+@pytest.mark.parametrize("format", ["markdown", "csv"])
+def test_another_setting_has_no_twin(record, format):
+    others = [{"backbone": "clip-vit-b32"}, {"image_size": 112}, {"topk": 2}, {"pretrained": False}]
+    assert "difference" not in render([record(**PAPER | other) for other in others], format)
+    assert "difference" not in render([record(**PAPER)], format, "exact")
