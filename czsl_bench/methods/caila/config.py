@@ -1,0 +1,30 @@
+"""CAILA's settings. The defaults here are the release's; the general recipe changes some."""
+
+from dataclasses import dataclass, field
+
+from czsl_bench.config import require, require_at_least, require_dropout
+
+
+@dataclass
+class CAILAConfig:
+    bottleneck_ratio: int = 4  # a tower's width over its adapters'
+    start_at_zero: bool = False  # on: the untrained model is the backbone
+    adapted_blocks: int | None = None  # the image tower's last so many train; None: all
+    mixture_blocks: int | None = None  # the last so many of those mix; None: half
+    primitive_scale: float = 20.0  # s_a and s_o at first, as a multiple of s_c
+    dropout: float = 0.5  # on the normalised pair feature
+    shift_rate: float = 0.1  # the share of samples whose attribute or object is swapped
+    aliases: list[str] = field(default_factory=list)  # "label=words for its prompts"
+
+    def __post_init__(self) -> None:
+        require_at_least(1, "method", self, "bottleneck_ratio", "adapted_blocks", "mixture_blocks")
+        require_at_least(0.001, "method", self, "primitive_scale")
+        require_dropout(self, "dropout")
+        require(0 <= self.shift_rate <= 1, "method.shift_rate", self.shift_rate, "0 to 1")
+        written = all(label and words for label, words in self.renamed().items())
+        require(written, "method.aliases", self.aliases, "a list like ['Faux.Fur=fake fur']")
+
+    def renamed(self) -> dict[str, str]:
+        """Return the aliases by label."""
+        parts = (alias.partition("=") for alias in self.aliases)
+        return {label.strip(): words.strip() for label, _, words in parts}

@@ -1,0 +1,81 @@
+"""The text side: three kinds of prompt, each through its own adapters."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from czsl_bench.api import EMPTY, SITES, ConfigError, Task, TextTower, join
+from czsl_bench.errors import did_you_mean
+from czsl_bench.methods.caila.adapters import PRIMITIVES, ConceptAdapters, layer_norms
+from czsl_bench.methods.caila.config import CAILAConfig
+from czsl_bench.methods.parts.prompts import WrittenPrompts
+
+PREFIX = "a photo of a"
+CONCEPTS = ("pair", *PRIMITIVES)
+
+
+class TextSide(nn.Module):
+    def __init__(self, tower: TextTower, task: Task, config: CAILAConfig) -> None:
+        super().__init__()
+        self.prompts = WrittenPrompts(tower, _renamed(task, config.renamed()), PREFIX)
+        self.adapters: Any = nn.ModuleDict(
+            (f"{index}_{site}", ConceptAdapters(CONCEPTS, tower.width, block.activation, config))
+            for index, block in enumerate(tower.blocks)
+            for site in SITES
+        )
+        trained = [tower.token_embedding, *layer_norms(tower).values()]
+        for part in (*trained, *tower.projection_parameters()):
+            part.requires_grad_(True)
+        if tower.tokenizer.start:  # an embedding passes no gradient to its padding row
+            tower.token_embedding.padding_idx = tower.tokenizer.start[0]
+
+    def forward(self, tower: TextTower, pairs: Tensor) -> list[Tensor]:
+        """Return t_ao [P, E], t_a [A, E] and t_o [O, E], not normalised."""
+        groups = self.prompts.pairs(pairs), self.prompts.attrs(), self.prompts.objs()
+        features = []
+        for concept, bodies in zip(CONCEPTS, groups, strict=True):
+            # Backward needs all three passes at once, so in training they split the budget.
+            share = len(bodies) / sum(map(len, groups)) if torch.is_grad_enabled() else 1
+            with _memory_share(tower, share):
+                features.append(self._encode(tower, bodies, concept))
+        return features
+
+    def _encode(self, tower: TextTower, bodies: Tensor, concept: str) -> Tensor:
+        prefix = self.prompts.prefix[0]
+        names = bodies[:, len(prefix) :]
+        used, rows = names.unique(return_inverse=True)
+        # The prefix gets rows of its own, so that a name with one of its words still trains.
+        table = torch.cat(
+            [tower.token_embedding(used.clamp(min=0)), tower.token_embedding(prefix).detach()]
+        )
+        prefix_rows = torch.arange(len(used), len(table), device=table.device)
+        return tower(
+            join(prefix_rows[None], rows.where(names != EMPTY, EMPTY)),
+            table,
+            adapter=lambda block, site, h: self.adapters[f"{block}_{site}"](h, concept),
+        )
+
+
+@contextmanager
+def _memory_share(tower: TextTower, share: float) -> Iterator[None]:
+    whole = tower.compute
+    tower.compute = replace(whole, memory=int(whole.memory * share))
+    try:
+        yield
+    finally:
+        tower.compute = whole
+
+
+def _renamed(task: Task, aliases: dict[str, str]) -> Task:
+    labels = task.attrs + task.objs
+    if unknown := [label for label in aliases if label not in labels]:
+        raise ConfigError(
+            f"method.aliases renames {unknown[0]!r}, which is no attribute or object of the "
+            f"dataset.{did_you_mean(unknown[0], labels)} Correct it, or set method.aliases=[]."
+        )
+    names = tuple(aliases.get(label, label) for label in labels)
+    return replace(task, attrs=names[: task.num_attrs], objs=names[task.num_attrs :])
