@@ -5,8 +5,19 @@ from typing import Any, Literal
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from czsl_bench.hardware import full_precision
+
 Site = Literal["attend", "feed"]
 SITES: tuple[Site, Site] = ("attend", "feed")
+
+
+def fused_attention(q: Tensor, k: Tensor, v: Tensor, **masking: Any) -> Tensor:
+    """Attend over [B, heads, L, D]. The CPU kernel's backward is twice as fast in float32."""
+    if q.device.type != "cpu" or not (q.requires_grad or k.requires_grad):
+        return F.scaled_dot_product_attention(q, k, v, **masking)
+    with full_precision(q.device):
+        mixed = F.scaled_dot_product_attention(q.float(), k.float(), v.float(), **masking)
+    return mixed.to(q.dtype)
 
 
 class Block(nn.Module):
@@ -62,7 +73,7 @@ class OpenClipBlock(Block):
         heads = self.inner.attn.num_heads
         q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
         mask = None if keep is None else keep[:, None, None]
-        mixed = F.scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=causal)
+        mixed = fused_attention(q, k, v, attn_mask=mask, is_causal=causal)
         return mixed.transpose(1, 2).flatten(2)
 
     def output(self, mixed: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """Batch-first multi-head attention, and the feed-forward layer that follows it."""
 
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from czsl_bench.backbones.blocks import fused_attention
 
 
 def heads_for(width: int) -> int:
@@ -32,7 +33,7 @@ class Attention(nn.Module):
         """A memory of one row serves every row of x."""
         queries = self.split_heads(self.query(x))
         keys, values = (m.to(queries.dtype).expand(len(x), -1, -1, -1) for m in (keys, values))
-        mixed = F.scaled_dot_product_attention(queries, keys, values)
+        mixed = fused_attention(queries, keys, values)
         return self.output(mixed.transpose(1, 2).flatten(2))
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
