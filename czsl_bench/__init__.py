@@ -11,6 +11,9 @@ _PUBLIC = {
     "score": "czsl_bench.evaluation:score_file",
     "leaderboard": "czsl_bench.reporting.leaderboard:leaderboard",
     "list_available": "czsl_bench.registry:list_available",
+    "check": "czsl_bench.checks:check",
+    "cache_contents": "czsl_bench.data.cache_folder:cache_contents",
+    "clear_cache": "czsl_bench.data.cache_folder:clear_cache",
 }
 __all__ = list(_PUBLIC)
 

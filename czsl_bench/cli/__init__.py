@@ -15,11 +15,13 @@ COMMANDS = {
     "score": "evaluate a file of scores",
     "leaderboard": "make tables from result records",
     "list": "show the methods, datasets and backbones on offer",
+    "check": "test that a method can be trusted, offline on tiny backbones",
+    "cache": "show or clear the cached image features",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parse(list(sys.argv[1:] if argv is None else argv))
+    args = _parse(sys.argv[1:] if argv is None else argv)
     log, handler = logging.getLogger("czsl_bench"), _StandardError()
     level, propagate = log.level, log.propagate
     log.addHandler(handler)
@@ -42,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.propagate = propagate
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="czsl-bench", description="Benchmarks for compositional zero-shot learning."
     )
@@ -50,7 +52,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        if argv[:1] == [name]:
+        if name in argv[:1]:
             module = import_module(f"{__name__}.{name}")
             module.add_arguments(command)
             command.set_defaults(execute=module.execute)

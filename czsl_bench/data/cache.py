@@ -13,8 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from czsl_bench.data.cache_folder import ABOUT_FILE, features_root
 from czsl_bench.errors import ResourceError
-from czsl_bench.files import cache_root, hash_json, write_text, writing_to
+from czsl_bench.files import hash_json, write_text, writing_to
 from czsl_bench.progress import progress
 from czsl_bench.tensor_files import DamagedFile, load_tensors, save_tensors
 
@@ -23,10 +24,6 @@ log = logging.getLogger("czsl_bench")
 SHARD_IMAGES = 128
 _FORMAT = 1  # raise it when decoding or the trunk changes what a feature is
 _SPARE_BYTES = 2**30  # left free for checkpoints
-
-
-def features_root() -> Path:
-    return cache_root() / "features"
 
 
 class CachedFeatures:
@@ -59,7 +56,7 @@ def cached_features(
     if missing := [i for i in range(len(paths)) if i not in shards]:
         images = sum(len(ranges[i]) for i in missing)
         _require_space(folder, images * bytes_per_image)
-        write_text(folder / "about.txt", ", ".join(f"{k}: {v}" for k, v in key.items()))
+        write_text(folder / ABOUT_FILE, ", ".join(f"{k}: {v}" for k, v in key.items()))
         with progress(f"Caching {label}", images, "image") as bar:
             for i, features in zip(missing, compute([ranges[i] for i in missing]), strict=True):
                 save_tensors(paths[i], {"features": features})

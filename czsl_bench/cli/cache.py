@@ -1,0 +1,26 @@
+"""czsl-bench cache"""
+
+import argparse
+
+from tabulate import tabulate
+
+from czsl_bench.data.cache_folder import cache_contents, clear_cache, features_root
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=["clear"], help="delete the features")
+
+
+def execute(args: argparse.Namespace) -> int:
+    if args.action == "clear":
+        print(f"Freed {_size(clear_cache())} in {features_root()}")
+        return 0
+    entries = cache_contents()
+    if entries:
+        print(tabulate([(e.about, _size(e.size_bytes)) for e in entries], ["features", "size"]))
+    print(f"{_size(sum(entry.size_bytes for entry in entries))} in {features_root()}")
+    return 0
+
+
+def _size(count: int) -> str:
+    return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{count / 2**20:.1f} MB"
