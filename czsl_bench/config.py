@@ -78,7 +78,7 @@ class EvalConfig:
     topk: int = 1
     feasibility: str = "backbone"  # none, backbone, glove or a file
     threshold: float | None = None  # None: searched on validation
-    batch_size: int = 64
+    batch_size: int = 128
     pair_chunk: int = 32768
 
     def __post_init__(self) -> None:
@@ -105,7 +105,7 @@ class Config:
     def __post_init__(self) -> None:
         require_choice("precision", self.precision, PRECISIONS)
         require_at_least(0, "", self, "workers", "checkpoint_seconds")
-        require_at_least(0.001, "", self, "memory_gb")
+        require_at_least(1e-6, "", self, "memory_gb")
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

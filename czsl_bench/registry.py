@@ -129,7 +129,7 @@ def _collect(plugin: object, name: str) -> list[tuple[str, Any]]:
     manager.check_pending()
     if not manager.get_hookcallers(plugin):
         raise PluginError("it has no hook; mark czsl_methods and the like with @hookimpl")
-    offered = []
+    offered: list[tuple[str, Any]] = []
     for kind, spec_type in KINDS.items():
         for specs in getattr(manager.hook, f"czsl_{kind}")():
             for spec in specs:

@@ -38,7 +38,7 @@ class Outcome:
     results: list[WorldResult]
     history: History
     earlier_seconds: float  # of training that an earlier command did
-    feasibility: dict[str, Any] | None
+    feasibility: dict[str, Any]
     trained_parameters: int
     image_size: int
     pretrained: bool
@@ -52,11 +52,8 @@ class Experiment:
         self.plan, self.worlds, config = plan, worlds, plan.config
         self.own_world = worlds[0] if plan.needs.per_world else None
         backbone = load_backbone(config.backbone, plan.compute, registry)
-        self.feasibility, self.feasibility_source = (
-            load_source(config.eval.feasibility, plan.dataset, backbone)
-            if "open" in worlds
-            else (None, None)
-        )
+        source = config.eval.feasibility if "open" in worlds else "none"
+        self.feasibility, self.feasibility_source = load_source(source, plan.dataset, backbone)
         task = make_task(plan.dataset, plan.needs, self.own_world, self.feasibility)
         self.method = build_method(plan.method, config.method, backbone, task, plan.seed)
         self.trains = bool(param_groups(self.method)) and config.train.epochs > 0

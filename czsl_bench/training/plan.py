@@ -106,7 +106,7 @@ def plan_runs(
     if backbone and settings["backbone.name"] != backbone:
         raise ConfigError("--backbone and backbone.name name different backbones. Give one.")
     is_folder = isinstance(datasets, str) and Path(datasets).is_dir()  # its name may hold a comma
-    names = [datasets] if is_folder else _items("datasets", datasets)
+    names: list[Any] = [datasets] if is_folder else _items("datasets", datasets)
     loaded = [load_dataset(name, data_root, registry) for name in names]
 
     plans = {}

@@ -32,7 +32,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
     feasibility = None
     if "open" in results:
         result, outcome = results["open"]
-        feasibility = {**(outcome.feasibility or {}), "thresholds": result.setting.thresholds}
+        feasibility = {**outcome.feasibility, "thresholds": result.setting.thresholds}
     return {
         "format": FORMAT,
         "method": plan.method.spec.name,

@@ -93,14 +93,14 @@ class Scorer:
         self._prepared: dict[str, Any] = {}
 
     def evaluator(self, split: Split, setting: Setting) -> Evaluator:
-        masked = setting.world == "open" and self.feasibility is not None
+        feasibility = self.feasibility if setting.world == "open" else None
         return Evaluator(
             *(self.dataset.world_pairs(setting.world), self.dataset.train.pairs),
             *(split.pairs, split.labels),
             world=setting.world,
             topk=self.config.topk,
-            feasibility=self.feasibility.flatten() if masked else None,
-            thresholds=setting.thresholds if masked else None,
+            feasibility=None if feasibility is None else feasibility.flatten(),
+            thresholds=None if feasibility is None else setting.thresholds,
         )
 
     def evaluate(self, inputs: Inputs, settings: Sequence[Setting]) -> list[Evaluation]:

@@ -39,7 +39,8 @@ class StepCache:
 
     def backward(self) -> None:
         if reached := [(tensor, copy.grad) for tensor, copy in self._cut if copy.grad is not None]:
-            torch.autograd.backward(*zip(*reached, strict=True))
+            tensors, gradients = zip(*reached, strict=True)
+            torch.autograd.backward(tensors, gradients)
 
 
 def backpropagate(

@@ -54,15 +54,19 @@ class ImageSide(nn.Module):
             last_blocks("method.v_blocks", config.v_blocks, depth) if config.v_adapters else ()
         )
         self.v_adapters = nn.ModuleDict(
-            (f"{block}_{site}", VAdapter(width))
-            for block in adapted
-            for site in sites_of(config.v_position)
+            {
+                f"{block}_{site}": VAdapter(width)
+                for block in adapted
+                for site in sites_of(config.v_position)
+            }
         )
         below = range(depth - len(adapted)) if config.image_tower == "adapters" else ()
         self.bottlenecks = nn.ModuleDict(
-            (f"{block}_{site}", Bottleneck(width, max(width // config.bottleneck_ratio, 1)))
-            for block in below
-            for site in SITES
+            {
+                f"{block}_{site}": Bottleneck(width, max(width // config.bottleneck_ratio, 1))
+                for block in below
+                for site in SITES
+            }
         )
 
         # An adapter outside a block leaves that block's own work frozen, so it is cached too.
