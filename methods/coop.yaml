@@ -1,0 +1,15 @@
+class: czsl_bench.methods.coop:CoOp
+summary: One learned prefix before fixed attribute and object words
+defaults:
+  train: {epochs: 8, lr: 1.0e-2, weight_decay: 1.0e-5, batch_size: 64}
+datasets:
+  mit-states, ut-zappos, cgqa:
+    train: {epochs: 20, lr: 5.0e-5, batch_size: 64, accumulate: 2, augment: true}
+  ut-zappos:
+    train: {lr: 5.0e-4}
+  cgqa:
+    train: {weight_decay: 5.0e-5}
+  set-cards:
+    train: {epochs: 10, batch_size: 128, validate_every: 2}
+  demo:
+    train: {epochs: 6, batch_size: 50, validate_every: 2}
