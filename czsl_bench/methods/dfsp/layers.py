@@ -1,0 +1,72 @@
+"""The layers of DFSP's fusion module. All are batch-first, so no image ever sees another."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from czsl_bench.methods.parts.attention import Attention, FeedForward, QuickGELU
+
+BLOCK_BYTES = 4 * 24  # that one block keeps for backward, for each value of its input
+
+
+def in_chunks(
+    run: Callable[[Tensor], Tensor], rows: Tensor, row_bytes: int, memory: int, dim: int = 0
+) -> Tensor:
+    """Return `run(rows)`, taking few enough rows at a time; its results are joined along `dim`."""
+    # The text tower claims half of the budget, and several of these calls are alive at once.
+    chunks = rows.split(max(memory // 8 // row_bytes, 1))
+    if len(chunks) > 1 and torch.is_grad_enabled():
+        return torch.cat([checkpoint(run, chunk, use_reentrant=False) for chunk in chunks], dim)
+    return torch.cat([run(chunk) for chunk in chunks], dim)
+
+
+class FusionBlock(nn.Module):
+    """Pre-norm attention and an MLP, each with its skip."""
+
+    def __init__(self, width: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.norm, self.attention = nn.LayerNorm(width), Attention(width)
+        self.mlp = nn.Sequential(nn.LayerNorm(width), FeedForward(width, QuickGELU(), dropout))
+        # Start as nn.MultiheadAttention does: Xavier over one [3D, D] matrix, and zero biases.
+        for layer in (self.attention.query, self.attention.key, self.attention.value):
+            nn.init.xavier_uniform_(layer.weight, gain=0.5**0.5)
+        for layer in (self.attention.query, self.attention.value, self.attention.output):
+            nn.init.zeros_(layer.bias)
+
+    def update(self, x: Tensor, memory: Tensor) -> Tensor:
+        x = x + self.attention(self.norm(x), memory)
+        return x + self.mlp(x)
+
+
+class Cross(FusionBlock):
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        self.memory_norm = nn.LayerNorm(width)
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        """Let x [B, Q, D] read y [B or 1, L, D]."""
+        return self.update(x, self.memory_norm(y))
+
+
+class Self(FusionBlock):
+    def forward(self, x: Tensor, at: int | None = None) -> Tensor:
+        """Let x [B, L, D] read itself, unmasked. With `at`, return that position alone: [B, D]."""
+        if at is None:
+            return self.update(x, self.norm(x))
+        return self.update(x[:, at, None], self.norm(x))[:, 0]
+
+
+class Memory(nn.Module):
+    """Recasts one modality's tokens [B, L, D] in the other's number and width: [B, L', D']."""
+
+    def __init__(self, source: tuple[int, int], target: tuple[int, int], dropout: float) -> None:
+        super().__init__()
+        self.channels = nn.Linear(source[1], target[1])
+        # A bias here would shift all channels of a token alike, which Cross's norm undoes.
+        self.tokens = nn.Linear(source[0], target[0], bias=False)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.dropout(self.tokens(self.channels(x).mT).mT).float()

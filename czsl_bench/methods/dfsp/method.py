@@ -1,0 +1,187 @@
+"""DFSP's prompts, score and loss.
+
+V [B, M, w] and T [P, L, d] are the towers' last token states, v and t their features, and
+D [L, N, d] is T decomposed into the N primitives. A fused feature is the paper's v′ or t′.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from czsl_bench.api import Backbone, Batch, Method, Task, cosine
+from czsl_bench.methods.dfsp.config import DFSPConfig
+from czsl_bench.methods.dfsp.layers import BLOCK_BYTES, Cross, Memory, Self, in_chunks
+from czsl_bench.methods.parts import prompts
+
+Named = dict[str, Tensor]  # by the symbols above; a variant holds only those that it reads
+
+_PAIR_BYTES = 4 * 12  # that recomposing one pair for one image keeps, for each channel
+
+
+class DFSP(Method):
+    Config = DFSPConfig
+
+    def __init__(self, config: DFSPConfig, backbone: Backbone, task: Task) -> None:
+        super().__init__(config, backbone, task)
+        image, text, dropout = backbone.image, backbone.text, config.fusion_dropout
+        self.frozen_depth = len(image.blocks)
+        self.context = nn.Parameter(prompts.word_embeddings(text))  # C
+        self.vocabulary = nn.Parameter(prompts.primitive_embeddings(text, task))  # E
+        self.dropout = nn.Dropout(config.dropout)
+
+        # Fusion reads the prompt up to its end token, and one position of padding: the next on a
+        # causal tower, and otherwise the last, which is the pooled one.
+        end = len(text.tokenizer.start) + len(self.context) + 2
+        padding = end + 1 if text.causal else text.context_length - 1
+        self.positions = torch.tensor([*range(end + 1), padding], device=self.device)
+        self.pooled_at = end if text.causal else end + 1
+
+        self.into_image, self.into_text = config.fusion != "i2t", config.fusion != "t2i"
+        visual = image.num_tokens, image.width
+        textual = len(self.positions) * len(self.vocabulary), text.width
+        self.image_self, self.text_self = Self(image.width, dropout), Self(text.width, dropout)
+        if self.into_image:
+            self.text_memory = Memory(textual, visual, dropout)  # K
+            self.image_cross = Cross(image.width)
+        if self.into_text:
+            self.image_memory = Memory(visual, textual, dropout)  # J
+            self.text_cross = Cross(text.width)
+            self.recompose = nn.Linear(text.width, text.width)
+
+    def prepare(self, pairs: Tensor) -> Named:
+        """Encode the pairs, and decompose them all, whichever of them are scored later."""
+        text, rows = self.backbone.text, prompts.primitive_rows(pairs, self.task)
+        bodies, table = prompts.soft_prompts(self.context, self.dropout(self.vocabulary), rows)
+        memory, prompt_bytes = self.backbone.compute.memory, BLOCK_BYTES * self._prompt_values
+        # Backward needs all of T anyway, and the tower can only budget for what it gets at once.
+        size = len(pairs) if torch.is_grad_enabled() else max(memory // 8 // prompt_bytes, 1)
+        sums = table.new_zeros(len(self.vocabulary), len(self.positions), text.width)
+        t, t_fused = [], []
+        for chunk, chunk_rows in zip(bodies.split(size), rows.split(size), strict=True):
+            states = text.states(chunk, table, keep=self.positions)  # T
+            for primitive_idx in chunk_rows.unbind(dim=1):
+                sums = sums.index_add(0, primitive_idx, states)
+            t.append(text.pool(states[:, self.pooled_at]).float())
+            if not self.into_text:
+                t_fused.append(in_chunks(self._refine_prompts, states, prompt_bytes, memory))
+        counts = rows.flatten().bincount(minlength=len(sums)).clamp(min=1)
+        decomposed = (sums / counts[:, None, None]).transpose(0, 1)  # zeros for an absent primitive
+
+        prepared = {"rows": rows, "t": torch.cat(t), "D": decomposed}
+        if self.into_image:
+            prepared["K"] = self.text_memory(decomposed.flatten(0, 1)[None])
+        if not self.into_text:
+            prepared["t_fused"] = torch.cat(t_fused)
+        return prepared
+
+    def encode(self, images: Tensor) -> Named:
+        tokens, memory = images.float(), self.backbone.compute.memory
+        v = in_chunks(self.backbone.image.pool, tokens, BLOCK_BYTES * tokens[0].numel(), memory)
+        encoded = {"V": tokens, "v": v.float()}
+        if not self.into_image:
+            encoded["v_fused"] = self.fuse_images(tokens)
+        return encoded
+
+    def fuse_images(self, tokens: Tensor, text_memory: Tensor | None = None) -> Tensor:
+        """Return v′ [B, E] from V and, where text goes into the image, K [1, M, w]."""
+
+        def fuse(x: Tensor) -> Tensor:
+            x = x if text_memory is None else self.image_cross(x, text_memory)
+            return self.backbone.image.pool(self.image_self(x)).float()
+
+        image_bytes = 3 * BLOCK_BYTES * tokens[0].numel()  # two blocks and the pooling head
+        return in_chunks(fuse, tokens, image_bytes, self.backbone.compute.memory)
+
+    def fuse_primitives(self, tokens: Tensor, decomposed: Tensor) -> Tensor:
+        """Return U at the pooled position, [B, N, d]: each primitive as each image sees it."""
+        length, count, _ = decomposed.shape
+        image_memory = self.image_memory(tokens).unflatten(1, (length, count))  # J [B, L, N, d]
+
+        def fuse(primitive_idx: Tensor) -> Tensor:
+            y = image_memory[:, :, primitive_idx].transpose(1, 2).flatten(0, 1)  # [B·n, L, d]
+            x = decomposed[:, primitive_idx].transpose(0, 1).repeat(len(tokens), 1, 1)
+            fused = self.text_self(self.text_cross(x, y), self.pooled_at)
+            return fused.unflatten(0, (len(tokens), -1))
+
+        primitives = torch.arange(count, device=tokens.device)
+        each = 2 * BLOCK_BYTES * len(tokens) * self._prompt_values
+        return in_chunks(fuse, primitives, each, self.backbone.compute.memory, dim=1)
+
+    def fuse_pairs(self, primitives: Tensor, rows: Tensor) -> Tensor:
+        """Return t′ [B, C, E] from U and the pairs' rows [C, 2] in it."""
+        product = primitives[:, rows[:, 0]] * primitives[:, rows[:, 1]]
+        return self.backbone.text.pool(self.recompose(product).float())
+
+    def score(self, encoded: Named, prepared: Named, columns: Tensor) -> Tensor:
+        with self.backbone.compute.autocast():
+            if self.into_image:
+                v = self._mix(encoded["v"], self.fuse_images(encoded["V"], prepared["K"]))
+            else:
+                v = self._mix(encoded["v"], encoded["v_fused"])
+            if self.into_text:
+                cosines = self._cosines_per_image(v, encoded["V"], prepared, columns)
+            else:
+                cosines = cosine(v, self._mix(prepared["t"][columns], prepared["t_fused"][columns]))
+        return self.backbone.logit_scale * cosines
+
+    def loss(self, batch: Batch) -> Tensor:
+        encoded, prepared = self.encode(batch.images), self.prepare_seen()
+        columns = torch.arange(len(self.seen_pairs), device=self.device)
+        z_fused = self.score(encoded, prepared, columns)
+        z = self.backbone.logit_scale * cosine(encoded["v"], prepared["t"])
+        z_attr = mean_logits(z, self.seen_pairs[:, 0], self.task.num_attrs)
+        z_obj = mean_logits(z, self.seen_pairs[:, 1], self.task.num_objs)
+        primitives = F.cross_entropy(z_attr, batch.attr_idx) + F.cross_entropy(z_obj, batch.obj_idx)
+        return (
+            F.cross_entropy(z_fused, batch.seen_idx)
+            + self.config.primitive_weight * primitives
+            + self.config.prompt_weight * F.cross_entropy(z, batch.seen_idx)
+        )
+
+    def param_groups(self) -> list[dict[str, Any]]:
+        layers = [layer for layer in self.children() if layer is not self.backbone]
+        fusion = [param for layer in layers for param in layer.parameters()]
+        rate = {} if self.config.fusion_lr is None else {"lr": self.config.fusion_lr}
+        return [{"params": [self.context, self.vocabulary]}, {"params": fusion, **rate}]
+
+    def held_bytes(self, pairs: Tensor, training: bool) -> int:
+        # D with its sums and one image's J; in training, also T and its gradients.
+        sequences = 6 * len(self.vocabulary) + (3 * len(pairs) if training else 0)
+        features = super().held_bytes(pairs, training) * (1 if self.into_text else 2)
+        return 4 * sequences * self._prompt_values + features
+
+    @property
+    def _prompt_values(self) -> int:
+        return len(self.positions) * self.backbone.text.width
+
+    def _mix(self, plain: Tensor, fused: Tensor) -> Tensor:
+        return self.config.mix * plain + (1 - self.config.mix) * fused.float()
+
+    def _refine_prompts(self, states: Tensor) -> Tensor:
+        return self.backbone.text.pool(self.text_self(states, self.pooled_at)).float()
+
+    def _cosines_per_image(
+        self, v: Tensor, tokens: Tensor, prepared: Named, columns: Tensor
+    ) -> Tensor:
+        """Return [B, C]. Each image has its own t′, so both axes go in chunks."""
+        memory, pair_bytes = self.backbone.compute.memory, _PAIR_BYTES * self.backbone.text.width
+
+        def of_images(image_idx: Tensor) -> Tensor:
+            primitives = self.fuse_primitives(tokens[image_idx], prepared["D"])
+
+            def of_pairs(chunk: Tensor) -> Tensor:
+                t_fused = self.fuse_pairs(primitives, prepared["rows"][chunk])
+                return cosine(v[image_idx], self._mix(prepared["t"][chunk], t_fused))
+
+            return in_chunks(of_pairs, columns, len(image_idx) * pair_bytes, memory, dim=1)
+
+        each = 2 * BLOCK_BYTES * prepared["D"].numel() + len(columns) * pair_bytes
+        return in_chunks(of_images, torch.arange(len(v), device=v.device), each, memory)
+
+
+def mean_logits(z: Tensor, primitive_idx: Tensor, count: int) -> Tensor:
+    """Average z [B, P] over each primitive's pairs: [B, count], and −∞ for one that has none."""
+    absent = z.new_full((len(z), count), -torch.inf)
+    return absent.scatter_reduce(1, primitive_idx.expand_as(z), z, "mean", include_self=False)
