@@ -1,0 +1,122 @@
+"""Checks that a result can be had again: from its seed, from its checkpoint, from the cache."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from czsl_bench.checks.report import Fault, some
+from czsl_bench.checks.subject import Subject
+from czsl_bench.checks.tables import all_scores, require_all_same
+from czsl_bench.checks.trial import Life, Trial
+from czsl_bench.data.inputs import Inputs
+from czsl_bench.training.checkpoints import load_checkpoint, restore_state, save_checkpoint
+
+
+def seed(trial: Trial) -> None:
+    """One seed gives one result."""
+    first, second = trial.life, Life(trial.build().perturb())
+    when = "between two runs with one seed"
+    cause = (
+        "A generator that the core does not seed, such as np.random.default_rng(), or state that "
+        "outlives the instance. Draw from torch's global generator, or from the sampler's `rng`."
+    )
+    for one, other in zip(first.losses, second.losses, strict=True):
+        _require_same_loss(one, other, when, cause)
+    require_all_same(first.epochs[-1][1], second.epochs[-1][1], when, cause)
+
+
+def checkpoint(trial: Trial) -> None:
+    """A checkpoint restores the scores and the next loss, and takes a model back an epoch."""
+    life, fresh, path = trial.life, trial.build(), trial.folder / "checkpoint.safetensors"
+    (early_state, early_scores), (state, scores) = life.epochs
+    save_checkpoint(path, state, {})
+    restore_state(fresh.method, load_checkpoint(path)[0])
+    restored, next_loss = all_scores(fresh), fresh.gradients()[0]
+
+    own, other = _loose_state(life.subject), _loose_state(fresh)
+    lost = [name for name in own | other if own.get(name) != other.get(name)]
+    cause = (
+        f"Training, scoring or `end_epoch` changes state that no checkpoint holds"
+        f"{f' ({some(lost)})' if lost else ''}. Keep it in a persistent buffer, with "
+        "register_buffer, and keep nothing that was computed from earlier weights."
+    )
+    require_all_same(scores, restored, "when a new instance loads the checkpoint", cause)
+    _require_same_loss(life.next_loss, next_loss, "when training resumes from a checkpoint", cause)
+    restore_state(life.subject.method, early_state)
+    require_all_same(early_scores, all_scores(life.subject), "on going back an epoch", cause)
+
+
+def cache(trial: Trial) -> None:
+    """The cached path equals the plain one, in scores and in gradients."""
+    subject, splits = trial.build(), (trial.dataset.train, trial.dataset.val)
+    depth = subject.method.frozen_depth
+    if hidden := _trained_in_trunk(subject):
+        raise Fault(
+            f"frozen_depth={depth!r} covers {some(hidden)}, which is said to train.",
+            "The core runs the tower up to there without gradients, and caches the result. Lower "
+            '`frozen_depth` to the first block that trains, or to "pixels", and run the rest in '
+            "`encode`.",
+        )
+
+    # As in a run, the cache predates training, and another method may have filled it.
+    pristine = trial.pristine_backbone()
+    for split in splits:
+        Inputs(split, pristine, depth)
+    train, val = (subject.inputs(split, cache=True) for split in splits)
+    subject.perturb()
+    when = "when the images come from the cache"
+    cause = (
+        f"The method changes what the tower does before frozen_depth={depth!r}, as with a hook or "
+        "a patched forward. Lower `frozen_depth`, and do that work in `encode`."
+    )
+    require_all_same(all_scores(subject), all_scores(subject, val), when, cause)
+    if not subject.trained:
+        return
+    # A step changes buffers, so the plain path gets an instance of its own.
+    twin = trial.build().perturb()
+    (plain_loss, plain), (cached_loss, cached) = twin.gradients(), subject.gradients(inputs=train)
+    _require_same_loss(plain_loss, cached_loss, when, cause, share=1e-4)
+    if differing := _differing(plain, cached):
+        raise Fault(f"The gradient of {some(differing)} changes {when}.", cause)
+
+
+def _require_same_loss(
+    one: float, other: float, when: str, cause: str, share: float = 1e-5
+) -> None:
+    if not math.isclose(one, other, rel_tol=share, abs_tol=1e-6):
+        raise Fault(f"The loss changes from {one:.6g} to {other:.6g} {when}.", cause)
+
+
+def _differing(plain: dict[str, Tensor], cached: dict[str, Tensor]) -> list[str]:
+    # A gradient that is zero in theory, as of a bias before BatchNorm, is all rounding.
+    floor = 1e-5 * max((float(gradient.norm()) for gradient in plain.values()), default=0.0)
+    return sorted(plain.keys() ^ cached.keys()) or [
+        name for name, g in plain.items() if (g - cached[name]).norm() > 1e-2 * g.norm() + floor
+    ]
+
+
+def _trained_in_trunk(subject: Subject) -> list[str]:
+    tower, trained = subject.backbone.image, subject.trained
+    pixels = subject.images([0], Inputs(subject.dataset.val, subject.backbone, "pixels"))
+    features = tower.trunk(pixels, subject.method.frozen_depth)
+    if not features.requires_grad:
+        return []
+    reached = torch.autograd.grad(features.sum(), list(trained.values()), allow_unused=True)
+    return [name for name, gradient in zip(trained, reached, strict=True) if gradient is not None]
+
+
+def _loose_state(subject: Subject) -> dict[str, Any]:
+    """Return the plain attributes and unsaved buffers, to name a culprit in a message."""
+    method, state = subject.method, {}
+    saved = method.state_dict().keys()
+    for prefix, module in method.named_modules():
+        for key, value in (vars(module) | dict(module.named_buffers(recurse=False))).items():
+            name = f"{prefix}.{key}".lstrip(".")
+            if isinstance(value, Tensor | np.ndarray) and name not in saved:
+                state[name] = value.tolist()
+            elif isinstance(value, int | float | str):
+                state[name] = value
+    return state

@@ -1,0 +1,214 @@
+"""Runs every check on each method, backbone and world."""
+
+import logging
+import os
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+
+from czsl_bench.checks import invariance, learning, reproduction
+from czsl_bench.checks.report import Fault, Finding, Report, Status
+from czsl_bench.checks.trial import Trial
+from czsl_bench.config import WORLDS, known_keys, parse_overrides, require
+from czsl_bench.data.layout import read_dataset
+from czsl_bench.data.toy import write_toy_dataset
+from czsl_bench.errors import BenchError, ConfigError, PluginError, ScoreError
+from czsl_bench.hooks import MethodSpec
+from czsl_bench.method import Method
+from czsl_bench.recipes import resolve_recipe
+from czsl_bench.registry import Entry, Registry
+from czsl_bench.training.build import method_class, repeatable
+
+log = logging.getLogger("czsl_bench")
+
+TINY_BACKBONES = ("tiny-clip", "tiny-siglip")
+Target = str | MethodSpec | type[Method]
+Overrides = Sequence[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Check:
+    run: Callable[[Trial], None]
+    after: tuple[str, ...] = ()  # checks whose failure would make this one mislead
+    trains: bool = False  # applies only to a method that trains
+
+
+CHECKS = (
+    Check(invariance.scores),
+    Check(invariance.repeat, ("scores",)),
+    Check(invariance.batch, ("repeat",)),
+    Check(invariance.chunks, ("repeat",)),
+    Check(invariance.order, ("repeat",)),
+    Check(learning.training, ("scores",), trains=True),
+    Check(learning.gradients, ("training",), trains=True),
+    Check(learning.frozen, ("training",), trains=True),
+    Check(learning.loss, ("training",), trains=True),
+    Check(reproduction.seed, ("repeat", "training")),
+    Check(reproduction.checkpoint, ("seed", "frozen"), trains=True),
+    Check(reproduction.cache, ("seed",)),
+)
+
+
+def check(
+    methods: Target | Iterable[Target],
+    *,
+    backbone: str | None = None,
+    overrides: Overrides = (),
+    registry: Registry | None = None,
+) -> Report:
+    """Check methods on the toy dataset, offline; by default on both tiny backbones.
+
+    A method is a registered name (or a comma list of them), a MethodSpec or a class. Its faults
+    are in the report; only a mistake in the request raises.
+    """
+    registry = registry or Registry()
+    entries, settings = _entries(methods, registry), _settings(overrides)
+    named = settings.pop("backbone.name", backbone)
+    if backbone and named != backbone:
+        raise ConfigError("--backbone and backbone.name name different backbones. Give one.")
+    backbones = [named] if named else TINY_BACKBONES
+
+    findings: list[Finding] = []
+    classes = []
+    for entry in entries:
+        try:
+            classes.append((entry, method_class(entry)))
+        except PluginError as error:
+            findings.append(_unbuilt(entry, " and ".join(backbones), None, error))
+    offered = {key for _, cls in classes for key in known_keys(cls.Config)}
+    plans = []
+    for entry, cls in classes:
+        foreign = offered - set(known_keys(cls.Config))  # as in a run, these go to the others
+        own = {key: value for key, value in settings.items() if key not in foreign}
+        for name in backbones:
+            recipe = resolve_recipe(
+                registry, entry, cls.Config, None, own | {"backbone.name": name}
+            )
+            worlds = WORLDS if cls.needs(recipe.config.method).per_world else [None]
+            plans += [(entry, recipe.config, world) for world in worlds]
+
+    with TemporaryDirectory(ignore_cleanup_errors=True) as root, repeatable(torch.device("cpu")):
+        dataset = read_dataset(write_toy_dataset(Path(root) / "toy"))
+        for number, (entry, config, world) in enumerate(plans, start=1):
+            log.info("[%d/%d] %s on %s", number, len(plans), entry.spec.name, config.backbone.name)
+            folder = Path(root) / str(number)
+            with _cache_in(folder):
+                findings += _run(Trial(entry, config, dataset, registry, world, folder))
+    return Report(tuple(findings))
+
+
+def assert_passes(
+    methods: Target | Iterable[Target],
+    *,
+    backbone: str | None = None,
+    overrides: Overrides = (),
+    registry: Registry | None = None,
+) -> None:
+    """Run `check` in a test: raise AssertionError, with the report, if anything fails."""
+    __tracebackhide__ = True  # pytest then points at the caller
+    if not (report := check(methods, backbone=backbone, overrides=overrides, registry=registry)):
+        raise AssertionError(str(report))
+
+
+def _entries(methods: Target | Iterable[Target], registry: Registry) -> list[Entry]:
+    if isinstance(methods, str):
+        methods = list(dict.fromkeys(filter(None, map(str.strip, methods.split(",")))))
+    entries = []
+    for method in methods if isinstance(methods, Iterable) else [methods]:
+        if isinstance(method, str):
+            entries.append(registry.get("methods", method))
+            continue
+        if not isinstance(method, MethodSpec | type):
+            raise ConfigError(
+                f"Can't check an instance of {type(method).__name__}. "
+                "Give a method's name, its MethodSpec or its class."
+            )
+        spec = method if isinstance(method, MethodSpec) else MethodSpec(method.__name__, method)
+        module = spec.method if isinstance(spec.method, str) else spec.method.__module__
+        entries.append(Entry(spec, module.partition(":")[0]))
+    if not entries:
+        raise ConfigError("No methods were given. `czsl-bench list methods` shows their names.")
+    return entries
+
+
+def _settings(overrides: Overrides) -> dict[str, Any]:
+    # A recipe's image size is meant for a real backbone, and would make a tiny one slow.
+    settings = {"backbone.image_size": None, **parse_overrides(overrides)}
+    for key, only in (("precision", "float32"), ("device", "cpu")):
+        value = settings.setdefault(key, only)
+        require(value in (only, "auto"), key, value, f"{only}, which the tolerances are made for")
+    return settings
+
+
+@contextmanager
+def _cache_in(folder: Path) -> Iterator[None]:
+    before = os.environ.get("CZSL_BENCH_CACHE")
+    os.environ["CZSL_BENCH_CACHE"] = str(folder)
+    try:
+        yield
+    finally:
+        del os.environ["CZSL_BENCH_CACHE"]
+        if before is not None:
+            os.environ["CZSL_BENCH_CACHE"] = before
+
+
+def _run(trial: Trial) -> list[Finding]:
+    entry, backbone = trial.entry, trial.config.backbone.name
+    finding = partial(Finding, entry.spec.name, entry.origin, backbone, trial.world)
+    try:
+        trains = bool(trial.untrained.trained)
+    except Exception as error:
+        if isinstance(error, BenchError) and not isinstance(error, PluginError):
+            raise  # the request is at fault, as with a backbone that can't be had
+        return [_unbuilt(entry, backbone, trial.world, error)]
+
+    findings = {"interface": finding("interface", "passed")}
+    for each in CHECKS:
+        name, told = each.run.__name__, []
+        status: Status = "passed"
+        if each.trains and not trains:
+            status = "does not apply"
+        elif any(findings[other].status in ("failed", "skipped") for other in each.after):
+            status = "skipped"
+        else:
+            try:
+                each.run(trial)
+            except Exception as error:
+                fault = _as_fault(error, entry)
+                status, told = "failed", [fault.seen, fault.cause]
+        findings[name] = finding(name, status, *told)
+    return list(findings.values())
+
+
+def _unbuilt(entry: Entry, backbone: str, world: str | None, error: Exception) -> Finding:
+    fault = _as_fault(error, entry)
+    about = (entry.spec.name, entry.origin, backbone, world)
+    return Finding(*about, "interface", "failed", fault.seen, fault.cause)
+
+
+def _as_fault(error: Exception, entry: Entry) -> Fault:
+    if isinstance(error, Fault):
+        return error
+    if isinstance(error, PluginError):
+        return Fault(str(error), "The method breaks the interface of czsl_bench.api.Method.")
+    if isinstance(error, ScoreError):  # its advice, on rates and precision, is for a run
+        return Fault(
+            "The training loss is NaN or infinite.",
+            "A division by zero or a log of zero, or a gradient that was not finite a step before.",
+        )
+    # The innermost line in the method's own package says more than one deep in torch.
+    frames = list(traceback.walk_tb(error.__traceback__))
+    package = entry.load(entry.spec.method).__module__.partition(".")[0]
+    own = [f for f in frames if f[0].f_globals.get("__name__", "").partition(".")[0] == package]
+    frame = traceback.StackSummary.extract(iter(own or frames))[-1]
+    return Fault(
+        f"It raises {type(error).__name__}: {error}",
+        f"See `{frame.name}` at {frame.filename}:{frame.lineno}: {frame.line}",
+    )

@@ -1,0 +1,101 @@
+"""Tables of scores, made as evaluation makes them, and when two of them count as equal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from czsl_bench.checks.report import Fault
+from czsl_bench.checks.subject import Subject
+from czsl_bench.config import WORLDS
+from czsl_bench.data.inputs import Inputs
+from czsl_bench.training import scoring
+
+# Validation images of several pairs. No other size in the toy dataset or a tiny tower is seven.
+IMAGES = (0, 2, 6, 8, 10, 13, 16)
+_OF_SPREAD, _OF_SIZE = 1e-3, 1e-5
+
+Tables = dict[str, Tensor]  # by world
+
+
+class Table:
+    """Scores [K, B, C] in one world, under K settings of the method's inference weights."""
+
+    def __init__(self, subject: Subject, world: str, order: Tensor | None = None) -> None:
+        self.subject, self.world, self.method = subject, world, subject.method.eval()
+        pairs = subject.dataset.world_pairs(world)
+        self.columns = torch.arange(len(pairs))
+        pairs = pairs if order is None else pairs[order]
+        self.prepared = scoring.prepare(self.method, pairs, world, subject.feasibility)
+        # A weight of zero hides a branch, so the grid's middle and end are scored as well.
+        grid = self.method.inference_grid
+        middle = {name: values[len(values) // 2] for name, values in grid.items()}
+        last = {name: values[-1] for name, values in grid.items()}
+        self.settings = [{}, middle, last] if grid else [{}]
+
+    def scores(
+        self,
+        indices: Sequence[int] = IMAGES,
+        chunks: Sequence[Tensor] | None = None,
+        inputs: Inputs | None = None,
+    ) -> Tensor:
+        """Encode the images once, and score them against each chunk of columns in turn."""
+        encoded = scoring.encode(self.method, self.subject.images(indices, inputs))
+
+        def block(columns: Tensor, setting: Any) -> Tensor:
+            return scoring.score(
+                self.method, encoded, self.prepared, columns, len(indices), setting
+            ).clone()
+
+        scores = torch.stack(
+            [
+                torch.cat([block(columns, setting) for columns in chunks or [self.columns]], dim=1)
+                for setting in self.settings
+            ]
+        )
+        if bad := int((~scores.isfinite()).sum()):
+            raise Fault(
+                f"{bad} of {scores.numel()} scores in the {self.world} world are NaN or infinite.",
+                "A division by zero, a log of zero or a mask of -inf. The core masks pairs itself.",
+            )
+        return scores
+
+
+def worlds_of(subject: Subject) -> Sequence[str]:
+    """Return the worlds in which a run would score this model."""
+    return [subject.task.world] if subject.task.world else WORLDS
+
+
+def all_scores(subject: Subject, inputs: Inputs | None = None) -> Tables:
+    return {world: Table(subject, world).scores(inputs=inputs) for world in worlds_of(subject)}
+
+
+def tolerance(scores: Tensor) -> Tensor:
+    """Return how far rounding may move each of the scores [K, B, C].
+
+    It is a share of how much a pair's score varies among images, which a random tower makes
+    small. Medians set its floor, so that a few masked pairs can't hide a fault in the others.
+    """
+    spread, size = scores.std(dim=1, keepdim=True), scores.abs()
+    usual_spread, usual_size = (
+        x.flatten(1).median(dim=1)[0][:, None, None] for x in (spread, size)
+    )
+    return _OF_SPREAD * spread.maximum(usual_spread) + _OF_SIZE * size.maximum(usual_size)
+
+
+def require_same(expected: Tensor, got: Tensor, when: str, cause: str) -> None:
+    """Raise a Fault unless `got` equals `expected`, or as many of its first rows as it has."""
+    rows = got.shape[1]
+    error = (got - expected[:, :rows]).abs()
+    if (error > tolerance(expected)[:, :rows]).any():
+        raise Fault(
+            f"Scores change by up to {error.max():.3g} {when}; they vary among images by "
+            f"{expected.std(dim=1).mean():.3g}.",
+            cause,
+        )
+
+
+def require_all_same(expected: Tables, got: Tables, when: str, cause: str) -> None:
+    for world, scores in expected.items():
+        require_same(scores, got[world], f"in the {world} world {when}", cause)
