@@ -1,0 +1,117 @@
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import czsl_bench
+from czsl_bench.errors import RunsFailed
+from czsl_bench.training.step import Optimiser
+
+SETTINGS = [
+    *("precision=float32", "device=cpu", "checkpoint_seconds=0", "train.epochs=3"),
+    *("train.batch_size=5", "train.accumulate=2", "train.augment=true", "train.lr_step=1"),
+]
+METHODS = {"csp": ["method.dropout=0.3"], "dcda_prg_n": ["method.gnn_hidden=8"]}
+
+
+def run(method, folder, out):
+    overrides = SETTINGS + METHODS[method]
+    return czsl_bench.run(method, folder, backbone="tiny-clip", out=out, overrides=overrides)[0]
+
+
+def interrupt_after(steps, *arguments):
+    step, left = Optimiser.step, iter(range(steps, -1, -1))
+
+    def counted(self, batches):
+        if not next(left):
+            raise KeyboardInterrupt
+        return step(self, batches)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Optimiser, "step", counted)
+        run(*arguments)
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(toy_folder, tmp_path_factory):
+    return {method: run(method, toy_folder, tmp_path_factory.mktemp("out")) for method in METHODS}
+
+
+def assert_same(record, expected):
+    for field in ("worlds", "validation", "selection"):
+        assert record[field] == expected[field]
+    folders = [Path(each["run_dir"]) for each in (record, expected)]
+    weights = (load_file(folder / "checkpoint.safetensors") for folder in folders)
+    torch.testing.assert_close(*weights, atol=0, rtol=0)
+    assert len({(folder / "epochs.csv").read_text() for folder in folders}) == 1
+    assert not list(folders[0].glob("unfinished*"))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_run_interrupted_several_times_ends_exactly_the_same(
+    method, toy_folder, tmp_path, uninterrupted
+):
+    for steps in (1, 2, 4):  # within an epoch, at the end of one, and across one
+        interrupt_after(steps, method, toy_folder, tmp_path)
+        assert not list(tmp_path.rglob("result.json"))
+    record = run(method, toy_folder, tmp_path)
+    assert record["resumed_from_step"] == 7
+    assert_same(record, uninterrupted[method])
+
+
+def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(
+    toy_folder, tmp_path, uninterrupted, caplog
+):
+    interrupt_after(5, "csp", toy_folder, tmp_path)
+    newest = max(tmp_path.rglob("unfinished-step*"))
+    newest.write_bytes(newest.read_bytes()[:-8] + b"damaged!")
+    record = run("csp", toy_folder, tmp_path)
+    assert newest.name in caplog.text
+    assert record["resumed_from_step"] == 4
+    assert_same(record, uninterrupted["csp"])
+
+
+def test_a_full_disk_loses_only_the_last_step(toy_folder, tmp_path, uninterrupted, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    interrupt_after(2, "csp", toy_folder, tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(RunsFailed, match="No space left"):
+        patch.setattr(os, "fsync", full)
+        run("csp", toy_folder, tmp_path)
+    record = run("csp", toy_folder, tmp_path)
+    assert record["resumed_from_step"] == 2
+    assert_same(record, uninterrupted["csp"])
+
+
+def test_a_command_waits_for_another_and_takes_over_when_that_is_killed(
+    toy_folder, tmp_path, uninterrupted
+):
+    command = [sys.executable, "-m", "czsl_bench", "run", "--methods", "dcda_prg_n", "--json"]
+    command += ["--datasets", toy_folder, "--backbone", "tiny-clip", "--out", tmp_path]
+    command += SETTINGS + METHODS["dcda_prg_n"]
+    options = {"env": os.environ | {"OMP_NUM_THREADS": "1"}, "text": True}
+    with subprocess.Popen(command, **options) as first:
+        try:
+            while not list(tmp_path.rglob("unfinished-step*")):
+                assert first.poll() is None
+                time.sleep(0.005)
+            first.send_signal(signal.SIGSTOP)
+            second = subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
+            )
+            waited = any("waiting for it" in line for line in second.stderr)
+        finally:
+            first.kill()
+    (record,) = json.loads(second.communicate()[0])
+    assert waited
+    assert record["resumed_from_step"] > 0
+    assert_same(record, uninterrupted["dcda_prg_n"])
