@@ -3,8 +3,8 @@
 import json
 import logging
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -49,6 +49,13 @@ class Ranking(NamedTuple):
     feasibility: str  # empty in the closed world
 
 
+class _Run(NamedTuple):
+    ranking: Ranking
+    method: str
+    config_hash: str
+    seed: int
+
+
 class Score(NamedTuple):
     """A percentage, with its standard error where there are several seeds."""
 
@@ -62,7 +69,7 @@ class Entry:
 
     ranking: Ranking
     method: str
-    variant: str  # what tells it from the method's other configs in the ranking
+    variant: str  # what tells it from the method's other configs on this dataset
     records: Sequence[Record]  # by seed
     scores: Sequence[Score]  # as METRICS
 
@@ -120,13 +127,16 @@ def make_entries(found: Iterable[tuple[str, Record]], mode: str) -> list[Entry]:
     """Return entries in an order that does not depend on that of the (place, record) pairs."""
     runs = _distinct_runs(found)
     entries = []
-    for (ranking, method), keys in group_by(sorted(runs), lambda key: key[:2]).items():
-        configs = list(group_by((runs[key] for key in keys), lambda r: r["config_hash"]).values())
-        variants = _variants([records[0] for records in configs])
-        for variant, records in zip(variants, configs, strict=True):
+    # Configs are named across both worlds, so that a label means the same config in each.
+    for keys in group_by(
+        sorted(runs), lambda k: (k.ranking.setting, k.ranking.data, k.method)
+    ).values():
+        variants = _variants({key.config_hash: runs[key]["config"] for key in keys})
+        for (ranking, method, config_hash), seeds in group_by(keys, lambda key: key[:3]).items():
+            records = [runs[key] for key in seeds]
             results = [record["worlds"][ranking.world][mode] for record in records]
             scores = [_average([100 * result[name] for result in results]) for name in METRICS]
-            entries.append(Entry(ranking, method, variant, records, scores))
+            entries.append(Entry(ranking, method, variants[config_hash], records, scores))
     return entries
 
 
@@ -136,15 +146,14 @@ def warn_of_mixed_code(entries: Iterable[Entry]) -> None:
         log.warning("The seeds of %s ran on different versions of the method's code.", name)
 
 
-def _distinct_runs(
-    found: Iterable[tuple[str, Record]],
-) -> dict[tuple[Ranking, str, str, int], Record]:
+def _distinct_runs(found: Iterable[tuple[str, Record]]) -> dict[_Run, Record]:
     """Index by world, so a copy that was made before its run gained a world still counts once."""
-    runs: dict[tuple[Ranking, str, str, int], Record] = {}
-    sources = {}
+    runs: dict[_Run, Record] = {}
+    sources: dict[_Run, str] = {}
     for source, record in found:
         for world, result in record["worlds"].items():
-            key = (_ranking(record, world), record["method"], record["config_hash"], record["seed"])
+            ranking = _ranking(record, world)
+            key = _Run(ranking, record["method"], record["config_hash"], record["seed"])
             if key in runs and runs[key]["worlds"][world] != result:
                 raise DataError(
                     f"{sources[key]} and {source} give different {world}-world results for one run "
@@ -185,21 +194,19 @@ def _average(values: Sequence[float]) -> Score:
     return Score(mean, math.sqrt(squares / (n - 1) / n) if n > 1 else None)
 
 
-def _variants(records: Sequence[Record]) -> list[str]:
+def _variants(by_hash: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
     """Name each config by the keys on which they differ, or by its hash if those don't tell."""
-    if len(records) == 1:
-        return [""]
-    configs = [dict(flatten(record["config"])) for record in records]
+    if len(by_hash) == 1:
+        return dict.fromkeys(by_hash, "")
+    configs = [dict(flatten(config)) for config in by_hash.values()]
     keys = sorted(set().union(*configs) - MECHANICS)
     keys = [key for key in keys if any(c.get(key) != configs[0].get(key) for c in configs)]
     names = [", ".join(_assignment(key, c[key]) for key in keys if key in c) for c in configs]
-    alike = group_by(names, str)
-    return [
-        name
-        if name and len(alike[name]) == 1
-        else f"{name}, config {record['config_hash']}".removeprefix(", ")
-        for name, record in zip(names, records, strict=True)
-    ]
+    uses = Counter(names)
+    return {
+        digest: name if name and uses[name] == 1 else f"{name}, config {digest}".removeprefix(", ")
+        for digest, name in zip(by_hash, names, strict=True)
+    }
 
 
 def _assignment(key: str, value: Any) -> str:

@@ -23,9 +23,10 @@ methods:
   GIPCOL: gipcol
   HPL: hpl
   Troika: troika
-# ResNet-18 and DINO are absent because no built-in backbone has the papers' weights.
+# ResNet-18 is absent because CGE's recipe uses other weights than its paper.
 backbones:
   CLIP ViT-B/32: {name: clip-vit-b32, image_size: 224}
   CLIP ViT-B/16: {name: clip-vit-b16, image_size: 224}
   CLIP ViT-L/14: {name: clip-vit-l14, image_size: 224}
   CLIP ViT-L/14@336px: {name: clip-vit-l14-336, image_size: 336}
+  DINO ViT-B/16: {name: "timm:vit_base_patch16_224.dino", image_size: 224}

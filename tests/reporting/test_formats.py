@@ -85,8 +85,15 @@ def test_names_stay_plain_in_csv(awkward):
 def test_latex_ranks_and_escapes(record):
     records = [record("a|b_c&d", auc=0.3), record("[x]"), record("[x]", seed=1)]
     text = render(records, "latex")
-    assert r"a\textbar{}b\_c\&d & 1 & \textbf{60.0} & " in text
+    assert r"a\textbar{}b\_c\&d & 1 & \textbf{60.0}\hphantom{" in text
     assert r"{[}x{]} & 2 & \underline{50.0}{\scriptsize\,$\pm$0.0} & " in text
+
+
+def test_latex_continues_a_table_that_is_longer_than_a_page(record):
+    text = render([record(f"m{i}") for i in range(30)], "latex")
+    first, second = text.split("(continued)")
+    assert (first.count("\nm"), second.count("\nm")) == (40, 20)
+    assert "Open world" in second and "Closed world" not in second
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

@@ -88,6 +88,11 @@ def test_two_configs_are_two_rows_named_by_what_differs(record, grids):
     assert list(alike) == ["csp (config x)", "csp (config y)"]
 
 
+def test_a_label_means_one_config_in_both_worlds(record, grids):
+    _, opened = grids(render([record(lr=0.1, **CLOSED), record(lr=0.2)]))
+    assert list(opened) == ["csp (train.lr=0.2)"]
+
+
 def test_a_run_found_twice_counts_once(record):
     assert render([record(**CLOSED), record(), record()]) == render([record()])
 

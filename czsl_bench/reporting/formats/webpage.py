@@ -9,7 +9,7 @@ from czsl_bench.reporting.entries import Entry
 from czsl_bench.reporting.layout import Block, Cell, Mark, Result, Row, Table, one_line
 from czsl_bench.reporting.records import METRICS
 
-_COSTS = ("Trained", "Time", "Memory")
+_COSTS = ("Parameters", "Time", "Memory")
 _PLOT = 280  # the side of the plotting area, in the chart's units
 
 
