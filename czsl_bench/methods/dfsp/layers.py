@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from czsl_bench.methods.parts.attention import Attention, FeedForward, QuickGELU
+from czsl_bench.methods.parts.recompute import runner
 
 BLOCK_BYTES = 4 * 24  # that one block keeps for backward, for each value of its input
 
@@ -17,9 +17,8 @@ def in_chunks(
     """Return `run(rows)`, taking few enough rows at a time; its results are joined along `dim`."""
     # The text tower claims half of the budget, and several of these calls are alive at once.
     chunks = rows.split(max(memory // 8 // row_bytes, 1))
-    if len(chunks) > 1 and torch.is_grad_enabled():
-        return torch.cat([checkpoint(run, chunk, use_reentrant=False) for chunk in chunks], dim)
-    return torch.cat([run(chunk) for chunk in chunks], dim)
+    call = runner(recompute=len(chunks) > 1)
+    return torch.cat([call(run, chunk) for chunk in chunks], dim)
 
 
 class FusionBlock(nn.Module):
