@@ -1,7 +1,7 @@
 class: czsl_bench.methods.caila.method:CAILA
 summary: Attribute, object and pair adapters inside both towers, with a mixture of them
 defaults:
-  train: {epochs: 3, lr: 1.0e-4, weight_decay: 0.0, batch_size: 32}
+  train: {epochs: 3, lr: 5.0e-5, weight_decay: 0.0, batch_size: 32}
   method: {start_at_zero: true, primitive_scale: 1.0, dropout: 0.0}
 datasets:
   mit-states, ut-zappos, cgqa:
