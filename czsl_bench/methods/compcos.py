@@ -1,0 +1,95 @@
+"""CompCos (Mancini et al., 2021): a cosine classifier, with feasibility as an open-world margin."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from czsl_bench.api import Backbone, Batch, Method, Needs, Task
+from czsl_bench.config import require_at_least, require_dropout
+from czsl_bench.evaluation.feasibility import feasibility_from_vectors
+from czsl_bench.methods.parts.composer import Composer, Compositions
+from czsl_bench.methods.parts.image_mlp import image_mlp
+from czsl_bench.methods.parts.pair_rows import rows_among
+from czsl_bench.methods.parts.word_vectors import (
+    FROM_BACKBONE,
+    load_word_vectors,
+    require_word_vectors,
+)
+
+_RULED_OUT = -10.0  # the cosine of unseen pairs until feasibility is first estimated
+
+
+@dataclass
+class CompCosConfig:
+    word_vectors: str = FROM_BACKBONE
+    scale: float = 20.0  # s
+    margin: float = 0.4  # α
+    margin_epochs: int = 15  # K, over which the margin grows to α
+    dropout: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_word_vectors(self.word_vectors)
+        require_at_least(1, "method", self, "scale", "margin_epochs")
+        require_at_least(0, "method", self, "margin")
+        require_dropout(self, "dropout")
+
+
+class CompCos(Method):
+    Config = CompCosConfig
+    all_pairs: Tensor  # [A·O, 2]
+    unseen_mask: Tensor  # [A·O]
+    own_feasibility: Tensor  # ρ [A·O], 0 for seen pairs
+    epochs_done: Tensor  # k
+
+    @classmethod
+    def needs(cls, config: CompCosConfig) -> Needs:
+        # The open world trains against all A×O, which says nothing of the split's unseen pairs.
+        return Needs(per_world=True)
+
+    def __init__(self, config: CompCosConfig, backbone: Backbone, task: Task) -> None:
+        super().__init__(config, backbone, task)
+        words = load_word_vectors(config.word_vectors, backbone, task)
+        self.side_information = words.side_information
+        self.composer = Composer(words)
+        self.embedder = image_mlp(backbone.image.feature_width, self.composer.width, config.dropout)
+        if task.world == "open":
+            pairs = torch.cartesian_prod(torch.arange(task.num_attrs), torch.arange(task.num_objs))
+            unseen_mask = rows_among(pairs, task.seen_pairs, task) < 0
+            self.register_buffer("all_pairs", pairs, persistent=False)
+            self.register_buffer("unseen_mask", unseen_mask, persistent=False)
+            self.register_buffer("own_feasibility", torch.zeros(len(pairs)))
+            self.register_buffer("epochs_done", torch.tensor(0))
+
+    def prepare(self, pairs: Tensor) -> Compositions:
+        return self.composer(pairs)
+
+    def encode(self, images: Tensor) -> Tensor:
+        return self.embedder(images)
+
+    def score(self, encoded: Tensor, prepared: Compositions, columns: Tensor) -> Tensor:
+        return prepared.cosine(encoded, columns)
+
+    def loss(self, batch: Batch) -> Tensor:
+        features, scale = self.encode(batch.images), self.config.scale
+        if self.task.world != "open":
+            return F.cross_entropy(scale * self.prepare_seen().cosine(features), batch.seen_idx)
+        cosines = self._with_margin(self.prepare(self.all_pairs).cosine(features))
+        return F.cross_entropy(scale * cosines, batch.attr_idx * self.task.num_objs + batch.obj_idx)
+
+    def _with_margin(self, cosines: Tensor) -> Tensor:
+        """Lower the cosines [B, A·O] of feasible unseen pairs, so that the loss spares them."""
+        if self.epochs_done == 0:
+            return cosines.masked_fill(self.unseen_mask, _RULED_OUT)
+        growth = (self.epochs_done / self.config.margin_epochs).clamp(max=1)
+        return cosines - self.config.margin * growth * self.own_feasibility
+
+    def end_epoch(self, epoch: int) -> None:
+        if self.task.world == "open":
+            embeddings = self.composer.attrs, self.composer.objs
+            self.own_feasibility.copy_(feasibility_from_vectors(*embeddings, self.task.seen_pairs))
+            self.epochs_done.fill_(epoch)
+
+    def held_bytes(self, pairs: Tensor, training: bool) -> int:
+        return self.composer.held_bytes()
