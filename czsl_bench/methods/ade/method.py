@@ -1,0 +1,151 @@
+"""ADE's score and loss."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from czsl_bench.api import Backbone, Batch, Method, Needs, Task, cosine
+from czsl_bench.config import require, require_at_least, require_dropout
+from czsl_bench.methods.ade.block import ConceptBlock
+from czsl_bench.methods.ade.transport import similarity
+from czsl_bench.methods.parts.attention import heads_for
+from czsl_bench.methods.parts.composer import Composer, Compositions
+from czsl_bench.methods.parts.image_mlp import image_mlp
+from czsl_bench.methods.parts.pair_rows import rows_among
+from czsl_bench.methods.parts.partners import ATTR, OBJ, PartnerIndex
+from czsl_bench.methods.parts.word_vectors import (
+    FROM_BACKBONE,
+    load_word_vectors,
+    require_word_vectors,
+)
+
+CONCEPTS = ("pair", "attr", "obj")
+
+
+@dataclass
+class ADEConfig:
+    word_vectors: str = FROM_BACKBONE
+    heads: int | None = None  # None: 12 as for a ViT, else 8 as for a ResNet
+    scale: float = 50.0
+    transport_weight: float = 1.0  # of R
+    dropout: float = 0.5  # in the embedders
+    seen_only: bool = False  # leave the world's unseen pairs out of the softmax
+
+    def __post_init__(self) -> None:
+        require_word_vectors(self.word_vectors)
+        require_at_least(1, "method", self, "heads", "scale")
+        require_at_least(0, "method", self, "transport_weight")
+        require_dropout(self, "dropout")
+
+
+class ADE(Method):
+    Config = ADEConfig
+    rivals: Tensor  # [P, 2]: the pairs in the training softmax
+    rival_of_seen: Tensor  # [S]: each seen pair's row there
+
+    @classmethod
+    def needs(cls, config: ADEConfig) -> Needs:
+        return Needs(unseen_pairs=not config.seen_only, per_world=True)
+
+    def __init__(self, config: ADEConfig, backbone: Backbone, task: Task) -> None:
+        super().__init__(config, backbone, task)
+        words = load_word_vectors(config.word_vectors, backbone, task)
+        self.side_information = words.side_information
+        self.frozen_depth = len(backbone.image.blocks)
+        self.sampler = partial(draw_partners, PartnerIndex(task))
+        self.primitive_weight = 1.0  # β; checkpoints are chosen at this value
+        self.inference_grid = {"primitive_weight": [step / 10 for step in range(11)]}
+
+        width = backbone.image.width
+        heads = config.heads or next(n for n in (12, 8, heads_for(width)) if width % n == 0)
+        require(width % heads == 0, "method.heads", heads, f"a divisor of the token width, {width}")
+        self.composer = Composer(words)
+        self.blocks = nn.ModuleDict({concept: ConceptBlock(width, heads) for concept in CONCEPTS})
+        self.embedders = nn.ModuleDict(  # π
+            (concept, image_mlp(width, self.composer.width, config.dropout, hidden))
+            for concept, hidden in zip(CONCEPTS, (768, width, 1024), strict=True)
+        )
+        rivals = task.seen_pairs if config.seen_only else task.world_pairs
+        assert rivals is not None
+        self.register_buffer("rivals", rivals, persistent=False)
+        rows = rows_among(task.seen_pairs, rivals, task)
+        self.register_buffer("rival_of_seen", rows, persistent=False)
+
+    def prepare(self, pairs: Tensor) -> Compositions:
+        return self.composer(pairs)
+
+    def encode(self, images: Tensor) -> dict[str, Tensor]:
+        tokens = self.backbone.image.summary_and_patches(images)
+        return {concept: self._alone(concept, tokens) for concept in CONCEPTS}
+
+    def _block(self, concept: str) -> ConceptBlock:
+        return cast(ConceptBlock, self.blocks[concept])
+
+    def _alone(self, concept: str, tokens: Tensor) -> Tensor:
+        """Return π B(x, x)."""
+        block = self._block(concept)
+        x = block.read(tokens)
+        return self.embedders[concept](block(x, x))
+
+    def score(self, encoded: dict[str, Tensor], prepared: Compositions, columns: Tensor) -> Tensor:
+        attr_idx, obj_idx = prepared.pairs[columns].unbind(dim=1)
+        by_attr = cosine(encoded["attr"], self.composer.attrs)[:, attr_idx]
+        by_obj = cosine(encoded["obj"], self.composer.objs)[:, obj_idx]
+        return prepared.cosine(encoded["pair"], columns) + self.primitive_weight * by_attr * by_obj
+
+    def loss(self, batch: Batch) -> Tensor:
+        x, x_attr, x_obj = (
+            self.backbone.image.summary_and_patches(each.images)
+            for each in (batch, batch.partners["attr"], batch.partners["obj"])
+        )
+        cosines = self.prepare(self.rivals).cosine(self._alone("pair", x))
+        return (
+            F.cross_entropy(self.config.scale * cosines, self.rival_of_seen[batch.seen_idx])
+            + self._primitive_loss("attr", (x, x_attr, x_obj), self.composer.attrs, batch.attr_idx)
+            + self._primitive_loss("obj", (x, x_obj, x_attr), self.composer.objs, batch.obj_idx)
+        )
+
+    def _primitive_loss(
+        self, concept: str, tokens: tuple[Tensor, ...], embeddings: Tensor, labels: Tensor
+    ) -> Tensor:
+        """Return a block's two cross-entropies and its half of R.
+
+        `tokens` are the images, partners that share this concept, and partners that do not.
+        """
+        block, embedder = self._block(concept), self.embedders[concept]
+        x, alike = block.read(tokens[0]), block.read(tokens[1])
+        forth, back = (
+            F.cross_entropy(self.config.scale * cosine(embedder(feature), embeddings), labels)
+            for feature in (block(x, alike), block(alike, x))
+        )
+        if not self.config.transport_weight:
+            return forth + back
+        contrast = similarity(block, x, block.read(tokens[2])) - similarity(block, x, alike)
+        return forth + back + self.config.transport_weight * contrast.mean()
+
+    def primitive_features(self, encoded: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        return encoded["attr"], encoded["obj"]
+
+    def held_bytes(self, pairs: Tensor, training: bool) -> int:
+        return self.composer.held_bytes()
+
+
+def draw_partners(
+    index: PartnerIndex, images: np.ndarray, batch_number: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Draw for each image one that shares only its attribute, and one only its object."""
+
+    def draw(image: int, shared: int) -> int:
+        pair = index.pair_of[image]
+        if len(others := index.neighbours(pair, shared)):
+            return index.image_among(others, rng)
+        return index.image_of(pair, rng, other_than=image)
+
+    return {
+        role: np.array([draw(image, shared) for image in images])
+        for role, shared in (("attr", ATTR), ("obj", OBJ))
+    }
