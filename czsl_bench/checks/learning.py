@@ -16,13 +16,8 @@ _FALL = 1e-4  # of the loss; rounding is a thousand times smaller
 
 
 def training(trial: Trial) -> None:
-    """Steps and the ends of epochs run, and leave finite weights."""
-    state, _ = trial.life.epochs[-1]
-    if bad := [name for name in trial.untrained.trained if not state[name].isfinite().all()]:
-        raise Fault(
-            f"After three steps, {some(bad)} holds NaN or infinity.",
-            "A gradient that is not finite, as of a square root or a norm at zero.",
-        )
+    """Steps, accumulated steps and the ends of epochs run, with a finite loss."""
+    _ = trial.life
 
 
 def gradients(trial: Trial) -> None:
@@ -35,10 +30,16 @@ def gradients(trial: Trial) -> None:
     for name, param in method.named_parameters():
         param.requires_grad_(param.requires_grad or name in left_out)
 
-    rng = np.random.default_rng(0)
+    rng, inputs = np.random.default_rng(0), subject.inputs(trial.dataset.train, cache=True)
     for number in range(_MOST_BATCHES):
         images = rng.choice(len(trial.dataset.train), _BATCH, replace=False)
-        reached = {name for name, g in subject.gradients(images, number)[1].items() if g.any()}
+        _, found = subject.gradients(images, number, inputs)
+        if bad := [name for name, gradient in found.items() if not gradient.isfinite().all()]:
+            raise Fault(
+                f"In batch {number + 1}, the gradient of {some(bad)} is NaN or infinite.",
+                "A square root, log or division at zero, perhaps in a branch that is rarely taken.",
+            )
+        reached = {name for name, gradient in found.items() if gradient.any()}
         if forgotten := [name for name in left_out if name in reached]:
             raise Fault(
                 f"The loss uses {some(forgotten)}, built as trainable but never trained.",

@@ -117,6 +117,6 @@ def _loose_state(subject: Subject) -> dict[str, Any]:
             name = f"{prefix}.{key}".lstrip(".")
             if isinstance(value, Tensor | np.ndarray) and name not in saved:
                 state[name] = value.tolist()
-            elif isinstance(value, int | float | str):
+            elif isinstance(value, int | float | str) and key != "training":
                 state[name] = value
     return state

@@ -179,7 +179,8 @@ def _run(trial: Trial) -> list[Finding]:
             status = "skipped"
         else:
             try:
-                each.run(trial)
+                with _cache_in(trial.folder / name):  # none sees the features of another
+                    each.run(trial)
             except Exception as error:
                 fault = _as_fault(error, entry)
                 status, told = "failed", [fault.seen, fault.cause]

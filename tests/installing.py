@@ -1,0 +1,26 @@
+"""Makes a plugin visible as pip would, for the length of a test."""
+
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+
+@contextmanager
+def expose(folder, package, points, files=None, source=None):
+    """Write a dist-info with the entry `points`, for modules in `files` or under `source`."""
+    info = folder / f"{package.replace('-', '_')}-1.0.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
+    lines = [f"{name} = {module}\n" for name, module in points.items()]
+    (info / "entry_points.txt").write_text("".join(["[czsl_bench]\n", *lines]))
+    for name, text in (files or {}).items():
+        (folder / name).write_text(text)
+    with pytest.MonkeyPatch.context() as patch:
+        for path in filter(None, [folder, source]):
+            patch.syspath_prepend(path)
+        try:
+            yield
+        finally:
+            for name in [name for name in sys.modules if name.partition(".")[0] in points.values()]:
+                del sys.modules[name]
