@@ -19,8 +19,6 @@ from czsl_bench.methods.parts.word_vectors import (
     require_word_vectors,
 )
 
-_HIDDEN_ROWS = 8192  # of the hidden layer, that the graph network holds at once
-
 
 @dataclass
 class CGEConfig:
@@ -105,5 +103,4 @@ class CGE(Method):
 
     def held_bytes(self, pairs: Tensor, training: bool) -> int:
         nodes = len(self.words) + max(len(pairs), len(self.graph_pairs))
-        narrow = nodes * 4 * (self.words.shape[1] + self.width)
-        return 4 * (narrow + 4 * min(nodes, _HIDDEN_ROWS) * self.config.hidden)
+        return self.network.held_bytes(nodes, training) + super().held_bytes(pairs, training)

@@ -65,9 +65,9 @@ class ADE(Method):
         require(width % heads == 0, "method.heads", heads, f"a divisor of the token width, {width}")
         self.composer = Composer(words)
         self.blocks = nn.ModuleDict({concept: ConceptBlock(width, heads) for concept in CONCEPTS})
+        hidden, out_width = {"pair": 768, "attr": width, "obj": 1024}, self.composer.width
         self.embedders = nn.ModuleDict(  # π
-            (concept, image_mlp(width, self.composer.width, config.dropout, hidden))
-            for concept, hidden in zip(CONCEPTS, (768, width, 1024), strict=True)
+            {name: image_mlp(width, out_width, config.dropout, hidden[name]) for name in CONCEPTS}
         )
         rivals = task.seen_pairs if config.seen_only else task.world_pairs
         assert rivals is not None
