@@ -21,8 +21,10 @@ class ConceptAdapters(nn.Module):
         super().__init__()
         hidden = max(width // config.bottleneck_ratio, 1)
         self.of: Any = nn.ModuleDict(
-            (concept, Bottleneck(width, hidden, activation, start_at_zero=config.start_at_zero))
-            for concept in concepts
+            {
+                concept: Bottleneck(width, hidden, activation, start_at_zero=config.start_at_zero)
+                for concept in concepts
+            }
         )
 
     def forward(self, h: Tensor, concept: str) -> Tensor:

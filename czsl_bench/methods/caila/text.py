@@ -23,13 +23,16 @@ class TextSide(nn.Module):
         super().__init__()
         self.prompts = WrittenPrompts(tower, _renamed(task, config.renamed()), PREFIX)
         self.adapters: Any = nn.ModuleDict(
-            (f"{index}_{site}", ConceptAdapters(CONCEPTS, tower.width, block.activation, config))
-            for index, block in enumerate(tower.blocks)
-            for site in SITES
+            {
+                f"{index}_{site}": ConceptAdapters(CONCEPTS, tower.width, block.activation, config)
+                for index, block in enumerate(tower.blocks)
+                for site in SITES
+            }
         )
-        trained = [tower.token_embedding, *layer_norms(tower).values()]
-        for part in (*trained, *tower.projection_parameters()):
+        for part in (tower.token_embedding, *layer_norms(tower).values()):
             part.requires_grad_(True)
+        for param in tower.projection_parameters():
+            param.requires_grad_(True)
         if tower.tokenizer.start:  # an embedding passes no gradient to its padding row
             tower.token_embedding.padding_idx = tower.tokenizer.start[0]
 

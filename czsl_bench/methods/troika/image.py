@@ -14,8 +14,10 @@ class ParallelAdapters(nn.Module):
         super().__init__()
         self.blocks: Any = nn.ModuleList(
             nn.ModuleDict(
-                (site, Bottleneck(tower.width, hidden, dropout=dropout, scale=0.1))
-                for site in SITES
+                {
+                    site: Bottleneck(tower.width, hidden, dropout=dropout, scale=0.1)
+                    for site in SITES
+                }
             )
             for _ in tower.blocks
         )
