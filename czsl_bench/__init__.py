@@ -14,6 +14,9 @@ _PUBLIC = {
     "check": "czsl_bench.checks:check",
     "cache_contents": "czsl_bench.data.cache_folder:cache_contents",
     "clear_cache": "czsl_bench.data.cache_folder:clear_cache",
+    "download_dataset": "czsl_bench.data.download.command:download_dataset",
+    "import_dataset": "czsl_bench.data.importing.command:import_dataset",
+    "check_dataset": "czsl_bench.data.check:check_dataset",
 }
 __all__ = list(_PUBLIC)
 

@@ -8,6 +8,21 @@ counts:
   train: {seen_pairs: 1262, unseen_pairs: 0, images: 30338}
   val: {seen_pairs: 300, unseen_pairs: 300, images: 10420}
   test: {seen_pairs: 400, unseen_pairs: 400, images: 12995}
+pairs_hash: "b6896a7aff3a"  # the val and test lists behind it are transcribed
+official: true
 defaults:
   backbone: {name: clip-vit-l14}
   eval: {feasibility: glove}
+download:
+  arrange: czsl_bench.data.download.arrange:mit_states
+  parts:
+    splits:
+      holds:
+        - mit-states/compositional-split-natural
+        - mit-states/metadata_compositional-split-natural.t7
+      sources:
+        - https://senthilpurushwalkam.com/publications/compositional/compositional_split_natural.tar.gz
+    images:
+      holds: [release_dataset/images]
+      sources:
+        - http://wednesday.csail.mit.edu/joseph_result/state_and_transformation/release_dataset.zip

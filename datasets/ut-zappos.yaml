@@ -9,6 +9,21 @@ counts:
   train: {seen_pairs: 83, unseen_pairs: 0, images: 22998}
   val: {seen_pairs: 15, unseen_pairs: 15, images: 3214}
   test: {seen_pairs: 18, unseen_pairs: 18, images: 2914}
+pairs_hash: "dbd647cba435"
+official: true
 defaults:
   backbone: {name: clip-vit-l14}
   eval: {feasibility: glove}
+download:
+  arrange: czsl_bench.data.download.arrange:ut_zappos
+  parts:
+    splits:
+      holds:
+        - ut-zap50k/compositional-split-natural
+        - ut-zap50k/metadata_compositional-split-natural.t7
+      sources:
+        - https://senthilpurushwalkam.com/publications/compositional/compositional_split_natural.tar.gz
+    images:
+      holds: [ut-zap50k-images]
+      sources:
+        - http://vision.cs.utexas.edu/projects/finegrained/utzap50k/ut-zap50k-images.zip

@@ -16,6 +16,7 @@ COMMANDS = {
     "leaderboard": "make tables from result records",
     "list": "show the methods, datasets and backbones on offer",
     "check": "test that a method can be trusted, offline on tiny backbones",
+    "data": "download, import or check a dataset",
     "cache": "show or clear the cached image features",
 }
 

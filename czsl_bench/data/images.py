@@ -1,4 +1,4 @@
-"""Decodes photos and turns them into a tower's input."""
+"""Turns photos into a tower's input."""
 
 import os
 import sys
@@ -6,35 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms as T
 
 from czsl_bench.backbones.image import Preprocessing
+from czsl_bench.data.photos import open_image
 from czsl_bench.errors import DataError
 
 # The indices of some images, and the seed of their augmentation.
 Request = tuple[Sequence[int], int]
-
-
-def open_image(path: Path) -> Image.Image:
-    """Return a photo as a viewer shows it: upright, 8-bit RGB, on white where transparent."""
-    try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-        if image.mode.startswith("I"):  # `convert` would clip 16-bit grey to white
-            image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype("uint8"))
-        if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
-        return image.convert("RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise DataError(
-            f"The image {path} can't be read: {error}. Replace it, or take it out of the dataset."
-        ) from error
 
 
 class ImageTransform:

@@ -8,12 +8,14 @@ DATASET/metadata_compositional-split-natural.t7
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from czsl_bench.data.limits import check_vocabulary
+from czsl_bench.data.metadata import image_path, load_records, text
 from czsl_bench.errors import DataError
 from czsl_bench.files import atomic_path, hash_file, hash_json, write_text
 
@@ -42,20 +44,20 @@ class Split:
         return [self.folder / image for image in self.images]
 
     @cached_property
+    def found_hashes(self) -> list[str | None]:
+        """The hash of each image's file, or None where there is no file to read."""
+        return [hash_if_found(path) for path in self.paths]
+
+    @cached_property
     def content_hashes(self) -> list[str]:
         """Hash every image, which also finds a missing one before any training."""
-        hashes, problems = [], []
-        for path in self.paths:
-            try:
-                hashes.append(hash_file(path))
-            except OSError as error:
-                problems.append(f"{path} ({error.strerror})")
-        if problems:
+        if None in self.found_hashes:
             raise DataError(
-                f"{len(problems)} of the {len(self)} {self.name} images can't be read, first "
-                f"{problems[0]}. Restore them, or take their records out of {METADATA}."
+                f"{self.found_hashes.count(None)} of the {len(self)} {self.name} images can't be "
+                f"read, first {self.paths[self.found_hashes.index(None)]}. "
+                f"Restore them, or take their records out of {METADATA}."
             )
-        return hashes
+        return list(filter(None, self.found_hashes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,19 +97,37 @@ class Dataset:
         return hash_json([split.content_hashes for split in self.splits])
 
 
+def hash_if_found(path: Path) -> str | None:
+    """Hash a file. A folder, a device or a pipe is no file, and reading one might never end."""
+    try:
+        return hash_file(path) if path.is_file() else None
+    except (OSError, ValueError):
+        return None
+
+
+def _pair_list(folder: Path, split: str) -> Path:
+    return folder / PAIR_LISTS / f"{split}_pairs.txt"
+
+
+def missing_parts(folder: Path) -> list[Path]:
+    """Return what `folder` lacks of the standard layout."""
+    parts = [folder / "images", folder / METADATA, *(_pair_list(folder, s) for s in SPLITS)]
+    return [part for part in parts if not part.exists()]
+
+
 def read_dataset(folder: Path, name: str | None = None) -> Dataset:
     """Read a folder in the standard layout. Its files are never changed."""
-    lists = {split: folder / PAIR_LISTS / f"{split}_pairs.txt" for split in SPLITS}
-    for needed in (folder / "images", folder / METADATA, *lists.values()):
-        if not needed.exists():
-            raise DataError(
-                f"{needed} is missing. A dataset folder holds images/, {METADATA} and "
-                f"{PAIR_LISTS}/{{train,val,test}}_pairs.txt; point to the folder that has them."
-            )
-    pairs = {split: _read_pairs(path) for split, path in lists.items()}
+    if missing := missing_parts(folder):
+        raise DataError(
+            f"{missing[0]} is missing. A dataset folder holds images/, {METADATA} and "
+            f"{PAIR_LISTS}/{{train,val,test}}_pairs.txt. Point to the folder that has them, or "
+            "make one from your own photos with `czsl-bench data import`."
+        )
+    pairs = {split: _read_pairs(_pair_list(folder, split)) for split in SPLITS}
     listed = set().union(*pairs.values())
     attrs = tuple(sorted({attr for attr, _ in listed}))
     objs = tuple(sorted({obj for _, obj in listed}))
+    check_vocabulary(len(attrs), len(objs), folder / PAIR_LISTS)
     attr_idx, obj_idx = ({name: i for i, name in enumerate(names)} for names in (attrs, objs))
 
     def indices(named: Iterable[Pair]) -> Tensor:
@@ -147,33 +167,21 @@ def _read_pairs(path: Path) -> set[Pair]:
     return pairs
 
 
-def _load_metadata(path: Path) -> list[Any]:
-    try:
-        records = torch.load(path, weights_only=True)  # never runs code from the file
-        if not isinstance(records, list | tuple):
-            raise TypeError(f"it holds a {type(records).__name__}")
-    except Exception as error:
-        raise DataError(
-            f"{path} is not a torch.save'd list of plain records ({type(error).__name__}). "
-            "Fetch it again, or save it as a list of {image, attr, obj, set} strings."
-        ) from error
-    return list(records)
-
-
 def _records_by_split(
     path: Path, listed: set[Pair], seen: set[Pair]
 ) -> dict[str, list[tuple[str, Pair]]]:
     """A record's split is its `set`, never a guess from its pair."""
     by_split: dict[str, list[tuple[str, Pair]]] = {split: [] for split in SPLITS}
-    for number, record in enumerate(_load_metadata(path), start=1):
+    for number, record in enumerate(load_records(path), start=1):
         try:
-            image, pair, split = record["image"], (record["attr"], record["obj"]), record["set"]
-            if "NA" in (pair[0], split) or pair not in listed:
+            attr, split = text(record["attr"]), text(record["set"])
+            if "NA" in (attr, split) or (pair := (attr, text(record["obj"]))) not in listed:
                 continue
-            by_split[split].append((str(image), pair))
+            image = image_path(text(record["image"]), path)
+            by_split[split].append((image, pair))
         except (KeyError, TypeError, IndexError) as error:
             raise DataError(
-                f"Record {number} of {path} is {record!r}. Give it an image, attr and obj, "
+                f"Record {number} of {path} is {record!r:.200}. Give it an image, attr and obj, "
                 "and a set of train, val, test or NA."
             ) from error
         if split == "train" and pair not in seen:
@@ -199,6 +207,7 @@ def write_layout(folder: Path, records: Iterable[Mapping[str, str]]) -> None:
     rows = [dict(record) for record in records]
     for split in SPLITS:
         lines = sorted({f"{row['attr']} {row['obj']}\n" for row in rows if row["set"] == split})
-        write_text(folder / PAIR_LISTS / f"{split}_pairs.txt", "".join(lines))
-    with atomic_path(folder / METADATA) as temporary, temporary.open("wb") as file:
-        torch.save(rows, file)
+        write_text(_pair_list(folder, split), "".join(lines))
+    torch.save(rows, saved := BytesIO())  # on a full disk, torch itself raises no OSError
+    with atomic_path(folder / METADATA) as temporary:
+        temporary.write_bytes(saved.getbuffer())

@@ -2,9 +2,10 @@
 
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 
-from czsl_bench.data.layout import METADATA, Dataset, read_dataset
+from czsl_bench.data.layout import METADATA, Dataset, missing_parts, read_dataset
 from czsl_bench.errors import DataError, did_you_mean
 from czsl_bench.hooks import DatasetSpec
 from czsl_bench.registry import Entry, Registry
@@ -36,29 +37,40 @@ def load_dataset(
         )
     folder = next((each for each in folders if (each / METADATA).exists()), folders[0])
     dataset = read_dataset(folder)
-    for entry in registry.entries("datasets"):
-        if _is_described_by(dataset, entry.spec):
-            log.info("%s is the %s dataset, so its recipes apply.", folder, entry.spec.name)
-            return read_dataset(folder, entry.spec.name), entry
+    entry = namesake(dataset, registry)
+    if entry and _has_size_of(dataset, entry.spec):
+        log.info("%s is the %s dataset, so its recipes apply.", folder, entry.spec.name)
+        return replace(dataset, name=entry.spec.name), entry
     return dataset, None
+
+
+def namesake(dataset: Dataset, registry: Registry) -> Entry | None:
+    """Return the registered dataset that goes by this one's name, whatever its content."""
+    entries = registry.entries("datasets")
+    return next((e for e in entries if dataset.name in (e.spec.name, *e.spec.folders)), None)
+
+
+def usual_folders(spec: DatasetSpec, root: Path) -> list[Path]:
+    """Return where a dataset may be; those that exist come first, the fullest at the front."""
+    folders = [root / folder for folder in (spec.name, *spec.folders)]
+    return sorted(folders, key=lambda folder: (len(missing_parts(folder)), not folder.is_dir()))
 
 
 def _folder_of(entry: Entry, root: Path) -> Path:
     spec: DatasetSpec = entry.spec
     if spec.prepare is not None:
         return Path(entry.load(spec.prepare)(root))
-    folders = [root / folder for folder in (spec.name, *spec.folders)]
-    for folder in sorted(folders, key=lambda folder: not (folder / METADATA).exists()):
-        if folder.is_dir():
-            return folder
+    folders = usual_folders(spec, root)
+    if folders[0].is_dir():
+        return folders[0]
+    download = f", or fetch it with `czsl-bench data download {spec.name}`"
     raise DataError(
-        f"Dataset {spec.name!r} is not at {' or '.join(map(str, folders))}. "
-        "Give the folder that holds it with --data-root."
+        f"Dataset {spec.name!r} is not at {' or '.join(map(str, folders))}. Give the folder that "
+        f"holds it with --data-root{download if 'download' in spec.card else ''}."
     )
 
 
-def _is_described_by(dataset: Dataset, spec: DatasetSpec) -> bool:
+def _has_size_of(dataset: Dataset, spec: DatasetSpec) -> bool:
     """A folder takes a card only if it has both the card's name and its vocabulary's size."""
     counts = spec.card.get("counts", {})
-    same_size = (counts.get("attrs"), counts.get("objs")) == (len(dataset.attrs), len(dataset.objs))
-    return same_size and dataset.name in (spec.name, *spec.folders)
+    return (counts.get("attrs"), counts.get("objs")) == (len(dataset.attrs), len(dataset.objs))

@@ -1,0 +1,75 @@
+"""czsl-bench data download | import | check"""
+
+import argparse
+import json
+import logging
+from typing import Any
+
+import czsl_bench
+
+log = logging.getLogger("czsl_bench")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="download|import|check")
+
+    def action(name: str, summary: str, call: Any) -> argparse.ArgumentParser:
+        command = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        command.add_argument("--json", action="store_true", help="print an object, not a table")
+        command.set_defaults(call=call)
+        return command
+
+    root = "holds the datasets; default: $CZSL_BENCH_DATA or data"
+    add = action("download", "fetch, arrange and check a dataset", _download).add_argument
+    add("name", metavar="NAME", help="mit-states, ut-zappos, cgqa, set-cards or glove")
+    add("--data-root", metavar="DIR", help=root)
+    many: dict[str, Any] = {"action": "append", "default": []}
+    add("--from", dest="archives", metavar="ARCHIVE", help="fetched by hand; repeatable", **many)
+    add("--source", metavar="[PART=]URL", help="replaces the card's addresses; repeatable", **many)
+
+    add = action("import", "make a dataset from your own photos", _import).add_argument
+    add("source", metavar="TABLE|FOLDER", help="a CSV or .xlsx of labels, or `attr obj` folders")
+    add("--out", required=True, metavar="DIR", help="the new dataset's folder")
+    add("--seed", type=int, default=0, help="cuts the split if none is given; default: 0")
+    add("--allow-flaws", action="store_true", help="leave unusable photos out; keep leaked ones")
+
+    add = action("check", "count a dataset, and look for flaws", _check).add_argument
+    add("dataset", metavar="NAME|FOLDER")
+    add("--data-root", metavar="DIR", help=root)
+    add("--allow-flaws", action="store_true", help="only warn of unusable or leaked images")
+
+
+def execute(args: argparse.Namespace) -> int:
+    from czsl_bench.data.check import flawed
+    from czsl_bench.data.statistics import as_table
+
+    report = args.call(args)
+    if args.json:
+        print(json.dumps(report, indent=1))
+    else:
+        print(as_table(report) if "images" in report else report["folder"], flush=True)
+    for warning in report.get("warnings", ()):
+        log.warning("%s", warning)
+    if report.get("errors"):
+        raise flawed(report["errors"])
+    return 0
+
+
+def _download(args: argparse.Namespace) -> dict[str, Any]:
+    return czsl_bench.download_dataset(
+        args.name, data_root=args.data_root, archives=args.archives, sources=args.source
+    )
+
+
+def _import(args: argparse.Namespace) -> dict[str, Any]:
+    report = czsl_bench.import_dataset(
+        args.source, args.out, seed=args.seed, allow_flaws=args.allow_flaws
+    )
+    log.info("The dataset is in %s; give that folder to `czsl-bench run --datasets`.", args.out)
+    return report
+
+
+def _check(args: argparse.Namespace) -> dict[str, Any]:
+    return czsl_bench.check_dataset(
+        args.dataset, data_root=args.data_root, allow_flaws=args.allow_flaws
+    )

@@ -1,0 +1,137 @@
+"""Finds the flaws that would spoil a result: unusable images, and training images met again."""
+
+import logging
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from czsl_bench.data.layout import METADATA, Dataset, Split
+from czsl_bench.data.locate import load_dataset, namesake
+from czsl_bench.data.photos import find_unreadable
+from czsl_bench.data.statistics import departures, oddities, some_of, summarise, unscorable
+from czsl_bench.errors import DataError, ResourceError
+from czsl_bench.files import cache_root, hash_json, write_text
+from czsl_bench.registry import Entry, Registry
+
+log = logging.getLogger("czsl_bench")
+
+_WORTH_REMEMBERING = 2.0  # seconds of decoding
+
+
+@dataclass(frozen=True)
+class Flaws:
+    """What is wrong with a set of images. Each item names its file."""
+
+    unusable: Mapping[Path, str]
+    leaks: list[str]
+
+    def messages(self) -> list[str]:
+        kinds = {
+            "Missing or unreadable images": list(self.unusable.values()),
+            "Training images that are also in validation or test": self.leaks,
+        }
+        return [f"{kind} ({len(all_):,}): {some_of(all_)}." for kind, all_ in kinds.items() if all_]
+
+
+def flawed(messages: list[str], remedy: str = f"Correct the files or {METADATA}") -> DataError:
+    """Return the error that reports flaws."""
+    return DataError(f"{' '.join(messages)} {remedy}, or go on with --allow-flaws.")
+
+
+def check_dataset(
+    dataset: str | Path,
+    *,
+    data_root: str | Path | None = None,
+    allow_flaws: bool = False,
+    registry: Registry | None = None,
+) -> dict[str, Any]:
+    """Return the counts of a dataset, given by name or folder, with its `errors` and `warnings`.
+
+    `flaws` lists every flawed file. Files that can't be read as a dataset raise `DataError`.
+    """
+    registry = registry or Registry()
+    data, entry = load_dataset(dataset, data_root, registry)
+    flaws = _find_flaws(data, _unreadable(data))
+    errors, warnings = flaws.messages(), _warnings(data, entry, registry)
+    if allow_flaws or _is_official(entry):
+        errors, warnings = [], errors + warnings
+    every = [*flaws.unusable.values(), *flaws.leaks]
+    return {**summarise(data), "errors": errors, "warnings": warnings, "flaws": every}
+
+
+def check_before_training(
+    dataset: Dataset, entry: Entry | None, registry: Registry, allow_flaws: bool = False
+) -> Dataset:
+    """Return the dataset to run on, or raise if it has flaws that are not allowed.
+
+    Going on leaves unusable images out, which changes the split's hash. Leaked images stay, as
+    they do in the papers' figures.
+    """
+    flaws = _find_flaws(dataset, _unreadable_unless_known(dataset))
+    if flaws.messages() and not (allow_flaws or _is_official(entry)):
+        raise flawed(flaws.messages())
+    for warning in flaws.messages() + _warnings(dataset, entry, registry):
+        log.warning("%s: %s", dataset.name, warning)
+    if flaws.unusable:
+        train, val, test = (_without(split, flaws.unusable) for split in dataset.splits)
+        log.warning("Going on without the unusable images; the results are ranked apart.")
+        dataset = replace(dataset, train=train, val=val, test=test)
+    if lack := next(unscorable(dataset), None):
+        raise DataError(f"{dataset.folder}: {lack} Give it images of seen and of unseen pairs.")
+    return dataset
+
+
+def _is_official(entry: Entry | None) -> bool:
+    return bool(entry and entry.spec.card.get("official"))
+
+
+def _find_flaws(dataset: Dataset, unreadable: Mapping[Path, str]) -> Flaws:
+    unusable = {path: f"{path} ({reason})" for path, reason in unreadable.items()}
+    train, val, test = dataset.splits
+    return Flaws(unusable, _repeats(train, val) + _repeats(train, test))
+
+
+def _repeats(first: Split, second: Split) -> list[str]:
+    """Name the images of `second` that are in `first`, under whatever name."""
+    known = dict(zip(first.found_hashes, first.paths, strict=True))
+    return [
+        f"{known[content]} is the {second.name} image {image}"
+        for content, image in zip(second.found_hashes, second.images, strict=True)
+        if content and content in known
+    ]
+
+
+def _warnings(dataset: Dataset, entry: Entry | None, registry: Registry) -> list[str]:
+    standard = entry or namesake(dataset, registry)
+    warnings = [*departures(dataset, standard.spec if standard else None), *oddities(dataset)]
+    if repeats := _repeats(dataset.val, dataset.test):
+        warnings.append(f"Validation images also in test ({len(repeats):,}): {some_of(repeats)}.")
+    return warnings
+
+
+def _unreadable(dataset: Dataset) -> dict[Path, str]:
+    return find_unreadable([path for split in dataset.splits for path in split.paths])
+
+
+def _unreadable_unless_known(dataset: Dataset) -> dict[Path, str]:
+    """Decode a large dataset once: a note in the cache says that these very bytes are sound."""
+    note = cache_root() / "checked" / hash_json([s.found_hashes for s in dataset.splits], 32)
+    with suppress(OSError):
+        if note.exists():
+            return {}
+    start = time.monotonic()
+    unreadable = _unreadable(dataset)
+    if not unreadable and time.monotonic() - start > _WORTH_REMEMBERING:
+        with suppress(ResourceError):  # a cache that can't be written only costs time
+            write_text(note, "")
+    return unreadable
+
+
+def _without(split: Split, unusable: Collection[Path]) -> Split:
+    kept = [i for i, path in enumerate(split.paths) if path not in unusable]
+    if not kept:
+        raise DataError(f"No {split.name} image can be read. Restore them in {split.folder}.")
+    return replace(split, images=tuple(split.images[i] for i in kept), labels=split.labels[kept])

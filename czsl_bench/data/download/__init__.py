@@ -1,0 +1,1 @@
+"""Fetches and arranges the datasets whose cards say where they come from."""

@@ -1,0 +1,163 @@
+"""`czsl-bench data import`"""
+
+import logging
+import os
+import shutil
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from czsl_bench.data.check import Flaws, flawed
+from czsl_bench.data.importing.folders import Finder, read_folders
+from czsl_bench.data.importing.labels import Row
+from czsl_bench.data.importing.splitting import cut_split
+from czsl_bench.data.importing.table import read_table
+from czsl_bench.data.layout import (
+    METADATA,
+    SPLITS,
+    Dataset,
+    hash_if_found,
+    missing_parts,
+    read_dataset,
+    write_layout,
+)
+from czsl_bench.data.limits import check_vocabulary
+from czsl_bench.data.paths import move_in, staging
+from czsl_bench.data.photos import find_unreadable
+from czsl_bench.data.statistics import oddities, some_of, summarise
+from czsl_bench.errors import DataError
+from czsl_bench.files import writing_to
+from czsl_bench.progress import progress
+
+log = logging.getLogger("czsl_bench")
+
+Photos = dict[Path, Row]
+
+
+def import_dataset(
+    source: str | Path, out: str | Path, *, seed: int = 0, allow_flaws: bool = False
+) -> dict[str, Any]:
+    """Copy the photos of a table, or of `attr obj` folders, into a new dataset at `out`.
+
+    `seed` cuts the split where the source gives none. With `allow_flaws`, unusable photos are left
+    out and leaked ones kept. Returns the dataset's counts and `warnings`.
+    """
+    source, out = Path(source).expanduser(), Path(out).expanduser()
+    if out.exists() and missing_parts(out) and (not out.is_dir() or any(out.iterdir())):
+        raise _taken(out)
+    photos = _read_photos(source)
+    unusable = {
+        path: f"{path} ({reason})" + ("" if source.is_dir() else f" in {photos[path].place}")
+        for path, reason in find_unreadable(list(photos)).items()
+    }
+    photos = {path: row for path, row in photos.items() if path not in unusable}
+    contents = {path: hash_if_found(path) for path in photos}
+    warnings = Flaws(unusable, _leaks(photos, contents)).messages()
+    if warnings and not (allow_flaws and photos):
+        raise flawed(warnings, f"Correct the photos or {source}")
+
+    if any(row.split for row in photos.values()):
+        warnings += _check_given_split(photos, source)
+    else:
+        photos, left_out = _cut(photos, contents, seed)
+        warnings += left_out
+    dataset = _write(photos, out)
+    return {**summarise(dataset), "errors": [], "warnings": [*warnings, *oddities(dataset)]}
+
+
+def _read_photos(source: Path) -> Photos:
+    """Return each file once, sorted, so that the order of the rows decides nothing."""
+    if (source / METADATA).exists():
+        raise DataError(f"{source} is a dataset already. Give it to `czsl-bench run --datasets`.")
+    rows = read_folders(source) if source.is_dir() else read_table(source)
+    check_vocabulary(len({row.attr for row in rows}), len({row.obj for row in rows}), source)
+    find = Finder(source if source.is_dir() else source.parent)
+    photos: Photos = {}
+    for row in rows:
+        first = photos.setdefault(find(row), row)
+        if replace(row, place=first.place, image=first.image) != first:
+            raise DataError(
+                f"{row.place} gives {row.image} another label, split or group than {first.place} "
+                "does. Keep one row for each photo."
+            )
+    if len(photos) < len(rows):
+        log.warning("%d rows repeat another, and count once.", len(rows) - len(photos))
+    return dict(sorted(photos.items(), key=lambda item: item[0].as_posix()))
+
+
+def _leaks(photos: Photos, contents: dict[Path, str | None]) -> list[str]:
+    trained = {contents[path]: path for path, row in photos.items() if row.split == "train"}
+    return [
+        f"{trained[contents[path]]} is the {row.split} image {path}"
+        for path, row in photos.items()
+        if row.split in SPLITS[1:] and contents[path] in trained
+    ]
+
+
+def _check_given_split(photos: Photos, source: Path) -> list[str]:
+    if blank := next((row for row in photos.values() if not row.split), None):
+        raise DataError(
+            f"{blank.place}: no split, though other photos have one. Give one to every photo, or "
+            "to none and have a split cut."
+        )
+    if absent := [split for split in SPLITS if split not in {r.split for r in photos.values()}]:
+        raise DataError(
+            f"{source} has no {' or '.join(absent)} photo. Give some to each of train, val and "
+            "test, or give no split and have one cut."
+        )
+    splits_of = defaultdict(set)
+    for row in photos.values():
+        splits_of[row.group].add(row.split)
+    torn = [group for group, splits in splits_of.items() if group and len(splits) > 1]
+    return [f"Groups that the given split tears apart: {some_of(torn)}."] if torn else []
+
+
+def _cut(photos: Photos, contents: dict[Path, str | None], seed: int) -> tuple[Photos, list[str]]:
+    """Copies of one photo stay together, as the members of a group do."""
+    ties = [
+        [contents[path], *([("group", row.group)] if row.group else [])]
+        for path, row in photos.items()
+    ]
+    splits = cut_split([(row.attr, row.obj) for row in photos.values()], ties, seed)
+    log.info("No split was given, so one is cut with seed %d.", seed)
+    kept = {p: replace(photos[p], split=s) for p, s in zip(photos, splits, strict=True) if s}
+    left_out = (
+        f"{len(photos) - len(kept):,} of the {len(photos):,} photos are left out: their groups "
+        "span many pairs, and they would show an unseen pair in another split."
+    )
+    return kept, [left_out] if len(kept) < len(photos) else []
+
+
+def _write(photos: Photos, out: Path) -> Dataset:
+    """Images are named by their paths below the deepest folder that holds them all."""
+    base = os.path.commonpath([path.parent for path in photos])
+    with staging(out.resolve().parent) as folder:
+        records = []
+        with writing_to(out), progress("Copying", len(photos), "image") as bar:
+            for path, row in photos.items():
+                image = path.relative_to(base).as_posix()
+                (folder / "images" / image).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, folder / "images" / image)
+                split = str(row.split)
+                records.append({"image": image, "attr": row.attr, "obj": row.obj, "set": split})
+                bar.update()
+        write_layout(folder, records)
+        if not missing_parts(out):
+            old, new = read_dataset(out), read_dataset(folder)
+            if _identity(old) != _identity(new):
+                raise _taken(out)
+            log.info("%s holds this very import already.", out)
+            return old
+        move_in(folder, out)
+    return read_dataset(out)
+
+
+def _identity(dataset: Dataset) -> object:
+    return dataset.split_hash, [split.found_hashes for split in dataset.splits]
+
+
+def _taken(out: Path) -> DataError:
+    return DataError(
+        f"{out} holds other data, which an import never replaces. Choose another --out."
+    )

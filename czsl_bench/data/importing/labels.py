@@ -1,0 +1,48 @@
+"""A labelled photo, and the one spelling of its labels."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from czsl_bench.errors import DataError
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One photo as the user gave it. `place` says where, for messages."""
+
+    place: str
+    image: str
+    attr: str
+    obj: str
+    split: str | None = None
+    group: str | None = None
+
+
+def tidy(label: str) -> str:
+    """Return a label in lower case, with underscores between its words."""
+    visible = re.sub("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]", "", label)
+    words = unicodedata.normalize("NFKC", visible).lower().replace("_", " ").split()
+    return "_".join(words)
+
+
+def check_spellings(rows: Sequence[Row]) -> None:
+    """Refuse two labels that differ only in dots: a prompt reads them as the same words."""
+    for side in ("attr", "obj"):
+        first: dict[str, Row] = {}
+        for row in {getattr(row, side): row for row in reversed(rows)}.values():
+            label = getattr(row, side)
+            if not (words := tidy(label.replace(".", " "))):
+                raise DataError(f"{row.place}: the label {label!r} has no word. Give it a name.")
+            if (other := first.setdefault(words, row)) is not row:
+                raise DataError(
+                    f"{row.place} has the label {label!r}, and {other.place} has "
+                    f"{getattr(other, side)!r}. Spell them alike, or give them different words."
+                )

@@ -1,0 +1,136 @@
+"""Reads a table of photos and their labels."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from czsl_bench.data.importing.labels import SPLIT_NAMES, Row, check_spellings, tidy
+from czsl_bench.data.importing.sheets import Line, read_sheet
+from czsl_bench.errors import DataError, did_you_mean
+
+log = logging.getLogger("czsl_bench")
+
+# Each column's own name, and the headers that stand for it where that is absent.
+_SYNONYMS = {
+    "image": "img file photo picture path filename filepath imagefile imagefilename imagepath "
+    "imgpath photopath",
+    "attribute": "attr att state adjective adj",
+    "object": "obj noun category class",
+    "split": "set subset partition phase",
+    "group": "groupid",
+}
+_REQUIRED = ("image", "attribute", "object")
+_UNLABELLED = ("NA", "N/A", "n/a", "#N/A")  # the field's mark for a record to skip
+
+
+def read_table(path: Path) -> list[Row]:
+    """Return a table's rows, with tidy labels. Image paths are still relative to the table."""
+    lines = read_sheet(path, lambda cells: sum(bool(_matches(c, cells)) for c in _REQUIRED))
+    if not lines:
+        raise DataError(f"{path} is empty. Give it the columns image, attribute and object.")
+    (number, header), *body = lines
+    columns = _find_columns(header, f"{path}, row {number}")
+    body = [line for line in body if _has_record(line[1], header, columns)]
+    _check_widths(path, header, body, columns)
+
+    rows, skipped = [], []
+    for number, cells in body:
+        values = {name: cells[i] if i < len(cells) else "" for name, i in columns.items()}
+        labels = [str(values.get(name)).strip() for name in ("attribute", "object", "split")]
+        if any(label in _UNLABELLED for label in labels):
+            skipped.append(number)
+        else:
+            rows.append(_read_row(f"{path}, row {number}", values))
+    if skipped:
+        log.warning("Leaving out %d rows labelled NA, from row %d.", len(skipped), skipped[0])
+    if not rows:
+        raise DataError(f"{path} has no labelled photo below its header. Add a row for each.")
+    check_spellings(rows)
+    return rows
+
+
+def _key(cell: Any) -> str:
+    """Reduce "Image name" and "attributes" to "image" and "attribute"."""
+    letters = re.sub(r"[\W_]", "", tidy(str(cell)))
+    return letters if letters == "class" else re.sub("(?<=...)(names?|labels?|s)$", "", letters)
+
+
+def _matches(column: str, cells: Sequence[Any]) -> list[int]:
+    keys = [_key(cell) for cell in cells]
+    synonyms = {_key(name) for name in _SYNONYMS[column].split()}
+    exact = [i for i, cell in enumerate(cells) if tidy(str(cell)) == column]
+    own = [i for i, key in enumerate(keys) if key == column]
+    return exact or own or [i for i, key in enumerate(keys) if key in synonyms]
+
+
+def _find_columns(header: Sequence[Any], place: str) -> dict[str, int]:
+    names, columns = [str(cell).strip() for cell in header], {}
+    for column in _SYNONYMS:
+        found = _matches(column, header)
+        if len(found) > 1:
+            raise DataError(
+                f"{place}: the columns {' and '.join(repr(names[i]) for i in found)} could each be "
+                f"the {column}. Give the name {column!r} to the right one alone."
+            )
+        if found:
+            columns[column] = found[0]
+        elif column in _REQUIRED:
+            raise DataError(
+                f"{place}: there is no {column} column among {names!r:.200}. The table needs a "
+                "header that names image, attribute and object, and may add split and group."
+            )
+    if others := [name for i, name in enumerate(names) if name and i not in columns.values()]:
+        log.info("Ignoring the columns %s.", ", ".join(map(repr, others)))
+    return columns
+
+
+def _has_record(cells: Sequence[Any], header: Sequence[Any], columns: dict[str, int]) -> bool:
+    """Pass over empty rows, and the header again where two tables were joined."""
+    used = [i for i in columns.values() if i < len(cells) and tidy(str(cells[i]))]
+    return any(tidy(str(cells[i])) != tidy(str(header[i])) for i in used)
+
+
+def _check_widths(
+    path: Path, header: Sequence[Any], body: Sequence[Line], columns: dict[str, int]
+) -> None:
+    """An unquoted separator in a label moves the cells after it, and may still look right."""
+    last = max(columns, key=columns.__getitem__)
+    if last in ("image", "split") or path.suffix.lower() in (".xlsx", ".xlsm"):
+        return  # a moved path or split gives itself away, and a workbook has no separators
+    if len({len(cells) for _, cells in body}) > 1:
+        for number, cells in body:
+            if any(tidy(str(cell)) for cell in cells[len(header) :]):
+                raise DataError(
+                    f"{path}, row {number}: {len(cells)} cells under a header of {len(header)}. "
+                    "Put quotes around a cell that holds the separator, or name the extra column."
+                )
+
+
+def _read_row(place: str, values: dict[str, Any]) -> Row:
+    for name in _REQUIRED:
+        if not isinstance(values[name], str):
+            raise DataError(
+                f"{place}: the {name} is the date or time {values[name]}. "
+                "Format the column as text, and type the cell again."
+            )
+        if not tidy(values[name]):
+            raise DataError(f"{place}: the {name} is empty. Fill it in, or delete the row.")
+        if name != "image" and re.fullmatch(r"#[A-Z/0]+[!?]|.*\ufffd.*", values[name].strip()):
+            raise DataError(f"{place}: the {name} {values[name]!r} is garbled. Type it again.")
+    split = tidy(str(values.get("split", "")))
+    if split and split not in SPLIT_NAMES:
+        raise DataError(
+            f"{place}: the split is {values['split']!r}.{did_you_mean(split, SPLIT_NAMES)} "
+            "Write train, val or test, or rename the column if it means something else."
+        )
+    return Row(
+        place,
+        unicodedata.normalize("NFC", values["image"].strip().replace("\\", "/")),
+        tidy(values["attribute"]),
+        tidy(values["object"]),
+        SPLIT_NAMES.get(split),
+        tidy(str(values.get("group", ""))) or None,
+    )

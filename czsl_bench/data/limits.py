@@ -1,0 +1,25 @@
+"""How large an input may be. Each limit is far above what the three benchmarks need."""
+
+from czsl_bench.errors import DataError
+
+MAX_PIXELS = 80_000_000  # of one image
+MAX_NAMES = 5_000  # attributes, and objects; C-GQA has 413 and 674
+MAX_TABLE_BYTES = 256 * 2**20
+MAX_ARCHIVE_BYTES = 64 * 2**30  # packed or unpacked
+MAX_ARCHIVE_FILES = 1_000_000
+MAX_EXPANSION = 100  # unpacked over packed; photos give 1 and text about 3
+ALWAYS_UNPACKED = 64 * 2**20  # below this, any expansion is harmless
+
+
+def check_vocabulary(num_attrs: int, num_objs: int, source: object) -> None:
+    """Refuse a vocabulary whose open world would not fit in memory."""
+    if max(num_attrs, num_objs) > MAX_NAMES:
+        raise DataError(
+            f"{source} has {num_attrs:,} attributes and {num_objs:,} objects; the limit is "
+            f"{MAX_NAMES:,} of each. Check that these are labels and not ids, or merge rare ones."
+        )
+
+
+def unpacked_limit(packed: int) -> int:
+    """Return how many bytes an archive of `packed` bytes may unpack to."""
+    return min(max(packed * MAX_EXPANSION, ALWAYS_UNPACKED), MAX_ARCHIVE_BYTES)

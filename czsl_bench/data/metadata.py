@@ -1,0 +1,67 @@
+"""Loads a `.t7` list of records without running code from it."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from czsl_bench.data.paths import contained
+from czsl_bench.errors import DataError
+
+# What rebuilds NumPy's strings, numbers and arrays, under the names of NumPy 1 and 2.
+_NUMPY: list[Any] = [
+    np.dtype,
+    np.ndarray,
+    *{type(np.dtype(code)) for code in "US?bhilqBHILQefd"},
+    *(
+        (rebuild, f"numpy.{core}.multiarray.{rebuild.__name__}")  # type: ignore[union-attr]
+        for rebuild in (np.str_().__reduce__()[0], np.empty(0).__reduce__()[0])
+        for core in ("core", "_core")
+    ),
+]
+
+
+def load_records(path: Path) -> list[Any]:
+    """Return the file's records, each of which should be {image, attr, obj, set}."""
+    try:
+        try:
+            records = _load(path, "utf-8")
+        except UnicodeDecodeError:  # Python 2 pickled text and raw bytes alike
+            records = _load(path, "latin-1")
+        if not isinstance(records, list | tuple):
+            raise TypeError(f"it holds a {type(records).__name__}")
+    except Exception as error:
+        raise DataError(
+            f"{path} is not a torch.save'd list of plain records ({type(error).__name__}). "
+            "Fetch it again, or save it as a list of {image, attr, obj, set} strings."
+        ) from error
+    return list(records)
+
+
+def _load(path: Path, encoding: str) -> Any:
+    # Torch's warnings here advise loading without the safeguard.
+    with torch.serialization.safe_globals(_NUMPY), warnings.catch_warnings(action="ignore"):
+        return torch.load(path, "cpu", weights_only=True, encoding=encoding)
+
+
+def text(value: Any) -> str:
+    """Return a record's field as it would be written in a pair list."""
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    if not isinstance(value, str | int):
+        raise TypeError(f"{value!r} is not text")
+    return str(value)
+
+
+def image_path(name: str, metadata: Path) -> str:
+    """Return the path of a record's image, which must lie within the folder of images."""
+    if not (inside := contained(name)):
+        raise DataError(
+            f"{metadata} names the image {name!r}, which is not inside images/. "
+            "Give each image's path relative to that folder."
+        )
+    return inside

@@ -1,0 +1,95 @@
+"""Decodes photos as people save them."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from czsl_bench.data.limits import MAX_PIXELS
+from czsl_bench.errors import DataError
+from czsl_bench.progress import progress
+
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"}
+SUFFIXES |= {".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm"}
+
+
+def open_image(path: Path) -> Image.Image:
+    """Return a photo as a viewer shows it: upright, 8-bit RGB, on white where transparent."""
+    try:
+        with _opened(path) as file:
+            return _as_shown(file)
+    except Exception as error:  # a decoder may raise anything on a damaged file
+        raise DataError(
+            f"The image {path} can't be read: {_reason(error)}. "
+            "Replace it, or take it out of the dataset."
+        ) from error
+
+
+def find_unreadable(paths: Sequence[Path]) -> dict[Path, str]:
+    """Decode every photo, and return what is wrong with each one that `open_image` would refuse."""
+    faults = {}
+    with (
+        warnings.catch_warnings(action="ignore"),
+        ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,
+        progress("Checking images", len(paths), "image") as bar,
+    ):
+        for start in range(0, len(paths), 256):  # in short rounds, so that Ctrl-C is heard
+            some = paths[start : start + 256]
+            faults |= {p: f for p, f in zip(some, pool.map(_fault, some), strict=True) if f}
+            bar.update(len(some))
+    return faults
+
+
+def _fault(path: Path) -> str | None:
+    try:
+        with _opened(path) as file:
+            file.draft(None, (32, 32))  # a JPEG is still read to its end, at an eighth of its size
+            _as_shown(file)
+    except Exception as error:
+        return _reason(error)
+    return None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    if not path.is_file():
+        raise ValueError("the file is missing")
+    with Image.open(path) as file:
+        if file.width * file.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if file.format == "EPS":  # a program, which Pillow would hand to Ghostscript
+            raise UnidentifiedImageError
+        yield file
+
+
+def _as_shown(file: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(file)
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bit(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _eight_bit(grey: Image.Image) -> Image.Image:
+    """`convert` would clip 16-bit grey to white, and round floating-point grey to black."""
+    values = np.nan_to_num(np.asarray(grey))
+    white = 65535 if grey.mode != "F" else 1 if values.max() < 2 else 255
+    levels = (values / white * 255).round().clip(0, 255).astype("uint8")
+    if "transparency" in grey.info:
+        levels[values == grey.info["transparency"]] = 255
+    return Image.fromarray(levels)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, Image.DecompressionBombError):
+        return f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
+    if isinstance(error, UnidentifiedImageError):
+        return "it is damaged, or in a format such as HEIC that must be saved as JPEG or PNG first"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

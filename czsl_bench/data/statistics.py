@@ -1,0 +1,126 @@
+"""A dataset's counts, and what is odd about its split. No image is opened here."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tabulate import tabulate
+from torch import Tensor
+
+from czsl_bench.data.layout import SPLITS, Dataset, Pair
+from czsl_bench.files import hash_json
+from czsl_bench.hooks import DatasetSpec
+
+_OLDER_CGQA = (453, 870)
+_APART = "Its results are ranked apart, by split hash."
+
+
+def summarise(dataset: Dataset) -> dict[str, Any]:
+    """Return the figures by which papers describe a dataset."""
+    seen = _named(dataset, dataset.train.pairs)
+    listed = {split.name: _named(dataset, split.pairs) for split in dataset.splits}
+    return {
+        "name": dataset.name,
+        "folder": str(dataset.folder),
+        "attrs": len(dataset.attrs),
+        "objs": len(dataset.objs),
+        "seen_pairs": len(seen),
+        "pairs": {s: {"seen": len(p & seen), "unseen": len(p - seen)} for s, p in listed.items()},
+        "images": {split.name: len(split) for split in dataset.splits},
+        "split_hash": dataset.split_hash,
+    }
+
+
+def as_table(summary: Mapping[str, Any]) -> str:
+    """Lay a summary out like Table 4 of the DCDA paper."""
+    pairs, images = summary["pairs"], summary["images"]
+    columns = {
+        "dataset": summary["name"],
+        "attrs / objs": f"{summary['attrs']:,} / {summary['objs']:,}",
+        "train\nseen": f"{summary['seen_pairs']:,}",
+        "train\nimages": f"{images['train']:,}",
+    }
+    for split in SPLITS[1:]:
+        columns[f"{split}\nseen / unseen"] = "{seen:,} / {unseen:,}".format(**pairs[split])
+        columns[f"{split}\nimages"] = f"{images[split]:,}"
+    return tabulate([list(columns.values())], list(columns), disable_numparse=True)
+
+
+def pairs_hash(dataset: Dataset) -> str:
+    """Identify the three pair lists, in whatever order."""
+    return hash_json([sorted(_named(dataset, split.pairs)) for split in dataset.splits])
+
+
+def some_of(items: Sequence[str], shown: int = 5) -> str:
+    """Name the first few of many things."""
+    more = f"; and {len(items) - shown:,} more" if len(items) > shown else ""
+    return "; ".join(items[:shown]) + more
+
+
+def oddities(dataset: Dataset) -> Iterator[str]:
+    """Yield a warning for each thing that is allowed but may not be meant."""
+    seen = _named(dataset, dataset.train.pairs)
+    for split in dataset.splits:
+        listed, shown = _named(dataset, split.pairs), _named(dataset, split.labels)
+        if empty := listed - shown:
+            yield f"Pairs in {split.name}_pairs.txt with no {split.name} image: {_some(empty)}."
+        if unlisted := shown - listed - seen:
+            yield (
+                f"Pairs of {split.name} images that {split.name}_pairs.txt lacks, so that the "
+                f"closed world can't predict them: {_some(unlisted)}."
+            )
+    yield from unscorable(dataset)
+    trained = _named(dataset, dataset.train.labels)
+    for side, (kind, names) in enumerate(
+        {"Attributes": dataset.attrs, "Objects": dataset.objs}.items()
+    ):
+        if never := sorted(set(names) - {pair[side] for pair in trained}):
+            yield f"{kind} never seen in training: {some_of(never)}."
+
+
+def unscorable(dataset: Dataset) -> Iterator[str]:
+    """Say which of validation and test has no seen/unseen curve."""
+    seen = _named(dataset, dataset.train.pairs)
+    for split in (dataset.val, dataset.test):
+        shown = _named(dataset, split.labels)
+        for kind, pairs in (("seen", shown & seen), ("unseen", shown - seen)):
+            if not pairs:
+                yield f"The {split.name} split has no {kind} images, so it can't be scored."
+
+
+def departures(dataset: Dataset, standard: DatasetSpec | None) -> Iterator[str]:
+    """Yield a warning if this is not the split that its name suggests."""
+    if (len(dataset.attrs), len(dataset.objs)) == _OLDER_CGQA:
+        yield (
+            "This is the older 453 × 870 C-GQA, not the standard 413 × 674 revision, and figures "
+            f"on the two can't be compared. {_APART}"
+        )
+    elif standard and (differences := list(_differences(dataset, standard.card))):
+        yield f"This is not the standard {standard.name} split: {some_of(differences)}. {_APART}"
+    elif standard and standard.card.get("pairs_hash") not in (None, pairs_hash(dataset)):
+        yield (
+            f"The pair lists have the counts of the standard {standard.name} split, but are not "
+            f"the lists on its card. Some of those are transcribed, so yours may be right. {_APART}"
+        )
+
+
+def _differences(dataset: Dataset, card: Mapping[str, Any]) -> Iterator[str]:
+    summary, counts = summarise(dataset), card.get("counts", {})
+    compared = [(key, summary[key], counts.get(key)) for key in ("attrs", "objs")]
+    for split in SPLITS:
+        expected = counts.get(split, {})
+        for kind, found in summary["pairs"][split].items():
+            compared.append((f"{kind} {split} pairs", found, expected.get(f"{kind}_pairs")))
+        compared.append((f"{split} images", summary["images"][split], expected.get("images")))
+    for what, found, stated in compared:
+        if stated not in (None, found):
+            yield f"{found:,} {what}, not {stated:,}"
+    if card.get("split_hash") not in (None, dataset.split_hash):
+        yield f"its split hash is {dataset.split_hash}, not {card['split_hash']}"
+
+
+def _named(dataset: Dataset, pairs: Tensor) -> set[Pair]:
+    return {(dataset.attrs[attr], dataset.objs[obj]) for attr, obj in pairs.tolist()}
+
+
+def _some(pairs: Iterable[Pair]) -> str:
+    return some_of([" ".join(pair) for pair in sorted(pairs)])
