@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the result records, not a table")
     add("--force", action="store_true", help="train again where a run is finished")
     add("--dry-run", action="store_true", help="list what would run")
+    add("--allow-flaws", action="store_true", help="go on despite unusable or leaked images")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -39,6 +40,7 @@ def execute(args: argparse.Namespace) -> int:
                 overrides=args.overrides,
                 force=args.force,
                 dry_run=args.dry_run,
+                allow_flaws=args.allow_flaws,
             )
     except RunsFailed as failed:
         if failed.records:

@@ -24,8 +24,9 @@ def feasibility_file(source: str, dataset: Dataset) -> Path | None:
                 return folder / GLOVE_FILE
         raise DataError(
             f"The open world of {dataset.name} needs the GloVe vectors, and {GLOVE_FILE} is not in "
-            f"{' or '.join(map(str, folders))}. Put it there, give another file as "
-            "eval.feasibility=FILE, or use eval.feasibility=backbone or --worlds closed."
+            f"{' or '.join(map(str, folders))}. Fetch it with `czsl-bench data download glove "
+            f"--data-root {dataset.folder.parent}`, give another file as eval.feasibility=FILE, "
+            "or use eval.feasibility=backbone or --worlds closed."
         )
     if source in _NAMED:
         return None

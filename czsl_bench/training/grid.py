@@ -33,6 +33,7 @@ def run(
     overrides: Sequence[str] | Mapping[str, Any] = (),
     force: bool = False,
     dry_run: bool = False,
+    allow_flaws: bool = False,
     registry: Registry | None = None,
 ) -> list[dict[str, Any]]:
     """Train and score each method; return the result records, each with its `run_dir`.
@@ -40,6 +41,7 @@ def run(
     A finished run is returned as it is and an interrupted one resumes, unless `force` is set.
     If some runs fail the others still finish, and `RunsFailed` then holds their records.
     With `dry_run` nothing runs, and each item says what would happen, as its `status`.
+    With `allow_flaws`, unusable or leaked images in a dataset only warn.
     """
     registry = registry or Registry()
     plans = plan_runs(
@@ -51,6 +53,7 @@ def run(
         out=out,
         overrides=overrides,
         registry=registry,
+        allow_flaws=allow_flaws,
     )
     if dry_run:
         return [_preview(plan, force) for plan in plans]

@@ -11,6 +11,7 @@ from typing import Any
 from torch.utils._pytree import tree_map_only
 
 from czsl_bench.config import WORLDS, Config, flatten, known_keys, parse_overrides
+from czsl_bench.data.check import check_before_training
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError
@@ -97,6 +98,7 @@ def plan_runs(
     out: str | Path,
     overrides: Sequence[str] | Mapping[str, Any],
     registry: Registry,
+    allow_flaws: bool = False,
 ) -> list[RunPlan]:
     """Return the runs by method, then dataset, then seed."""
     entries = [registry.get("methods", name) for name in _items("methods", methods)]
@@ -108,6 +110,7 @@ def plan_runs(
     is_folder = isinstance(datasets, str) and Path(datasets).is_dir()  # its name may hold a comma
     names: list[Any] = [datasets] if is_folder else _items("datasets", datasets)
     loaded = [load_dataset(name, data_root, registry) for name in names]
+    loaded = [(check_before_training(d, card, registry, allow_flaws), card) for d, card in loaded]
 
     plans = {}
     for entry, cls in zip(entries, classes, strict=True):
