@@ -37,10 +37,10 @@ def load_dataset(
         )
     folder = next((each for each in folders if (each / METADATA).exists()), folders[0])
     dataset = read_dataset(folder)
-    entry = namesake(dataset, registry)
-    if entry and _has_size_of(dataset, entry.spec):
-        log.info("%s is the %s dataset, so its recipes apply.", folder, entry.spec.name)
-        return replace(dataset, name=entry.spec.name), entry
+    named = namesake(dataset, registry)
+    if named and _has_size_of(dataset, named.spec):
+        log.info("%s is the %s dataset, so its recipes apply.", folder, named.spec.name)
+        return replace(dataset, name=named.spec.name), named
     return dataset, None
 
 

@@ -32,7 +32,7 @@ def open_image(path: Path) -> Image.Image:
 
 def find_unreadable(paths: Sequence[Path]) -> dict[Path, str]:
     """Decode every photo, and return what is wrong with each one that `open_image` would refuse."""
-    faults = {}
+    faults: dict[Path, str] = {}
     with (
         warnings.catch_warnings(action="ignore"),
         ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,

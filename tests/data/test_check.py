@@ -1,0 +1,98 @@
+import shutil
+
+import pytest
+
+import czsl_bench
+from czsl_bench.cli import main
+from czsl_bench.data import check
+from czsl_bench.data.layout import METADATA, PAIR_LISTS, read_dataset, write_layout
+from czsl_bench.data.metadata import load_records
+from czsl_bench.errors import DataError
+
+SPOILERS = {
+    "missing": lambda train, test: test.unlink(),
+    "cut": lambda train, test: test.write_bytes(test.read_bytes()[:200]),
+    "leaked": shutil.copyfile,
+}
+
+
+def spoil(folder, how):
+    dataset = read_dataset(folder)
+    SPOILERS[how](dataset.train.paths[0], dataset.test.paths[-1])
+    return dataset.test.paths[-1].name
+
+
+def plan(dataset, tmp_path, **options):
+    options |= {"backbone": "tiny-clip", "worlds": "closed", "out": tmp_path / "out"}
+    return czsl_bench.run("clip", dataset, dry_run=True, **options)
+
+
+def test_a_sound_dataset_is_counted(data, toy_folder, capsys):
+    code, report, err = data("check", toy_folder)
+    assert (code, err) == (0, "")
+    assert (report["attrs"], report["objs"], report["seen_pairs"]) == (4, 5, 9)
+    assert report["images"] == {"train": 27, "val": 17, "test": 21}
+    main(["data", "check", str(toy_folder)])
+    assert " ".join(capsys.readouterr().out.split()).endswith("toy 4 / 5 9 27 9 / 2 17 9 / 3 21")
+
+
+@pytest.mark.parametrize("how", SPOILERS)
+def test_a_flaw_is_an_error_unless_allowed_or_official(data, own_toy, tmp_path, how):
+    name = spoil(own_toy, how)
+    code, _, err = data("check", own_toy)
+    assert code == 2 and name in err
+    with pytest.raises(DataError, match=name):
+        plan(own_toy, tmp_path)
+    assert data("check", own_toy, "--allow-flaws")[0] == 0
+
+    own_toy.rename(tmp_path / "mit-states")
+    code, _, err = data("check", "mit-states", "--data-root", tmp_path)
+    assert code == 0 and name in err and "4 attrs, not 115" in err
+    assert plan("mit-states", tmp_path, data_root=tmp_path)[0]["status"] == "would run"
+
+
+def test_going_on_leaves_an_unusable_image_out_and_ranks_apart(own_toy, tmp_path):
+    assert plan(own_toy, tmp_path) == plan(own_toy, tmp_path, allow_flaws=True)
+    whole = read_dataset(own_toy).split_hash
+    spoil(own_toy, "cut")
+    options = ["--backbone", "tiny-clip", "--out", str(tmp_path / "out"), "--allow-flaws"]
+    assert main(["run", "--methods", "clip", "--datasets", str(own_toy), *options]) == 0
+    records = [path.read_text() for path in (tmp_path / "out").rglob("*.json")]
+    assert any("split_hash" in text and whole not in text for text in records)
+
+
+def test_sound_images_are_decoded_once_until_one_changes(own_toy, tmp_path, monkeypatch):
+    calls, decode = [], check.find_unreadable
+    monkeypatch.setenv("CZSL_BENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(check, "_WORTH_REMEMBERING", -1)
+    monkeypatch.setattr(check, "find_unreadable", lambda paths: calls.append(1) or decode(paths))
+    plan(own_toy, tmp_path), plan(own_toy, tmp_path)
+    assert len(calls) == 1
+    with pytest.raises(DataError, match=spoil(own_toy, "cut")):
+        plan(own_toy, tmp_path)
+
+
+def test_a_split_without_unseen_images_stops_before_training(own_toy, tmp_path):
+    records = load_records(own_toy / METADATA)
+    seen = {(r["attr"], r["obj"]) for r in records if r["set"] == "train"}
+    write_layout(
+        own_toy, [r for r in records if r["set"] != "test" or (r["attr"], r["obj"]) in seen]
+    )
+    with pytest.raises(DataError, match="test split has no unseen images"):
+        plan(own_toy, tmp_path)
+
+
+def test_odd_splits_warn(data, own_toy):
+    with (own_toy / PAIR_LISTS / "val_pairs.txt").open("a") as file:
+        file.writelines(f"a{i % 449} o{i}\n" for i in range(865))
+    code, _, err = data("check", own_toy)
+    assert code == 0
+    assert "older 453 × 870 C-GQA" in err
+    assert "with no val image: a0 o0;" in err
+    assert "Objects never seen in training: o0;" in err
+
+
+def test_unreadable_metadata_is_named(data, own_toy):
+    (own_toy / METADATA).write_text("<html>")
+    code, _, err = data("check", own_toy)
+    assert code == 2 and str(own_toy / METADATA) in err

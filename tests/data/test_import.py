@@ -1,0 +1,122 @@
+import itertools
+import random
+import shutil
+
+import pytest
+from PIL import Image
+
+from czsl_bench.cli import main
+from czsl_bench.data.importing.splitting import cut_split
+from czsl_bench.data.layout import read_dataset
+from czsl_bench.errors import DataError
+
+PAIRS = list(itertools.product(("dark_blue", "old", "red"), ("café", "car", "cat", "hat")))
+
+
+@pytest.fixture
+def table(tmp_path):
+    """Six photos of each pair, both in `attr obj` folders and in a table."""
+    lines = ["image,attribute,object"]
+    for number, ((attr, obj), i) in enumerate(itertools.product(PAIRS, range(6))):
+        path = tmp_path / "photos" / f"{attr} {obj}" / f"Shot {i}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8), (number, 0, 0)).save(path)
+        lines.append(f"{path.relative_to(tmp_path)},{attr.replace('_', ' ')},{obj}")
+    (tmp_path / "labels.csv").write_text("\n".join(lines), encoding="utf-8")
+    return tmp_path / "labels.csv"
+
+
+def edit(table, change):
+    header, *rows = table.read_text(encoding="utf-8").splitlines()
+    table.write_text("\n".join(change(header, rows)), encoding="utf-8")
+
+
+def test_photos_and_a_table_become_a_leaderboard_in_two_commands(table, tmp_path, capsys):
+    def sources():
+        return {p: p.read_bytes() for p in [table, *(tmp_path / "photos").rglob("*.png")]}
+
+    before, mine = sources(), str(tmp_path / "mine")
+    assert main(["data", "import", str(table), "--out", mine]) == 0
+    options = ["--backbone", "tiny-clip", "--out", str(tmp_path / "results")]
+    assert main(["run", "--methods", "clip", "--datasets", mine, *options]) == 0
+    assert "AUC" in capsys.readouterr().out
+    assert sources() == before
+
+
+def test_the_split_depends_on_the_seed_and_not_on_the_form(data, table, tmp_path):
+    def split_hash(source, out, *options):
+        return data("import", source, "--out", tmp_path / out, *options)[1]["split_hash"]
+
+    clean = split_hash(table, "a")
+    (tmp_path / "photos" / "red car" / "Thumbs.db").touch()
+    assert split_hash(tmp_path / "photos", "b") == clean
+    edit(table, lambda head, rows: [head, *(r.upper().replace("/", "\\") for r in rows[::-1])])
+    assert split_hash(table, "c") == split_hash(table, "a") == clean
+    assert split_hash(table, "d", "--seed", 1) != clean
+    code, _, err = data("import", table, "--out", tmp_path / "a", "--seed", 1)
+    assert code == 2 and "never replaces" in err
+    assert read_dataset(tmp_path / "a").split_hash == clean
+
+
+def test_a_given_split_is_kept_and_its_leak_refused(data, table, tmp_path):
+    splits = ["train"] * 3 + ["valid", "test", "test"]
+    edit(table, lambda h, rows: [h + ",set", *(f"{r},{splits[i % 6]}" for i, r in enumerate(rows))])
+    report = data("import", table, "--out", tmp_path / "a")[1]
+    assert report["images"] == {"train": 36, "val": 12, "test": 24}
+    shutil.copy(tmp_path / "photos/red car/Shot 0.png", tmp_path / "photos/red car/Shot 5.png")
+    code, _, err = data("import", table, "--out", tmp_path / "b")
+    assert code == 2 and "Shot 5.png" in err and not (tmp_path / "b").exists()
+
+
+def test_a_missing_photo_is_named_with_its_row(data, table, tmp_path):
+    (tmp_path / "photos/dark_blue café/Shot 1.png").unlink()
+    code, _, err = data("import", table, "--out", tmp_path / "a")
+    assert code == 2 and "Shot 1.png" in err and "row 3" in err
+    report = data("import", table, "--out", tmp_path / "a", "--allow-flaws")[1]
+    assert sum(report["images"].values()) == 71
+
+
+def test_groups_and_copies_stay_together(data, table, tmp_path):
+    edit(table, lambda h, rows: [h + ",group", *(f"{r},{i // 2}" for i, r in enumerate(rows))])
+    for folder in (tmp_path / "photos").iterdir():
+        shutil.copy(folder / "Shot 1.png", folder / "Shot 2.png")
+    assert data("import", table, "--out", tmp_path / "a")[0] == 0
+    for split in read_dataset(tmp_path / "a").splits:
+        for first in [image for image in split.images if "Shot 0" in image]:
+            assert {first.replace("0", i) for i in "123"} <= set(split.images)
+
+
+def test_an_ambiguous_folder_name_is_refused(data, table, tmp_path):
+    (tmp_path / "photos/dark_blue car").rename(tmp_path / "photos/dark blue car")
+    code, _, err = data("import", tmp_path / "photos", "--out", tmp_path / "a")
+    assert code == 2 and "dark blue car" in err
+
+
+@pytest.mark.parametrize("grouping", ["none", "within pairs", "across pairs"])
+def test_every_cut_is_compositional(grouping):
+    for seed in range(40):
+        rng = random.Random(seed)
+        grid = itertools.product("abcdef"[: rng.randint(3, 6)], "uvwxyz"[: rng.randint(3, 6)])
+        # A full corner of the grid means that a split exists.
+        shown = [(a, o) for a, o in grid if (a < "d" and o < "x") or rng.random() < 0.7]
+        pairs = [pair for pair in shown for _ in range(rng.randint(4, 12))]
+        ties = [
+            [{"none": i, "within pairs": (pair, i // 2)}.get(grouping, rng.randrange(8))]
+            for i, pair in enumerate(pairs)
+        ]
+        splits = cut_split(pairs, ties, seed)
+        train, val, test = (
+            {p for p, s in zip(pairs, splits, strict=True) if s == name}
+            for name in ("train", "val", "test")
+        )
+        assert {name for pair in train for name in pair} == {name for p in pairs for name in p}
+        assert val & train and val - train and test & train and test - train
+        placed = {(tie, split) for [tie], split in zip(ties, splits, strict=True) if split}
+        assert len(placed) == len(dict(placed))
+        if grouping != "across pairs":
+            assert None not in splits and not (val & test) - train
+
+
+def test_a_set_with_no_compositional_split_is_refused():
+    with pytest.raises(DataError, match="Can't cut"):
+        cut_split([("red", "car"), ("old", "cat")] * 9, [[i] for i in range(18)], 0)

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from czsl_bench.data.photos import find_unreadable, open_image
+from czsl_bench.errors import DataError
+
+GREY = np.arange(0, 240, 10, dtype="uint8").reshape(4, 6)
+RGB = np.stack([GREY, GREY[::-1], GREY[:, ::-1]], axis=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "shown"),
+    [
+        ("rgb.png", Image.fromarray(RGB), RGB),
+        ("grey.png", Image.fromarray(GREY), GREY[..., None]),
+        ("palette.gif", Image.fromarray(RGB).quantize(), RGB),
+        ("cmyk.tif", Image.fromarray(RGB).convert("CMYK"), RGB),
+        ("16-bit.png", Image.fromarray(GREY.astype("uint16") * 257), GREY[..., None]),
+        ("float.tif", Image.fromarray(GREY.astype("float32") / 255), GREY[..., None]),
+        ("clear.png", Image.new("RGBA", (6, 4), (9, 9, 9, 0)), 255),
+        ("clear-grey.png", Image.new("LA", (6, 4), (9, 0)), 255),
+    ],
+)
+def test_an_image_is_read_as_a_viewer_shows_it(tmp_path, name, image, shown):
+    image.save(tmp_path / name)
+    assert (np.asarray(open_image(tmp_path / name)) == np.broadcast_to(shown, RGB.shape)).all()
+    assert find_unreadable([tmp_path / name]) == {}
+
+
+def test_exif_rotation_is_applied(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(RGB)).save(tmp_path / "turned.png", exif=exif)
+    assert np.array_equal(open_image(tmp_path / "turned.png"), RGB)
+
+
+def test_the_check_refuses_what_training_would(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 255, (300, 300, 3), dtype="uint8")
+    Image.fromarray(noise).save(tmp_path / "cut.jpg")
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "cut.jpg").read_bytes()[:-2000])
+    (tmp_path / "page.jpg").write_text("<html>")
+    (tmp_path / "huge.pgm").write_bytes(b"P5 9000 9000 255\n")
+    reasons = {
+        "cut.jpg": "truncated",
+        "page.jpg": "damaged",
+        "huge.pgm": "80 mega",
+        "no.png": "missing",
+    }
+    faults = find_unreadable([tmp_path / name for name in reasons])
+    for name, reason in reasons.items():
+        assert reason in faults[tmp_path / name]
+        with pytest.raises(DataError, match=f"{name}.*{reason}"):
+            open_image(tmp_path / name)

@@ -1,0 +1,73 @@
+import unicodedata
+from datetime import date
+
+import pytest
+from openpyxl import Workbook
+
+from czsl_bench.data.importing.table import read_table
+from czsl_bench.errors import DataError
+
+CLEAN = "image,attribute,object,split\np/a 1.jpg,red,car,train\np/b.v2.jpg,dark blue,café,val\n"
+ROWS = [("p/a 1.jpg", "red", "car", "train"), ("p/b.v2.jpg", "dark_blue", "café", "val")]
+UNTIDY = {
+    **{code: CLEAN.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")},
+    "semicolons": "sep=;\n" + CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "empty rows": CLEAN.replace("\n", "\r\n,,,\r\n \r\n"),
+    "title": '"My photos, 2024\n\n' + CLEAN,
+    "synonyms": CLEAN.replace("image,attribute,object", "File Name,STATE, obj").replace(
+        "val", "Valid"
+    ),
+    "spaces and case": CLEAN.replace("dark blue", " Dark\xa0 Blue ").replace("car", "CAR"),
+    "backslashes": CLEAN.replace("/", "\\"),
+    "accents apart": unicodedata.normalize("NFD", CLEAN),
+    "more columns": ',set,notes,obj,attr,image,\n0,train,"a,\nb",car,red,p/a 1.jpg,\n'
+    "1,val,,café,dark_blue,p/b.v2.jpg,x\n",
+    "joined": CLEAN + "image,attribute,object,split\nc.jpg,NA,car,train\n",
+}
+
+
+def read(path, content=None):
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [(row.image, row.attr, row.obj, row.split) for row in read_table(path)]
+
+
+@pytest.mark.parametrize("name", UNTIDY)
+def test_an_untidy_table_reads_as_the_clean_one(tmp_path, name):
+    assert read(tmp_path / "t.csv", UNTIDY[name]) == ROWS
+
+
+def test_a_workbook_reads_as_the_clean_table(tmp_path):
+    book = Workbook()
+    book.active.append(["About these photos"])
+    sheet = book.create_sheet("Labels")
+    for row in [["Title"], [], *(line.split(",") for line in CLEAN.splitlines())]:
+        sheet.append([None, *row])
+    book.save(tmp_path / "t.xlsx")
+    assert read(tmp_path / "t.xlsx") == ROWS
+    sheet.append([None, "c.jpg", date(2020, 1, 2), "car", "test"])
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(DataError, match="row 6: the attribute is the date"):
+        read(tmp_path / "t.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("image,colour,object\n", "row 1: there is no attribute column"),
+        ("file,path,attr,obj\n", "'file' and 'path' could each be the image"),
+        (CLEAN + "c.jpg,,car,test\n", "row 4: the attribute is empty"),
+        (CLEAN + "c.jpg,red,car,tset\n", "row 4: the split is 'tset'"),
+        (CLEAN + "c.jpg,red.,car,test\n", "row 4"),
+        ("image,attr,obj\na.jpg,red,car\nb.jpg,dark, blue,car\n", "row 3: 4 cells"),
+        ('image,attr,obj,note\na.jpg,red,car,"x\nb.jpg,old,car,\n', "row 2: a quotation mark"),
+        ('image,attr,obj,note\na.jpg,red,car,"\nb.jpg,old,car,"\n', "row 2: a quotation mark"),
+        ("image,attr,obj\na.jpg,красный,дом\n".encode("cp1251"), "row 2: the text is not"),
+        (CLEAN.encode() + "c.jpg,red,café,test".encode("cp1252"), "row 4: the text is not"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_its_row(tmp_path, content, message):
+    with pytest.raises(DataError, match=message):
+        read(tmp_path / "t.csv", content)
