@@ -14,6 +14,9 @@ from czsl_bench.errors import ConfigError, did_you_mean
 WORLDS = ("closed", "open")
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 AUGMENTATIONS = ("perspective", "crop")
+# Keys that decide how a result is reached, not what it is.
+MECHANICS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds"}
+MECHANICS |= {"eval.batch_size", "eval.pair_chunk"}
 
 
 def require(holds: bool, key: str, value: Any, expected: str) -> None:

@@ -45,8 +45,8 @@ class Method(nn.Module):
     def __init__(self, config: Any, backbone: Backbone, task: Task) -> None:
         super().__init__()
         self.config, self.backbone, self.task = config, backbone, task
-        # The world that `prepare` is called for and, in the open one, its feasibility [A, O] on
-        # the CPU, if the run has any. The core sets both; in training they are the task's.
+        # The world that `prepare` and `score` are called for and, in the open one, its feasibility
+        # [A, O] on the CPU, if any. The core sets both; in training they are the task's.
         self.world, self.feasibility = task.world or "closed", task.feasibility
         self.step_cache: Any = None  # the trainer's; see `prepare_seen`
         self.register_buffer("seen_pairs", task.seen_pairs.to(self.device), persistent=False)

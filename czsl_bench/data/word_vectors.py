@@ -64,7 +64,7 @@ def read_word_vectors(path: str | Path, names: Sequence[str]) -> Tensor:
     if missing:
         raise DataError(
             f"{path} has no vector for {len(missing)} of the names: {'; '.join(missing)}. "
-            "Add a line for each, or take feasibility from another source."
+            "Add a line for each, or take the vectors from another source."
         )
     return result
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from czsl_bench.config import flatten
+from czsl_bench.config import MECHANICS, flatten
 from czsl_bench.errors import DataError
 from czsl_bench.reporting.records import METRICS, Record
 
@@ -17,9 +17,6 @@ log = logging.getLogger("czsl_bench")
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
-# Keys that decide how a result is reached, not what it is.
-MECHANICS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds"}
-MECHANICS |= {"eval.batch_size", "eval.pair_chunk"}
 # A table's headings state these, so its rows carry no mark for them.
 _IN_HEADINGS = {"backbone.name", "backbone.image_size", "backbone.random_weights"}
 _IN_HEADINGS |= {"eval.topk", "eval.feasibility", "eval.threshold"}

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch.utils._pytree import tree_map_only
 
-from czsl_bench.config import WORLDS, Config, flatten, known_keys, parse_overrides
+from czsl_bench.config import MECHANICS, WORLDS, Config, flatten, known_keys, parse_overrides
 from czsl_bench.data.check import check_before_training
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
@@ -26,9 +26,6 @@ from czsl_bench.training.feasibility import feasibility_file
 
 log = logging.getLogger("czsl_bench")
 
-# These decide how a result is reached, not what it is.
-_MECHANICS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds"}
-_MECHANICS |= {"eval.batch_size", "eval.pair_chunk"}
 _AFTER_TRAINING = {"eval.feasibility", "eval.threshold"}
 
 
@@ -73,12 +70,12 @@ class RunPlan:
     @cached_property
     def config_hash(self) -> str:
         """Shared by the seeds of one experiment."""
-        return self._hash_without(_MECHANICS)
+        return self._hash_without(MECHANICS)
 
     @cached_property
     def training_hash(self) -> str:
         """Shared by experiments that train alike and differ only in evaluation."""
-        return self._hash_without(_MECHANICS | (set() if self.needs.per_world else _AFTER_TRAINING))
+        return self._hash_without(MECHANICS | (set() if self.needs.per_world else _AFTER_TRAINING))
 
     @cached_property
     def folder(self) -> Path:

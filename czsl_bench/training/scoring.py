@@ -29,6 +29,14 @@ class Setting:
     thresholds: Mapping[str, float] | None = None  # None: search, where there is feasibility
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """What a method's `prepare` returned, and the attributes that told it the world."""
+
+    value: Any
+    told: Mapping[str, Any]
+
+
 @contextmanager
 def _attributes(method: Method, values: Mapping[str, Any]) -> Iterator[None]:
     before = {name: getattr(method, name) for name in values}
@@ -46,11 +54,13 @@ def _widened(value: Any) -> Any:
 
 
 @torch.no_grad()
-def prepare(method: Method, pairs: Tensor, world: str, feasibility: Tensor | None = None) -> Any:
+def prepare(
+    method: Method, pairs: Tensor, world: str, feasibility: Tensor | None = None
+) -> Prepared:
     """Call the method's `prepare` as evaluation does."""
     told = {"world": world, "feasibility": feasibility if world == "open" else None}
     with _attributes(method, told), method.backbone.compute.autocast():
-        return _widened(method.prepare(pairs.to(method.device)))
+        return Prepared(_widened(method.prepare(pairs.to(method.device))), told)
 
 
 @torch.no_grad()
@@ -64,14 +74,14 @@ def encode(method: Method, images: Tensor) -> Any:
 def score(
     method: Method,
     encoded: Any,
-    prepared: Any,
+    prepared: Prepared,
     columns: Tensor,
     num_images: int,
     inference: Mapping[str, float] | None = None,
 ) -> Tensor:
     """Call the method's `score` as evaluation does, and check the block's shape."""
-    with _attributes(method, inference or {}), full_precision(method.device):
-        scores = method.score(encoded, prepared, columns.to(method.device))
+    with _attributes(method, {**prepared.told, **(inference or {})}), full_precision(method.device):
+        scores = method.score(encoded, prepared.value, columns.to(method.device))
     expected = (num_images, len(columns))
     if not isinstance(scores, Tensor) or scores.shape != expected:
         got = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else type(scores)
@@ -123,7 +133,7 @@ class Scorer:
                 bar.update(len(rows))
         return [evaluator.finish() for evaluator in evaluators]
 
-    def _world(self, world: str) -> tuple[Any, Sequence[Tensor]]:
+    def _world(self, world: str) -> tuple[Prepared, Sequence[Tensor]]:
         if world not in self._prepared:
             pairs = self.dataset.world_pairs(world)
             chunks = torch.arange(len(pairs), device=self.method.device).split(

@@ -5,10 +5,8 @@ import pytest
 
 from czsl_bench import run
 from czsl_bench.errors import DataError
-from czsl_bench.reporting.entries import MECHANICS
 from czsl_bench.reporting.leaderboard import leaderboard, render
 from czsl_bench.reporting.records import read_record
-from czsl_bench.training import plan
 
 
 def _paths(value, path=()):
@@ -73,7 +71,3 @@ def test_the_trainers_records_make_a_table(toy_folder, grids):
     (cells,) = grids(text)[1].values()
     assert cells[1] == f"{100 * records[0]['worlds']['open']['standard']['S']:.1f}"
     assert "RANDOM WEIGHTS" in text
-
-
-def test_tables_ignore_the_keys_that_the_config_hash_ignores():
-    assert MECHANICS == plan._MECHANICS

@@ -200,6 +200,18 @@ def test_a_task_holds_unseen_pairs_and_feasibility_only_where_declared(run):
     assert (open_.world, len(open_.world_pairs), open_.feasibility.shape) == ("open", 20, (4, 5))
 
 
+def test_score_is_told_the_world_that_it_scores(run):
+    told = set()
+
+    class Curious(CSP):
+        def score(self, encoded, prepared, columns):
+            told.add((len(prepared), self.world, self.feasibility is not None))
+            return super().score(encoded, prepared, columns)
+
+    run("custom", plugin=Curious)
+    assert told == {(9, "closed", False), (14, "closed", False), (20, "open", True)}
+
+
 def test_inference_weights_are_chosen_on_validation(run):
     class Silenced(CSP):
         volume, inference_grid = 1.0, {"volume": [0.0, 1.0]}
