@@ -69,10 +69,10 @@ class OpenClipBlock(Block):
     def mix(
         self, q: Tensor, k: Tensor, v: Tensor, *, causal: bool = False, keep: Tensor | None = None
     ) -> Tensor:
-        """Attend from q [B, Q, D] over k and v [B, L, D]; `keep` [B, L] marks visible keys."""
+        """Attend from q [B, Q, D] over k and v [B, L, D]; `keep` [B, Q, L] marks the visible."""
         heads = self.inner.attn.num_heads
         q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
-        mask = None if keep is None else keep[:, None, None]
+        mask = None if keep is None else keep[:, None]
         mixed = fused_attention(q, k, v, attn_mask=mask, is_causal=causal)
         return mixed.transpose(1, 2).flatten(2)
 

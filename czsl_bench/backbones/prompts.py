@@ -12,6 +12,7 @@ from torch import Tensor
 from czsl_bench.backbones.blocks import OpenClipBlock
 
 EMPTY = -1
+_GROUP = 8  # prompts that share a row of attention; a row for each is mostly overhead
 
 
 def pad_bodies(bodies: Sequence[Sequence[int]]) -> Tensor:
@@ -41,41 +42,82 @@ class Layout:
     `ids` is [N, L], framed and padded; `pooled_at` is [N]. On a causal tower a token's state
     depends only on those before it, so with `share` each distinct prefix is kept once, and
     nothing after the pooled token at all.
+
+    Attention runs in R rows of M slots. A row is one prompt or, with `share`, the distinct states
+    of several, of which each sees only its own prefix.
     """
 
     def __init__(self, ids: Tensor, pooled_at: Tensor, *, causal: bool, share: bool) -> None:
-        self.count, self.causal = len(ids), causal
-        if share:
-            ids = ids[:, : int(pooled_at.max()) + 1]
-        positions = torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
+        (self.count, length), self.causal, self.share = ids.shape, causal, share
+        positions = torch.arange(length, device=ids.device).expand_as(ids)
         cells = torch.arange(ids.numel(), device=ids.device).view_as(ids)
         pooled = positions == pooled_at[:, None]
-        self.visible = positions <= pooled_at[:, None] if causal else None
-
-        owner = cells  # the cell whose state each cell takes
-        if share:
-            owner = torch.where(positions < pooled_at[:, None], _first_with_prefix(ids), cells)
-            owner = torch.where(positions > pooled_at[:, None], cells[pooled][:, None], owner)
-        self.cells = torch.cat([cells[(owner == cells) & ~pooled], cells[pooled]])  # [T]
+        owner = _owners(ids, pooled_at) if share else cells
+        kept = torch.cat([cells[(owner == cells) & ~pooled], cells[pooled]])  # [T]
         state_of_cell = torch.zeros_like(cells).flatten()
-        state_of_cell[self.cells] = torch.arange(len(self.cells), device=ids.device)
+        state_of_cell[kept] = torch.arange(len(kept), device=ids.device)
         self.states = state_of_cell[owner]  # [N, L]: each cell's index into the flat list
-        self.ids, self.positions = ids.flatten()[self.cells], positions.flatten()[self.cells]
+        self.ids, self.positions = ids.flatten()[kept], positions.flatten()[kept]
+
+        self.rows, self.slots = self.states, kept  # each slot's state [R, M]; each state's slot [T]
+        self.visible, self.visible_to_pooled = None, None
+        if share:
+            self.rows, slot_of_cell, self.visible = _grouped(self.states)
+            self.slots = slot_of_cell.flatten()[kept]
+            pooled_slots = _in_groups(self.slots[-self.count :])
+            self.visible_to_pooled = self.visible.flatten(0, 1)[pooled_slots]
+        elif causal:
+            self.visible_to_pooled = (positions <= pooled_at[:, None])[:, None]
 
     def attend(self, block: OpenClipBlock, x: Tensor, *, pooled_only: bool) -> Tensor:
         """Return the attention half's output for all T states, or for the N pooled ones."""
         qkv = block.qkv(x)
-        spread = qkv.index_select(0, self.states.flatten()).unflatten(0, self.states.shape)
-        q, k, v = spread.chunk(3, dim=-1)  # [N, L, D] each
+        if self.share and qkv.requires_grad:
+            qkv = qkv.float()  # a prefix's gradient is a sum over all rows, too long for 16 bits
+        spread = qkv.index_select(0, self.rows.flatten()).unflatten(0, self.rows.shape)
+        q, k, v = spread.chunk(3, dim=-1)  # [R, M, D] each
         if pooled_only:
-            q = qkv[-self.count :, None, : x.shape[-1]]
-            return block.output(block.mix(q, k, v, keep=self.visible)[:, 0])
-        mixed = block.mix(q, k, v, causal=self.causal)
-        return block.output(mixed.flatten(0, 1).index_select(0, self.cells))
+            q = qkv[-self.count :, : x.shape[-1]]
+            q = _in_groups(q) if self.share else q[:, None]
+            mixed = block.mix(q, k, v, keep=self.visible_to_pooled)
+            return block.output(mixed.flatten(0, 1)[: self.count])
+        mixed = block.mix(q, k, v, causal=self.causal and not self.share, keep=self.visible)
+        return block.output(mixed.flatten(0, 1).index_select(0, self.slots))
 
 
-def _first_with_prefix(ids: Tensor) -> Tensor:
-    """For each cell of [N, L], return the first cell that ends the same run of tokens."""
+def count_shared_states(ids: Tensor, pooled_at: Tensor) -> int:
+    """Return the T of a layout that shares, without building it."""
+    return len(_owners(ids, pooled_at).unique())
+
+
+def _in_groups(x: Tensor) -> Tensor:
+    """[N, ...] -> [R, _GROUP, ...], filled up with copies of the last."""
+    filler = x[-1:].expand(-len(x) % _GROUP, *x.shape[1:])
+    return torch.cat([x, filler]).unflatten(0, (-1, _GROUP))
+
+
+def _grouped(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return rows [R, M], each cell's slot among all R·M, and which slots each sees [R, M, M]."""
+    grouped = _in_groups(states)  # [R, G, L]
+    ordered, order = grouped.flatten(1).sort(dim=1)
+    ranks = (ordered.diff(dim=1, prepend=ordered[:, :1]) != 0).cumsum(dim=1)
+    slots = torch.empty_like(ranks).scatter_(1, order, ranks).view_as(grouped)
+    count, size, length = len(grouped), int(ranks.max()) + 1, states.shape[1]
+    rows = ordered[:, :1].repeat(1, size).scatter_(1, ranks, ordered)
+
+    later, earlier = torch.tril_indices(length, length).to(states.device)
+    # A spare slot sees itself, since a softmax over nothing is NaN.
+    visible = torch.eye(size, dtype=torch.bool, device=states.device).flatten().repeat(count, 1)
+    visible.scatter_(1, (slots[..., later] * size + slots[..., earlier]).flatten(1), True)
+    offsets = size * torch.arange(count, device=states.device)[:, None, None]
+    return rows, slots + offsets, visible.unflatten(1, (size, size))
+
+
+def _owners(ids: Tensor, pooled_at: Tensor) -> Tensor:
+    """For each cell of [N, L], return the cell whose state it takes.
+
+    That is the first to end the same run of tokens. A pooled cell is its own and its padding's.
+    """
     count, length = ids.shape
     rows = torch.arange(count, device=ids.device)
     first_row, columns = torch.zeros_like(rows), []
@@ -83,5 +125,6 @@ def _first_with_prefix(ids: Tensor) -> Tensor:
         key = ids[:, position] * count + first_row
         group = key.unique(return_inverse=True)[1]
         first_row = rows.new_full((count,), count).scatter_reduce(0, group, rows, "amin")[group]
-        columns.append(first_row * length + position)
+        first, pooled = first_row * length + position, rows * length + pooled_at
+        columns.append(torch.where(position < pooled_at, first, pooled))
     return torch.stack(columns, dim=1)

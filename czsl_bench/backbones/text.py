@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from czsl_bench.backbones.blocks import SITES, OpenClipBlock, Site
-from czsl_bench.backbones.prompts import EMPTY, Layout, pad_bodies
+from czsl_bench.backbones.prompts import EMPTY, Layout, count_shared_states, pad_bodies
 from czsl_bench.backbones.tokenizer import Tokenizer, readable
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.hardware import Compute
@@ -105,15 +105,11 @@ class TextTower(nn.Module):
         `updates[block, site]` maps all N pooled states after that half to what is added to them.
         """
         ids, pooled_at, table = self._framed(bodies, table)
-        size, recompute = self._chunking(*ids.shape)
-        share = self.causal and self.shortcuts
-        layouts = [
-            Layout(*chunk, causal=self.causal, share=share)
-            for chunk in zip(ids.split(size), pooled_at.split(size), strict=True)
-        ]
+        layouts, recompute = self._layouts(ids, pooled_at)
+        size = layouts[0].count
         run = partial(checkpoint, self._run, use_reentrant=False) if recompute else self._run
         updates = updates or {}
-        halves = [(block, site) for block in range(len(self.blocks)) for site in SITES]
+        halves = self._halves()
         if unknown := set(updates) - set(halves):
             raise ConfigError(f"The text tower has no {sorted(unknown)}. Adapt fewer blocks.")
 
@@ -124,19 +120,22 @@ class TextTower(nn.Module):
             stretch.append(half)
             if half in updates or half == halves[-1]:
                 for i, layout in enumerate(layouts):
-                    states[i] = run(layout, states[i], table, stretch, adapter)
+                    states[i] = run(layout, states[i], table, stretch, adapter, self.shortcuts)
                 stretch = []
             if half in updates:
-                added = updates[half](_pooled(layouts, states)).split(size)
-                for i, delta in enumerate(added):
-                    rest, pooled = states[i].tensor_split([len(states[i]) - len(delta)])
-                    states[i] = torch.cat([rest, pooled + delta])
+                _add_to_pooled(states, updates[half](_pooled(layouts, states)).split(size))
         pooled = _pooled(layouts, states)
-        del states
+        del layouts, states
         return torch.cat([self.pool(chunk).float() for chunk in pooled.split(size)])
 
     def _run(
-        self, layout: Layout, x: Any, table: Tensor, halves: list[Half], adapter: Adapter | None
+        self,
+        layout: Layout,
+        x: Any,
+        table: Tensor,
+        halves: list[Half],
+        adapter: Adapter | None = None,
+        ends_pooled: bool = False,
     ) -> Tensor:
         if x is None:
             x = table.index_select(0, layout.ids)
@@ -145,7 +144,7 @@ class TextTower(nn.Module):
             block = self.blocks[index]
             if site == "attend":
                 # Past the last attention, nothing reads the other positions.
-                pooled_only = self.shortcuts and index == len(self.blocks) - 1
+                pooled_only = ends_pooled and index == len(self.blocks) - 1
                 h = layout.attend(block, x, pooled_only=pooled_only)
                 x = x[-layout.count :] if pooled_only else x
             else:
@@ -165,26 +164,30 @@ class TextTower(nn.Module):
             pad_row = len(table) - 1  # `_framed` puts it last
             ids = nn.functional.pad(ids, (0, extra), value=pad_row)
 
-        def run(ids: Tensor, table: Tensor) -> Tensor:
-            x = self.embed(nn.functional.embedding(ids, table))
-            for block in self.blocks:
-                x = block(x)
-            return x if keep is None else x[:, keep]
+        def run(layout: Layout, table: Tensor) -> Tensor:
+            x = self._run(layout, None, table, self._halves())
+            return nn.functional.embedding(
+                layout.states[:, slice(None) if keep is None else keep], x
+            )
 
-        size, recompute = self._chunking(*ids.shape)
+        # With the last position as the pooled one, a layout keeps them all.
+        layouts, recompute = self._layouts(ids, torch.full_like(ids[:, 0], ids.shape[1] - 1))
         step = partial(checkpoint, run, use_reentrant=False) if recompute else run
-        return torch.cat([step(chunk, table) for chunk in ids.split(size)])
+        return torch.cat([step(layout, table) for layout in layouts])
 
     def held_bytes(self, bodies: Tensor, updates: int, training: bool) -> int:
         """Estimate what `forward` holds at once, however it chunks, given so many updates."""
         ids, pooled_at = self.frame(bodies)
         tokens = len(ids)
         if updates and self.causal and self.shortcuts:
-            tokens = len(Layout(ids, pooled_at, causal=True, share=True).cells)
+            tokens = count_shared_states(ids, pooled_at)
         elif updates:
             tokens = ids.numel()
         copies = updates + 2 if training else 1  # backward keeps the states of every stretch
         return (copies * tokens + 2 * len(ids)) * self.width * 4
+
+    def _halves(self) -> list[Half]:
+        return [(block, site) for block in range(len(self.blocks)) for site in SITES]
 
     def _special(self) -> list[int]:
         return [*self.tokenizer.start, self.tokenizer.end, self.tokenizer.pad]
@@ -199,16 +202,34 @@ class TextTower(nn.Module):
         ids, pooled_at = self.frame(bodies, range(len(table), len(table) + len(special)))
         return ids, pooled_at, torch.cat([table.float(), special])
 
-    def _chunking(self, count: int, length: int) -> tuple[int, bool]:
-        """Return the prompts per chunk, and whether backward must recompute each chunk."""
-        per_block = length * self.width * _SAVED_PER_STATE * max(self.compute.dtype.itemsize, 3)
-        per_prompt = per_block * (len(self.blocks) if torch.is_grad_enabled() else 1)
-        share = self.compute.memory // 2  # the other half is the image side's
-        recompute = torch.is_grad_enabled() and count * per_prompt > share
-        size = share // (2 * per_prompt) if recompute else share // per_prompt
+    def _layouts(self, ids: Tensor, pooled_at: Tensor) -> tuple[list[Layout], bool]:
+        """Return the prompts in chunks, and whether backward must recompute each chunk."""
+        (count, length), training = ids.shape, torch.is_grad_enabled()
+        budget = self.compute.memory // 2  # the other half is the image side's
+        per_state = self.width * _SAVED_PER_STATE * max(self.compute.dtype.itemsize, 3)
         if self.compute.device.type == "cpu":
-            size = min(size, _CPU_CHUNK_TOKENS * (3 if self.causal else 1) // length)
-        return max(size, 1), recompute
+            count = min(count, _CPU_CHUNK_TOKENS * (3 if self.causal else 1) // length)
+
+        def split(size: int) -> list[Layout]:
+            size, share = max(min(size, count), 1), self.causal and self.shortcuts
+            chunks = zip(ids.split(size), pooled_at.split(size), strict=True)
+            return [Layout(*chunk, causal=self.causal, share=share) for chunk in chunks]
+
+        if not training:
+            return split(budget // (length * per_state)), False
+        whole = split(count)
+        # Under mixed precision, backward also keeps each chunk's own cast of the weights.
+        casts = 0 if self.compute.precision == "float32" else 2 * 12 * self.width**2
+        per_block = sum(layout.rows.numel() * per_state + casts for layout in whole)
+        if per_block * len(self.blocks) <= budget:
+            return whole, False
+        return split(budget // (2 * length * per_state * len(self.blocks))), True
+
+
+def _add_to_pooled(states: list[Tensor], added: Sequence[Tensor]) -> None:
+    for i, delta in enumerate(added):
+        rest, pooled = states[i].tensor_split([len(states[i]) - len(delta)])
+        states[i] = torch.cat([rest, pooled + delta])
 
 
 def _pooled(layouts: list[Layout], states: list[Tensor]) -> Tensor:
