@@ -9,10 +9,7 @@ from torch import Tensor, nn
 from czsl_bench.api import Backbone, Method, Needs, Task
 from czsl_bench.config import require_at_least, require_choice, require_dropout
 from czsl_bench.methods.parts import prompts
-from czsl_bench.methods.parts.graph import _CHUNK_NODES, CompositionGraph, GraphNetwork
-
-_NODE_COPIES = 5  # of [nodes, d] at once: the inputs, and each layer's two sides
-_HIDDEN_COPIES = 5  # of one chunk of the hidden layer, with its dropout and gradient
+from czsl_bench.methods.parts.graph import CompositionGraph, GraphNetwork
 
 
 @dataclass
@@ -79,8 +76,7 @@ class GIPCOL(Method):
         nodes = len(self.vocabulary) + len(self.known_pairs)
         if self.config.graph == "world":
             nodes = max(nodes, len(self.vocabulary) + len(pairs))
-        hidden = _HIDDEN_COPIES * min(nodes, _CHUNK_NODES) * self.config.gnn_hidden
-        graph = 4 * (_NODE_COPIES * nodes * self.backbone.text.width + hidden)
+        graph = self.gnn.held_bytes(nodes, training)
         features = super().held_bytes(pairs, training)
         # Without gradients the graph is gone before the first prompt is encoded.
         return graph + features if training else max(graph, features)

@@ -1,13 +1,19 @@
 """The image side: V-Adapters, which refine an image by what it shares with two others."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from czsl_bench.api import SITES, ImageTower
-from czsl_bench.backbones.image import Depth
+from czsl_bench.backbones.image import Depth, OpenClipImageTower
 from czsl_bench.methods.dcda.config import DCDAConfig, last_blocks, sites_of
 from czsl_bench.methods.parts.adapters import Bottleneck, zero
 from czsl_bench.methods.parts.attention import Attention, FeedForward
+from czsl_bench.methods.parts.recompute import Runner, block_runner, runner
+
+_ALL = slice(None)
 
 
 class CrossAttention(nn.Module):
@@ -29,18 +35,21 @@ class VAdapter(nn.Module):
         super().__init__()
         self.for_attr, self.for_obj = CrossAttention(width), CrossAttention(width)  # X_A, X_O
 
-    def refine_target(self, streams: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Return H→A and H→O. A lone stream is its own auxiliary."""
+    def refine_target(
+        self, streams: list[Tensor], run: Runner, tokens: slice = _ALL
+    ) -> tuple[Tensor, Tensor]:
+        """Return H→A and H→O at `tokens`. A lone stream is its own auxiliary."""
         target, same_attr, same_obj = streams if len(streams) == 3 else streams * 3
-        return self.for_attr(same_attr, target), self.for_obj(same_obj, target)
+        to_attr = run(self.for_attr, same_attr[:, tokens], target)
+        return to_attr, run(self.for_obj, same_obj[:, tokens], target)
 
-    def forward(self, streams: list[Tensor]) -> list[Tensor]:
+    def forward(self, streams: list[Tensor], run: Runner) -> list[Tensor]:
         target, *auxiliaries = streams
-        to_attr, to_obj = self.refine_target(streams)
+        to_attr, to_obj = self.refine_target(streams, run)
         return [
             target + to_attr + to_obj,
             *(
-                stream + cross(target, stream)
+                stream + run(cross, target, stream)
                 for stream, cross in zip(auxiliaries, (self.for_attr, self.for_obj), strict=False)
             ),
         ]
@@ -50,6 +59,7 @@ class ImageSide(nn.Module):
     def __init__(self, tower: ImageTower, config: DCDAConfig) -> None:
         super().__init__()
         depth, width = len(tower.blocks), tower.width
+        self.pooled_tokens = _pooled_tokens(tower)
         adapted = (
             last_blocks("method.v_blocks", config.v_blocks, depth) if config.v_adapters else ()
         )
@@ -79,30 +89,47 @@ class ImageSide(nn.Module):
         elif adapted:
             self.frozen_depth = adapted[0] + (config.v_position == "outside")
 
-    def forward(self, tower: ImageTower, streams: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """Return v, v_A and v_O [B, E], from [H] or [H, H_a, H_o] at the frozen depth."""
+    def forward(
+        self, tower: ImageTower, streams: list[Tensor], memory: int | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return v, v_A and v_O [B, E], from [H] or [H, H_a, H_o] at the frozen depth.
+
+        Backward recomputes each layer if keeping them would take more than `memory` bytes.
+        """
         if self.frozen_depth == "pooled":
             return streams[0], streams[0], streams[0]
         done = self.frozen_depth
         if done == "pixels":
             streams, done = [tower.trunk(pixels, 0) for pixels in streams], 0
+        passes = len(streams) * (len(tower.blocks) - done + len(self.v_adapters))
+        run = runner(False) if memory is None else block_runner(streams[0], passes, memory)
 
         last = f"{len(tower.blocks) - 1}_feed"
         for index, block in enumerate(tower.blocks):
             for site in SITES:
                 place = f"{index}_{site}"
+                if place == last:  # from here on, an auxiliary only supplies queries
+                    streams = [streams[0], *(x[:, self.pooled_tokens] for x in streams[1:])]
                 if index >= done:
-                    streams = [self._half(place, getattr(block, site)(x)) + x for x in streams]
+                    streams = [run(self._half, place, getattr(block, site), x) for x in streams]
                 if place in self.v_adapters and place != last:
-                    streams = self.v_adapters[place](streams)
+                    streams = self.v_adapters[place](streams, run)
 
-        target = streams[0]
         if not self.v_adapters:
-            return (v := tower.pool(target)), v, v
-        to_attr, to_obj = self.v_adapters[last].refine_target(streams)  # type: ignore[operator]
+            return (v := tower.pool(streams[0])), v, v
+        adapter: Any = self.v_adapters[last]
+        to_attr, to_obj = adapter.refine_target(streams, run, self.pooled_tokens)
+        target = streams[0][:, self.pooled_tokens]
         views = torch.cat([target + to_attr + to_obj, target + to_attr, target + to_obj])
-        v, v_attr, v_obj = tower.pool(views).chunk(3)
+        v, v_attr, v_obj = run(tower.pool, views).chunk(3)
         return v, v_attr, v_obj
 
-    def _half(self, place: str, h: Tensor) -> Tensor:
-        return h + self.bottlenecks[place](h) if place in self.bottlenecks else h
+    def _half(self, place: str, half: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        h = half(x)
+        return (h + self.bottlenecks[place](h) if place in self.bottlenecks else h) + x
+
+
+def _pooled_tokens(tower: ImageTower) -> slice:
+    """Return the tokens that `pool` may read. CLIP reads its class token alone."""
+    clip = isinstance(tower, OpenClipImageTower) and tower.inner.attn_pool is None
+    return slice(1) if clip and tower.inner.pool_type == "tok" else _ALL  # type: ignore[union-attr]

@@ -51,7 +51,8 @@ class DCDA(Method):
 
     def loss(self, batch: Batch) -> Tensor:
         auxiliaries = [batch.partners[role].images for role in ("attr", "obj") if batch.partners]
-        encoded = self.image_side(self.backbone.image, [batch.images, *auxiliaries])
+        memory = self.backbone.compute.memory // 4  # the text tower takes half, and the graph some
+        encoded = self.image_side(self.backbone.image, [batch.images, *auxiliaries], memory)
         columns = torch.arange(len(self.seen_pairs), device=self.device)
         scores = self.score(encoded, self.prepare_seen(), columns)
         return F.cross_entropy(self.backbone.logit_scale * scores, batch.seen_idx)
@@ -60,6 +61,4 @@ class DCDA(Method):
         return encoded[1], encoded[2]
 
     def held_bytes(self, pairs: Tensor, training: bool) -> int:
-        bodies, updates = self.text_side.bodies(pairs), len(self.text_side.places)
-        prompts = self.backbone.text.held_bytes(bodies, updates, training)
-        return prompts + super().held_bytes(pairs, training)
+        return self.text_side.held_bytes(self.backbone.text, pairs, training)

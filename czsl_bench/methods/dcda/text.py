@@ -69,6 +69,14 @@ class TextSide(nn.Module):
         features = text(self.bodies(pairs), self.prompts.table(), updates=updates)
         return features.split(graph.sizes)
 
+    def held_bytes(self, text: TextTower, pairs: Tensor, training: bool) -> int:
+        bodies, updates = self.bodies(pairs), len(self.places)
+        prompts = text.held_bytes(bodies, updates, training)
+        if not updates:
+            return prompts
+        network: Any = self.l_adapters[0]
+        return prompts + network.held_bytes(len(bodies), training, updates)
+
 
 def _l_adapter(width: int, config: DCDAConfig) -> GraphNetwork:
     network = GraphNetwork(

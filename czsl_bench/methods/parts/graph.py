@@ -14,7 +14,9 @@ with warnings.catch_warnings():
     from torch_geometric.nn import SimpleConv
     from torch_geometric.utils import scatter, softmax, to_torch_csr_tensor
 
-_CHUNK_NODES = 8192  # the hidden layer of the open C-GQA graph would take 4.6 GB in one piece
+# Fixed, so that the memory budget has no say in the dropout masks.
+_CHUNK_NODES = 2048  # the hidden layer of the open C-GQA graph would take 4.6 GB in one piece
+_GRAPH_VALUES = 128  # a node's edges, as a list and as a matrix, in units of four bytes
 
 
 class CompositionGraph:
@@ -102,6 +104,19 @@ class GraphNetwork(nn.Module):
         del chunks
         second = self.attention[1] if self.attention else None
         return _aggregate(x, graph, second) + self.second.bias
+
+    def held_bytes(self, nodes: int, training: bool, networks: int = 1) -> int:
+        """Estimate the peak of so many such networks in a row, with their input and graph."""
+        (hidden, width), out_width = self.first.weight.shape, self.second.out_features
+        chunk = min(nodes, _CHUNK_NODES) * hidden
+        # Attention sends a message along each of a node's seven edges, where Â is one product.
+        copies = 2 + (14 if self.attention else 0)
+        passing = nodes * (copies * (width + out_width) + _GRAPH_VALUES) + 2 * chunk
+        if not training:
+            return 4 * passing
+        saved = nodes * (2 * width + (7 * (width + out_width) if self.attention else 0))
+        saved_chunks = networks if nodes <= _CHUNK_NODES else 1  # otherwise they are recomputed
+        return 4 * (passing + networks * saved + saved_chunks * 3 * chunk)
 
     def _hidden(self, x: Tensor) -> Tensor:
         return nn.functional.linear(self.dropout(self.first(x).relu()), self.second.weight)
