@@ -1,34 +1,22 @@
-"""Time the evaluator against one `max` pass over the same scores, and measure its memory.
+"""The evaluator against one `max` pass over the same synthetic scores, and its memory."""
 
-    python benchmarks/evaluator.py [--data-root DIR] [--only speed scaling file]
-
-Scores are synthetic. Times are process CPU time on one thread. Memory needs Linux or macOS.
-"""
-
-import argparse
 import subprocess
 import sys
-import tempfile
 import time
-import tracemalloc
 import zipfile
-from collections import Counter
+from argparse import Namespace
+from collections import Counter, deque
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from tabulate import tabulate
+from measuring import cost_of, print_row
+from pair_lists import SIZES, PairLists, Sizes, load_lists, made_up_lists
 from torch import Tensor
 
 from czsl_bench.evaluation import Evaluator
-from czsl_bench.evaluation.feasibility import load_feasibility
 
-# Attributes, objects; training pairs; the test split's seen and unseen pairs; its images.
-SIZES = {
-    "mit-states": (115, 245, 1262, 400, 400, 12995),
-    "cgqa": (413, 674, 5592, 888, 923, 5098),
-}
 BLOCK = (128, 32768)
 
 
@@ -45,37 +33,14 @@ class Split:
         lists = self.pairs, self.train_pairs, self.eval_pairs, self.labels
         return Evaluator(*lists, world=world, feasibility=self.feasibility)
 
-    def closed(self) -> "Split":
-        pairs = torch.cat([self.train_pairs, self.eval_pairs]).unique(dim=0)
-        return Split(pairs, self.train_pairs, self.eval_pairs, self.labels, None)
 
-
-def made_up_split(attrs, objs, train, seen, unseen, images) -> Split:
-    pairs = torch.cartesian_prod(torch.arange(attrs), torch.arange(objs))
-    order = torch.randperm(len(pairs))
-    feasibility = (0.3 + 0.13 * torch.randn(len(pairs))).index_fill(0, order[:train], 0)
-    listed = pairs[order[train - seen : train + unseen]]
-    labels = listed[torch.randint(len(listed), (images,))]
-    return Split(pairs, pairs[order[:train]], listed, labels, feasibility)
-
-
-def load_split(name: str, root: Path | None) -> Split:
-    if root is None:
-        return made_up_split(*SIZES[name])
-    folder = root / "splits" / name / "compositional-split-natural"
-    lists = [
-        np.loadtxt(folder / f"{split}_pairs.txt", str, comments=None, encoding="utf-8")
-        for split in ("train", "val", "test")
-    ]
-    attrs, objs = (np.unique(names) for names in np.concatenate(lists).T)
-    train, _, test = (
-        torch.from_numpy(np.stack([attrs.searchsorted(x[:, 0]), objs.searchsorted(x[:, 1])], 1))
-        for x in lists
-    )
-    pairs = torch.cartesian_prod(torch.arange(len(attrs)), torch.arange(len(objs)))
-    labels = test[torch.randint(len(test), (SIZES[name][-1],))]
-    path = root / "feasibility" / f"{name}.pt"
-    return Split(pairs, train, test, labels, load_feasibility(path, len(attrs), len(objs), train))
+def split_of(lists: PairLists, world: str = "open") -> Split:
+    labels = lists.test[torch.randint(len(lists.test), (lists.test_images,))]
+    if world == "closed":
+        pairs = torch.cat([lists.train, lists.val, lists.test]).unique(dim=0)
+        return Split(pairs, lists.train, lists.test, labels, None)
+    pairs = torch.cartesian_prod(torch.arange(len(lists.attrs)), torch.arange(len(lists.objs)))
+    return Split(pairs, lists.train, lists.test, labels, lists.feasibility)
 
 
 def score_blocks(split: Split):
@@ -116,46 +81,49 @@ def time_split(split: Split) -> Counter:
     return seconds
 
 
-def peak_megabytes(split: Split) -> float:
-    """Return the evaluator's peak in NumPy and Python, where all of its state lives."""
-    tracemalloc.start()
-    evaluator = split.evaluator()
-    for block in score_blocks(split):
-        evaluator.update(*block)
-    evaluator.finish()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
+def added_megabytes(split: Split) -> float:
+    """Return what evaluating adds to the peak of making the same scores and dropping them."""
+
+    def evaluate():
+        evaluator = split.evaluator()
+        for block in score_blocks(split):
+            evaluator.update(*block)
+        evaluator.finish()
+
+    making = cost_of(lambda: deque(score_blocks(split), maxlen=1))
+    return 1024 * (cost_of(evaluate).added_gb - making.added_gb)
 
 
 def print_timings(splits: dict[str, Split]) -> None:
-    rows = []
+    print_row("", "seconds", "× max", "× amax", "added MB")
     for name, split in splits.items():
         seconds = time_split(split)
         ratios = [seconds["evaluator"] / seconds[kind] for kind in ("max", "amax")]
-        shape = len(split.labels), len(split.pairs)
-        rows.append([name, *shape, seconds["evaluator"], *ratios, peak_megabytes(split)])
-    headers = ["", "images", "pairs", "seconds", "× max(dim=1)", "× amax(dim=1)", "peak MB"]
-    print(tabulate(rows, headers, floatfmt=("", "", "", ".3f", ".2f", ".1f", ".0f")), end="\n\n")
+        memory = f"{added_megabytes(split):.0f}" if sys.platform == "linux" else ""
+        label = f"{name}, {len(split.labels):,} × {len(split.pairs):,}"
+        print_row(label, f"{seconds['evaluator']:.3f}", *ratios, memory)
 
 
-def speed(root: Path | None) -> None:
-    mit_states, cgqa = (load_split(name, root) for name in SIZES)
-    print("The open world searches all 50 thresholds in both modes.")
-    print_timings(
-        {"closed mit-states": mit_states.closed(), "open mit-states": mit_states, "open cgqa": cgqa}
-    )
-
-
-def scaling(root: Path | None) -> None:
-    attrs, objs, *lists, _ = SIZES["mit-states"]
+def speed(options: Namespace) -> None:
+    """Whole test splits; the open world searches all 50 thresholds in both modes."""
+    cases = ("closed", "mit-states"), ("open", "mit-states"), ("open", "cgqa")
     print_timings(
         {
-            "base": made_up_split(attrs, objs, *lists, 2000),
-            "10 × images": made_up_split(attrs, objs, *lists, 20000),
-            "10 × pairs": made_up_split(attrs, 10 * objs, *lists, 2000),
+            f"{world} {name}": split_of(load_lists(name, options.data_root), world)
+            for world, name in cases
         }
     )
+
+
+def scaling(options: Namespace) -> None:
+    """The evaluator with ten times the images, or the pairs; always on made-up lists."""
+    base = SIZES["mit-states"]._replace(test_images=2000)
+    cases = {
+        "base": base,
+        "10 × images": base._replace(test_images=10 * base.test_images),
+        "10 × pairs": base._replace(objs=10 * base.objs),
+    }
+    print_timings({name: split_of(made_up_lists(sizes)) for name, sizes in cases.items()})
 
 
 def write_score_file(path: Path, split: Split) -> None:
@@ -173,18 +141,18 @@ def write_score_file(path: Path, split: Split) -> None:
             member.write(scores.numpy().astype("<f4").tobytes())
 
 
-def file_memory(root: Path | None) -> None:
-    splits = made_up_split(3, 4, 5, 2, 2, 50), load_split("mit-states", root)
-    rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "scores.npz")
-        for split in splits:
-            write_score_file(path, split)
-            command = [sys.executable, "-c", LAUNCHER, sys.executable, "-c", SCORER, path]
-            peak, seconds = map(float, subprocess.check_output(command).split())
-            unit = 1 if sys.platform == "darwin" else 1024
-            rows.append([path.stat().st_size / 1e6, peak * unit / 1e6, seconds])
-    print(tabulate(rows, ["file MB", "peak resident MB", "seconds with imports"], floatfmt=".1f"))
+def file_memory(options: Namespace) -> None:
+    """`score` on a tiny file and on one of open MIT-States, each in a process of its own."""
+    tiny = made_up_lists(Sizes(3, 4, 5, (2, 2), (2, 2), 50))
+    path = options.folder / "scores.npz"
+    print_row("", "seconds", "file MB", "process MB")
+    for name, lists in ("tiny", tiny), ("mit-states", load_lists("mit-states", options.data_root)):
+        write_score_file(path, split_of(lists))
+        command = [sys.executable, "-c", LAUNCHER, sys.executable, "-c", SCORER, path]
+        peak, seconds = map(float, subprocess.check_output(command).split())
+        unit = 1 if sys.platform == "darwin" else 1024
+        print_row(name, seconds, path.stat().st_size / 2**20, peak * unit / 2**20)
+    path.unlink()
 
 
 SCORER = """
@@ -200,23 +168,3 @@ subprocess.run(sys.argv[1:], check=True)
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(usage.ru_maxrss, usage.ru_utime + usage.ru_stime)
 """
-PARTS = {"speed": speed, "scaling": scaling, "file": file_memory}
-
-
-def main(argv=None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "--data-root",
-        type=Path,
-        help="a folder with splits/ and feasibility/ (default: made-up lists of the same sizes)",
-    )
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="parts to run")
-    args = parser.parse_args(argv)
-    torch.set_num_threads(1)
-    for part in args.only:
-        torch.manual_seed(0)
-        PARTS[part](args.data_root)
-
-
-if __name__ == "__main__":
-    main()

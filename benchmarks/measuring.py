@@ -1,0 +1,44 @@
+"""Process CPU time, which other programs barely disturb, and peak resident memory."""
+
+import ctypes
+import gc
+import re
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from czsl_bench.hardware import GB
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_gb: float  # of the whole process
+    added_gb: float  # the peak, less what the process held before
+
+
+def seconds_of(function: Callable[..., Any], *arguments: Any) -> float:
+    start = time.process_time()
+    function(*arguments)
+    return time.process_time() - start
+
+
+def cost_of(function: Callable[..., Any], *arguments: Any) -> Cost:
+    if sys.platform != "linux":
+        sys.exit("Only Linux lets a process reset its peak memory. Choose other sections.")
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse freed memory, unseen
+    Path("/proc/self/clear_refs").write_text("5")
+    before, seconds = _peak_gb(), seconds_of(function, *arguments)
+    return Cost(seconds, _peak_gb(), _peak_gb() - before)
+
+
+def _peak_gb() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / GB
+
+
+def print_row(label: str, *cells: float | str) -> None:
+    """Print at once, since a row can take minutes."""
+    texts = (f"{cell:>12}" if isinstance(cell, str) else f"{cell:12.2f}" for cell in cells)
+    print(f"{label:48}", *texts, flush=True)

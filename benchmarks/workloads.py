@@ -1,0 +1,115 @@
+"""A method on random weights, with a dataset's pair lists and synthetic photos."""
+
+import copy
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import torch
+from pair_lists import PairLists, load_lists
+from photos import write_photos
+from torch import Tensor
+
+from czsl_bench.backbones.loading import load_backbone
+from czsl_bench.backbones.towers import Backbone
+from czsl_bench.config import BackboneConfig
+from czsl_bench.data.images import Request
+from czsl_bench.data.inputs import Inputs
+from czsl_bench.data.layout import Dataset, Split
+from czsl_bench.hardware import choose_compute
+from czsl_bench.recipes import resolve_recipe
+from czsl_bench.registry import Registry
+from czsl_bench.task import Batch
+from czsl_bench.training.batches import Draw, draw_epoch, load_steps
+from czsl_bench.training.build import build_method, make_task, method_class
+from czsl_bench.training.scoring import Scorer
+
+_PHOTOS = 8  # stand in for all the training images, so that the cache fills quickly
+
+
+class LoopedInputs(Inputs):
+    """Serves any index from a few photos. Each costs what a photo of its own would."""
+
+    def batches(self, requests: Sequence[Request]) -> Iterator[Tensor]:
+        count = len(self.split)
+        return super().batches([([i % count for i in rows], seed) for rows, seed in requests])
+
+
+class Workload:
+    """The method with its paper's recipe for the dataset, on the CPU.
+
+    `options` are the command's: `backbone`, `blocks`, `precision`, `data_root` and a `folder`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        dataset: str,
+        options: Namespace,
+        *,
+        world: str = "closed",
+        test_images: int = _PHOTOS,
+        memory_gb: float | None = None,
+    ) -> None:
+        torch.manual_seed(0)
+        registry, lists = Registry(), load_lists(dataset, options.data_root)
+        entry, card = registry.get("methods", name), registry.get("datasets", dataset).spec
+        cls = method_class(entry)
+        self.config = resolve_recipe(registry, entry, cls.Config, card, {}).config
+        self.dataset = _dataset(dataset, lists, options.folder, test_images)
+        self.feasibility = lists.feasibility.view(len(lists.attrs), -1)
+
+        backbone = copy.deepcopy(_backbone(options.backbone, options.blocks))
+        backbone.place(choose_compute("cpu", options.precision, memory_gb))
+        needs = cls.needs(self.config.method)
+        task = make_task(self.dataset, needs, world if needs.per_world else None, self.feasibility)
+        self.method = build_method(entry, self.config.method, backbone, task, seed=0)
+
+    def training_inputs(self, *, cached: bool) -> Inputs:
+        """Return the images from a warm cache, or else with the recipe's augmentation."""
+        augmentation = None if cached else self.config.train.augmentation
+        where = self.dataset.val, self.method.backbone, self.method.frozen_depth
+        return LoopedInputs(*where, augmentation=augmentation)
+
+    def load_step(self, inputs: Inputs) -> list[Batch]:
+        """Return the batches of one optimiser step."""
+        self.method.train()
+        return next(load_steps(self.first_step, inputs, self.method.task))
+
+    def evaluate(self, world: str) -> None:
+        """Encode the world's pairs, then decode, score and evaluate the test images."""
+        method = self.method
+        inputs = Inputs(self.dataset.test, method.backbone, method.frozen_depth, cache=False)
+        scorer = Scorer(method, self.dataset, self.config.eval, self.feasibility)
+        scorer.evaluate(inputs, [scorer.setting(world)])
+
+    @cached_property
+    def first_step(self) -> list[list[Draw]]:
+        return draw_epoch(self.method, self.config.train, seed=0, epoch=0)[:1]
+
+
+@lru_cache(maxsize=1)
+def _backbone(name: str, blocks: int | None) -> Backbone:
+    backbone = load_backbone(BackboneConfig(name, random_weights=True))
+    if blocks:
+        image = backbone.image
+        inner = getattr(image.inner, "blocks", None) or image.inner.transformer.resblocks
+        for tower in (image.blocks, inner, backbone.text.blocks):
+            del tower[blocks:]
+    return backbone
+
+
+def _dataset(name: str, lists: PairLists, folder: Path, test_images: int) -> Dataset:
+    """Training has an image for each seen pair; half the test images are of unseen pairs."""
+    photos = write_photos(folder, max(_PHOTOS, test_images))
+    seen = (lists.test[:, None] == lists.train).all(dim=2).any(dim=1)
+    half = test_images // 2
+    labels = torch.cat([lists.test[seen][:half], lists.test[~seen][: test_images - half]])
+    looped = tuple(photos[i % _PHOTOS] for i in range(len(lists.train)))
+    return Dataset(
+        *(name, folder, lists.attrs, lists.objs),
+        Split("train", folder, looped, lists.train, lists.train),
+        Split("val", folder, photos[:_PHOTOS], lists.val[:_PHOTOS], lists.val),
+        Split("test", folder, photos[:test_images], labels, lists.test),
+    )
