@@ -76,5 +76,5 @@ def test_the_seen_graph_knows_no_unseen_pair_in_either_world(toy_folder):
     assert built.task.world_pairs is None
     expected = dense_tokens(method, method.seen_pairs, [1.0] * 9)
     torch.testing.assert_close(method.class_tokens(), expected)
-    closed, opened = (scoring.prepare(method, pairs, world) for world in ("closed", "open"))
+    closed, opened = (scoring.prepare(method, pairs, world).value for world in ("closed", "open"))
     assert torch.equal(closed, opened)
