@@ -140,21 +140,31 @@ def parse_overrides(overrides: Sequence[str] | Mapping[str, Any]) -> dict[str, A
 def known_keys(method_config: type) -> list[str]:
     """Return every dotted key of a run whose method has the dataclass `method_config`."""
     schema = OmegaConf.to_container(_schema(method_config))
-    return [key for key, _ in flatten(cast(dict[str, Any], schema))]
+    dotted = [key for key, _ in flatten(cast(dict[str, Any], schema))]
+    return list(dict.fromkeys(dotted + _dict_fields(method_config)))
+
+
+def _dict_fields(method_config: type) -> list[str]:
+    """Return the method's keys that hold a dict, below which any key is allowed."""
+    own = OmegaConf.structured(method_config)
+    present = (key for key in own if not OmegaConf.is_missing(own, key))
+    return [f"method.{key}" for key in present if OmegaConf.get_type(own, key) is dict]
 
 
 def _schema(method_config: type) -> Any:
     schema = OmegaConf.structured(Config)
     schema.method = OmegaConf.structured(method_config)
+    OmegaConf.set_readonly(schema.method, False)  # a frozen dataclass takes overrides too
     return schema
 
 
 def merge(method_config: type, layers: Sequence[tuple[str, Mapping[str, Any]]]) -> Config:
     """Apply layers of settings in order; each comes with a phrase that says where it is from."""
     schema, known = _schema(method_config), known_keys(method_config)
+    open_ended = tuple(f"{key}." for key in _dict_fields(method_config))
     for source, layer in layers:
         for key, value in flatten(layer):
-            if key not in known:
+            if key not in known and not key.startswith(open_ended):
                 raise ConfigError(
                     f"Unknown key {key!r} in {source}.{_nearest_key(key, known)} "
                     f"The keys are: {', '.join(_siblings(key, known))}."

@@ -15,10 +15,15 @@ from platformdirs import user_cache_path
 from czsl_bench.errors import ResourceError
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """Expand `~`, and leave a name such as `~typo` for the caller to find missing."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises on an unknown user
+
+
 def cache_root() -> Path:
     """Return `$CZSL_BENCH_CACHE`, else the platform's cache folder."""
     chosen = os.environ.get("CZSL_BENCH_CACHE")
-    return Path(chosen).expanduser() if chosen else user_cache_path("czsl-bench")
+    return user_path(chosen) if chosen else user_cache_path("czsl-bench")
 
 
 def shipped_folder(in_wheel: str, in_checkout: str) -> Path:
@@ -73,24 +78,32 @@ def hash_json(value: Any, length: int = 12) -> str:
 
 
 def split_file(text: str) -> tuple[str, Path | None]:
-    """Split a setting into its start and the file that it ends with, as "open_clip:MODEL:FILE"."""
+    """Split a setting into its start and the path that it ends with, as "open_clip:MODEL:FILE"."""
     for start in (0, *(i + 1 for i, letter in enumerate(text) if letter == ":")):
-        with suppress(OSError, RuntimeError):
-            path = Path(text[start:]).expanduser()
-            if (path.suffix or len(path.parts) > 1) and path.is_file():
+        with suppress(OSError):
+            path = user_path(text[start:])
+            has_slash = os.sep in text[start:] or "/" in text[start:]
+            if (path.exists() and has_slash) or (path.is_file() and path.suffix):
                 return text[:start], path
     return text, None
 
 
 def portable_name(text: str) -> str:
-    """Name a file in a setting by its base name and content, which hold on any machine."""
+    """Name a file or folder in a setting by its base name and content, as on any machine."""
     start, path = split_file(text)
     if path is None:
-        return Path(text).name if Path(text).is_absolute() else text
+        return f"{Path(text).name}@{hash_json(text)}" if Path(text).is_absolute() else text
+    if path.is_file():
+        return f"{start}{path.name}@{_content_id(path)}"
+    files = {f.relative_to(path).as_posix(): _content_id(f) for f in path.rglob("*") if f.is_file()}
+    return f"{start}{path.resolve().name}@{hash_json(files)}"
+
+
+def _content_id(path: Path) -> str:
     status = path.stat()
-    return f"{start}{path.name}@{_content_id(path.resolve(), status.st_size, status.st_mtime_ns)}"
+    return _remembered_hash(path.resolve(), status.st_size, status.st_mtime_ns)
 
 
 @cache
-def _content_id(path: Path, size: int, modified: int) -> str:
+def _remembered_hash(path: Path, size: int, modified: int) -> str:
     return hash_file(path)[:12]

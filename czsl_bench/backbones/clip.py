@@ -1,6 +1,5 @@
 """Backbones that open_clip loads itself: OpenAI's CLIP and a user's own choice."""
 
-from pathlib import Path
 from typing import Any
 
 import open_clip
@@ -19,6 +18,7 @@ from czsl_bench.backbones.tokenizer import Tokenizer, from_open_clip
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import BackboneConfig
 from czsl_bench.errors import ConfigError, did_you_mean
+from czsl_bench.files import user_path
 
 
 def wrap(model: Any, tokenizer: Tokenizer, images: Preprocessing, *, pretrained: bool) -> Backbone:
@@ -52,7 +52,7 @@ def load_open_clip(config: BackboneConfig) -> Backbone:
             f"The {weights!r} weights were trained with QuickGELU, and are quietly worse without. "
             f"Use --backbone open_clip:{model_name}-quickgelu:{weights}."
         )
-    return _load(config, model_name, weights if tag else str(Path(weights).expanduser()))
+    return _load(config, model_name, weights if tag else str(user_path(weights)))
 
 
 def _load(config: BackboneConfig, model_name: str, weights: str) -> Backbone:

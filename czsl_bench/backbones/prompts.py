@@ -118,6 +118,8 @@ def _owners(ids: Tensor, pooled_at: Tensor) -> Tensor:
 
     That is the first to end the same run of tokens. A pooled cell is its own and its padding's.
     """
+    if ids.device.type == "mps":  # which can't take the least of 64-bit integers
+        return _owners(ids.cpu(), pooled_at.cpu()).to(ids.device)
     count, length = ids.shape
     rows = torch.arange(count, device=ids.device)
     first_row, columns = torch.zeros_like(rows), []

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from czsl_bench.checks.report import Fault, some
@@ -12,6 +11,7 @@ from czsl_bench.checks.subject import Subject
 from czsl_bench.checks.tables import all_scores, require_all_same
 from czsl_bench.checks.trial import Life, Trial
 from czsl_bench.data.inputs import Inputs
+from czsl_bench.training.build import trained_in_trunk
 from czsl_bench.training.checkpoints import load_checkpoint, restore_state, save_checkpoint
 
 
@@ -53,7 +53,7 @@ def cache(trial: Trial) -> None:
     """The cached path equals the plain one, in scores and in gradients."""
     subject, splits = trial.build(), (trial.dataset.train, trial.dataset.val)
     depth = subject.method.frozen_depth
-    if hidden := _trained_in_trunk(subject):
+    if hidden := trained_in_trunk(subject.method.eval()):
         raise Fault(
             f"frozen_depth={depth!r} covers {some(hidden)}, which is said to train.",
             "The core runs the tower up to there without gradients, and caches the result. Lower "
@@ -96,16 +96,6 @@ def _differing(plain: dict[str, Tensor], cached: dict[str, Tensor]) -> list[str]
     return sorted(plain.keys() ^ cached.keys()) or [
         name for name, g in plain.items() if (g - cached[name]).norm() > 1e-2 * g.norm() + floor
     ]
-
-
-def _trained_in_trunk(subject: Subject) -> list[str]:
-    tower, trained = subject.backbone.image, subject.trained
-    pixels = subject.images([0], Inputs(subject.dataset.val, subject.backbone, "pixels"))
-    features = tower.trunk(pixels, subject.method.frozen_depth)
-    if not features.requires_grad:
-        return []
-    reached = torch.autograd.grad(features.sum(), list(trained.values()), allow_unused=True)
-    return [name for name, gradient in zip(trained, reached, strict=True) if gradient is not None]
 
 
 def _loose_state(subject: Subject) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"czsl-bench: error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("czsl-bench: interrupted; the same command goes on from here.", file=sys.stderr)
+        print("czsl-bench: interrupted; repeat it, without --force, to go on.", file=sys.stderr)
         return 130
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

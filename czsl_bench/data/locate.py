@@ -7,6 +7,7 @@ from pathlib import Path
 
 from czsl_bench.data.layout import METADATA, Dataset, missing_parts, read_dataset
 from czsl_bench.errors import DataError, did_you_mean
+from czsl_bench.files import user_path
 from czsl_bench.hooks import DatasetSpec
 from czsl_bench.registry import Entry, Registry
 
@@ -15,7 +16,7 @@ log = logging.getLogger("czsl_bench")
 
 def resolve_data_root(data_root: str | Path | None) -> Path:
     """Return `data_root`, else `$CZSL_BENCH_DATA`, else `data` in the working folder."""
-    return Path(data_root or os.environ.get("CZSL_BENCH_DATA") or "data").expanduser()
+    return user_path(data_root or os.environ.get("CZSL_BENCH_DATA") or "data")
 
 
 def load_dataset(
@@ -25,9 +26,15 @@ def load_dataset(
     registry, root = registry or Registry(), resolve_data_root(data_root)
     if isinstance(name, str) and registry.has("datasets", name):
         entry = registry.get("datasets", name)
-        return read_dataset(_folder_of(entry, root), name), entry
+        folder = _folder_of(entry, root)
+        for other in (Path(name), root / name):
+            if (other / METADATA).exists() and other.resolve() != folder.resolve():
+                log.warning(
+                    "Using the registered %s. For your own, give %s.", name, other.resolve()
+                )
+        return read_dataset(folder, name), entry
 
-    given = Path(name).expanduser()
+    given = user_path(name)
     folders = [folder for folder in (given, root / given) if folder.is_dir()]
     if not folders:
         known = [entry.spec.name for entry in registry.entries("datasets")]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from czsl_bench.errors import ConfigError, DataError, did_you_mean
-from czsl_bench.files import write_text, writing_to
+from czsl_bench.files import user_path, write_text, writing_to
 from czsl_bench.reporting.checkout import (
     NO_RECORDS,
     committed_records,
@@ -45,7 +45,7 @@ def leaderboard(
     the checkout's files. `check` writes nothing, and raises `DataError` if a file is stale.
     """
     given = [results] if isinstance(results, str | os.PathLike) else results
-    paths = [Path(path).expanduser() for path in given]
+    paths = [user_path(path) for path in given]
     target = None if output is None else _target(output)
     suffix = target.suffix.lower() if target else None
     format = format or next((name for name in FORMATS if FORMATS[name] == suffix), "markdown")
@@ -83,7 +83,7 @@ def _check_choices(format: str, metric: str) -> None:
 
 
 def _target(output: str | Path) -> Path:
-    path = Path(output).expanduser()
+    path = user_path(output)
     with writing_to(path):
         if path.is_dir():
             raise ConfigError(f"--output {path} is a folder. Name a file, such as table.md.")

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from omegaconf.errors import OmegaConfBaseException
 from torch import Tensor
 
 from czsl_bench.backbones.towers import Backbone
+from czsl_bench.config import known_keys
 from czsl_bench.data.layout import Dataset
 from czsl_bench.errors import PluginError
 from czsl_bench.method import Method
@@ -34,6 +36,13 @@ def method_class(entry: Entry) -> type[Method]:
         raise refuse("has no `prepare`. Add prepare(self, pairs)")
     if not dataclasses.is_dataclass(cls.Config):
         raise refuse("has a `Config` that is no dataclass. Decorate it with @dataclass")
+    try:
+        known_keys(cls.Config)
+    except OmegaConfBaseException as error:
+        reason = str(error).splitlines()[0]
+        raise refuse(
+            f"has a `Config` that can't be used ({reason}). Give it plain types"
+        ) from error
     for member, count in _SIGNATURES.items():
         try:
             inspect.signature(getattr(cls, member)).bind(*range(count + 1))
@@ -98,6 +107,20 @@ def param_groups(method: Method) -> list[dict[str, Any]]:
         params = group["params"]
         group["params"] = [params] if isinstance(params, Tensor) else list(params)
     return [group for group in groups if group["params"]]
+
+
+def trained_in_trunk(method: Method) -> list[str]:
+    """Name the trained weights that lie inside the part of the tower that the core runs frozen."""
+    tower = method.backbone.image
+    if not any(param.requires_grad for param in tower.parameters()):
+        return []
+    trained = {name: param for name, param in method.named_parameters() if param.requires_grad}
+    size = tower.preprocessing.size
+    features = tower.trunk(torch.zeros(1, 3, size, size, device=method.device), method.frozen_depth)
+    if not features.requires_grad:
+        return []
+    reached = torch.autograd.grad(features.sum(), list(trained.values()), allow_unused=True)
+    return [name for name, gradient in zip(trained, reached, strict=True) if gradient is not None]
 
 
 def seed_everything(seed: int) -> None:

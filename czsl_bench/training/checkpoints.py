@@ -73,6 +73,9 @@ class ResumePoints:
     def _newest_first(self) -> list[Path]:
         return sorted(self.stem.parent.glob(f"{self.stem.name}-step*.safetensors"), reverse=True)
 
+    def exist(self) -> bool:
+        return bool(self._newest_first())
+
     def save(self, step: int, parts: Mapping[str, State], about: Mapping[str, Any]) -> None:
         tensors = {
             f"{p}/{name}": value for p, state in parts.items() for name, value in state.items()

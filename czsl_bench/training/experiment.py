@@ -9,11 +9,11 @@ from typing import Any
 from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.data.inputs import Inputs
 from czsl_bench.data.layout import Split
-from czsl_bench.errors import ResourceError
+from czsl_bench.errors import PluginError, ResourceError
 from czsl_bench.evaluation import Evaluation
 from czsl_bench.hardware import GB
 from czsl_bench.registry import Registry
-from czsl_bench.training.build import build_method, make_task, param_groups
+from czsl_bench.training.build import build_method, make_task, param_groups, trained_in_trunk
 from czsl_bench.training.checkpoints import restore_state, trained_state
 from czsl_bench.training.feasibility import load_source
 from czsl_bench.training.folder import RunFolder
@@ -96,6 +96,11 @@ class Experiment:
 
     def _refuse_what_would_fail_later(self) -> None:
         dataset, scorer, budget = self.plan.dataset, self.scorer(), self.plan.compute.memory
+        if self.trains and (hidden := trained_in_trunk(self.method)):
+            raise PluginError(
+                f"It trains {hidden[0]}, inside the part that its frozen_depth calls frozen, where "
+                'no gradient reaches. Lower frozen_depth, or set it to "pixels".'
+            )
         stages = {"training": (dataset.train.pairs, True)} if self.trains else {}
         for world in self.worlds:
             stages[f"the {world} world"] = (dataset.world_pairs(world), False)
@@ -119,7 +124,7 @@ class Experiment:
             return found[1], found[1].seconds
         trainer = Trainer(
             *(self.method, self.plan.config, self.plan.seed, self.inputs(self.plan.dataset.train)),
-            *(self._validation_auc, folder.resume_points(self.own_world)),
+            *(self._validation_auc, folder.resume_points(self.own_world), self.plan.code_hash),
         )
         history = trainer.fit()
         folder.keep_trained(self.own_world, trained_state(self.method), history)

@@ -9,7 +9,7 @@ from czsl_bench.data.layout import Dataset
 from czsl_bench.data.word_vectors import read_word_vectors
 from czsl_bench.errors import ConfigError, DataError, did_you_mean
 from czsl_bench.evaluation.feasibility import feasibility_from_vectors, load_feasibility
-from czsl_bench.files import cache_root, portable_name
+from czsl_bench.files import cache_root, portable_name, user_path
 
 GLOVE_FILE = "glove.6B.300d.txt"
 _NAMED = ("none", "backbone", "glove")
@@ -30,7 +30,7 @@ def feasibility_file(source: str, dataset: Dataset) -> Path | None:
         )
     if source in _NAMED:
         return None
-    if not (path := Path(source).expanduser()).is_file():
+    if not (path := user_path(source)).is_file():
         raise ConfigError(
             f"eval.feasibility={source} is no file.{did_you_mean(source, _NAMED)} "
             f"Set it to {', '.join(_NAMED)}, or a file of scores or word vectors."

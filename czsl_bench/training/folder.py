@@ -67,6 +67,9 @@ class RunFolder:
     def resume_points(self, world: str | None) -> ResumePoints:
         return ResumePoints(self.path / f"unfinished{_suffix(world)}")
 
+    def has_unfinished(self) -> bool:
+        return any(self.path.glob("unfinished*"))
+
     def discard_unfinished(self) -> None:
         for path in self.path.glob("unfinished*"):
             path.unlink()
@@ -84,7 +87,7 @@ class RunFolder:
         """Return this run's trained model or, with `reuse`, that of one which trained alike."""
         own = self.path / checkpoint_name(world)
         candidates = [self._pending(world)]
-        if reuse:
+        if reuse and not self.resume_points(world).exist():
             candidates += [own, *(twin / own.name for twin in self._twins())]
         for path in filter(Path.exists, candidates):
             try:
@@ -93,6 +96,8 @@ class RunFolder:
                 log.warning("The checkpoint %s is damaged, and will not be used.", path)
                 continue
             if path.parent != self.path:
+                if about["history"].get("code_hash") != self.plan.code_hash:
+                    continue
                 _link_or_copy(path, self._pending(world))
             return state, History(**about["history"])
         return None
@@ -123,7 +128,7 @@ class RunFolder:
     def _sources(self) -> dict[str, Any]:
         """Where the run's inputs were on this machine, which the record leaves out."""
         settings = as_dotted(self.plan.config).items()
-        split = {key: split_file(value) for key, value in settings if isinstance(value, str)}
+        split = {key: split_file(str(v)) for key, v in settings if isinstance(v, str | Path)}
         return {
             "dataset": str(self.plan.dataset.folder.resolve()),
             "files": {

@@ -10,13 +10,15 @@ import torch
 
 from czsl_bench.config import WORLDS
 from czsl_bench.errors import BenchError, PluginError, ResourceError, RunsFailed
+from czsl_bench.files import portable_name
 from czsl_bench.registry import Registry
 from czsl_bench.training.build import repeatable
 from czsl_bench.training.cost import CostMeter
 from czsl_bench.training.experiment import Experiment
+from czsl_bench.training.feasibility import feasibility_file
 from czsl_bench.training.folder import RunFolder
 from czsl_bench.training.plan import RunPlan, plan_runs
-from czsl_bench.training.record import code_hash, make_record
+from czsl_bench.training.record import make_record
 
 log = logging.getLogger("czsl_bench")
 
@@ -79,11 +81,9 @@ def run_one(plan: RunPlan, registry: Registry, force: bool = False) -> dict[str,
     folder = RunFolder(plan)
     with folder.locked():
         earlier = _earlier_record(folder, force)
-        if earlier and not force and set(plan.worlds) <= set(earlier["worlds"]):
+        if earlier and not force and _is_finished(folder, earlier):
             log.info("Finished earlier; --force runs it again.")
-            if earlier.get("code_hash") != code_hash(plan):
-                log.warning("The code of %s has changed since that result.", plan.method.spec.name)
-            return earlier
+            return _noting_old_code(earlier, plan)
         if force:
             folder.discard_unfinished()
         # A record never loses a world that it had.
@@ -100,7 +100,26 @@ def run_one(plan: RunPlan, registry: Registry, force: bool = False) -> dict[str,
             {own: each.history for own, each in outcomes.items() if each.history.epochs},
             {r.setting.world: r.test for each in outcomes.values() for r in each.results},
         )
-        return record
+        return _noting_old_code(record, plan)
+
+
+def _is_finished(folder: RunFolder, record: Mapping[str, Any]) -> bool:
+    plan = folder.plan
+    if folder.has_unfinished() or not set(plan.worlds) <= set(record["worlds"]):
+        return False
+    # The config hash holds only the word "glove", since the closed world runs without the file.
+    file = "open" in plan.worlds and feasibility_file(plan.config.eval.feasibility, plan.dataset)
+    return not file or record["feasibility"]["name"] == portable_name(str(file))
+
+
+def _noting_old_code(record: dict[str, Any], plan: RunPlan) -> dict[str, Any]:
+    if record["code_hash"] != plan.code_hash:
+        log.warning(
+            "The code of %s or of czsl-bench has changed since this model was trained. "
+            "--force trains it again.",
+            plan.method.spec.name,
+        )
+    return record
 
 
 def _earlier_record(folder: RunFolder, force: bool) -> dict[str, Any] | None:
@@ -113,10 +132,11 @@ def _earlier_record(folder: RunFolder, force: bool) -> dict[str, Any] | None:
 
 
 def _preview(plan: RunPlan, force: bool) -> dict[str, Any]:
-    earlier = _earlier_record(RunFolder(plan), force)
+    folder = RunFolder(plan)
+    earlier = _earlier_record(folder, force)
     if force:
         status = "would run"
-    elif earlier and set(plan.worlds) <= set(earlier["worlds"]):
+    elif earlier and _is_finished(folder, earlier):
         status = "finished"
     else:
         status = "would resume" if any(plan.folder.glob("*.safetensors")) else "would run"

@@ -30,6 +30,7 @@ class History:
     loss_sum: float = 0.0  # of the unfinished epoch
     seconds: float = 0.0
     resumed_from_step: int = 0
+    code_hash: str | None = None  # of the code that began it
 
 
 class Trainer:
@@ -46,11 +47,12 @@ class Trainer:
         inputs: Inputs,
         validate: Callable[[], float],
         resume_points: ResumePoints,
+        code_hash: str | None = None,
     ) -> None:
         self.method, self.config, self.seed = method, config, seed
         self.inputs, self.validate, self.resume_points = inputs, validate, resume_points
         self.optimiser = Optimiser(method, config.train)
-        self.history = History()
+        self.history = History(code_hash=code_hash)
         self.best: State = {}
         self._per_epoch = steps_per_epoch(len(inputs.split), config.train)
         self._total = self._per_epoch * config.train.epochs

@@ -1,27 +1,30 @@
 """Turns a request into fully resolved runs, so that a mistake shows before any training."""
 
 import logging
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from enum import Enum
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_map
 
 from czsl_bench.config import MECHANICS, WORLDS, Config, flatten, known_keys, parse_overrides
 from czsl_bench.data.check import check_before_training
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError
-from czsl_bench.files import hash_json, portable_name
+from czsl_bench.files import hash_json, portable_name, user_path
 from czsl_bench.hardware import Compute, choose_compute
 from czsl_bench.method import Method
 from czsl_bench.recipes import Recipe, resolve_recipe
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.task import Needs
 from czsl_bench.training.build import method_class
+from czsl_bench.training.code import code_hash
 from czsl_bench.training.feasibility import feasibility_file
 
 log = logging.getLogger("czsl_bench")
@@ -59,7 +62,7 @@ class RunPlan:
     def portable_config(self) -> dict[str, Any]:
         """The config with its precision resolved, and its files named by content."""
         config = {**asdict(self.config), "precision": self.compute.precision}
-        return tree_map_only(str, portable_name, config)
+        return tree_map(_portable, config)
 
     def _hash_without(self, ignored: set[str]) -> str:
         settings = {
@@ -76,6 +79,10 @@ class RunPlan:
     def training_hash(self) -> str:
         """Shared by experiments that train alike and differ only in evaluation."""
         return self._hash_without(MECHANICS | (set() if self.needs.per_world else _AFTER_TRAINING))
+
+    @cached_property
+    def code_hash(self) -> str:
+        return code_hash(self.method_class)
 
     @cached_property
     def folder(self) -> Path:
@@ -126,10 +133,21 @@ def plan_runs(
             for seed in seed_list:
                 plan = RunPlan(
                     *(entry, cls, dataset, plugins, recipe, compute),
-                    *(seed, world_list, Path(out).expanduser()),
+                    *(seed, world_list, user_path(out)),
                 )
                 plans[plan.folder] = plan
     return list(plans.values())
+
+
+def _portable(value: Any) -> Any:
+    """Return a setting's value as JSON can hold it."""
+    if isinstance(value, Enum):
+        return value.name
+    if isinstance(value, str | Path):
+        return portable_name(str(value))
+    if isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
+        return repr(value)
+    return value
 
 
 def _own_overrides(

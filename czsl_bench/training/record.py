@@ -1,28 +1,17 @@
 """Assembles a finished run's result record."""
 
-import inspect
 import platform
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from czsl_bench.config import flatten
-from czsl_bench.files import hash_file
 from czsl_bench.reporting.records import FORMAT
 from czsl_bench.training.cost import CostMeter
 from czsl_bench.training.experiment import Outcome, WorldResult
 from czsl_bench.training.plan import RunPlan
 
 _LIBRARIES = ("czsl-bench", "torch", "open_clip_torch", "torch_geometric", "timm")
-
-
-def code_hash(plan: RunPlan) -> str | None:
-    """Hash the file that defines the method, to notice a result that is older than its code."""
-    with suppress(OSError, TypeError):
-        return hash_file(Path(inspect.getfile(plan.method_class)))[:12]
-    return None
 
 
 def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> dict[str, Any]:
@@ -60,12 +49,12 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "precision": plan.compute.precision,
         "recipe": {
             "name": plan.recipe.name,
-            "changes": {key: settings[key] for key in plan.recipe.changes},
+            "changes": {key: settings.get(key) for key in plan.recipe.changes},
         },
         "split_hash": plan.dataset.split_hash,
         "content_hash": plan.dataset.content_hash,
         "config_hash": plan.config_hash,
-        "code_hash": code_hash(plan),
+        "code_hash": _code_hash(plan, outcomes),
         "config": plan.portable_config,
         "versions": {
             "python": platform.python_version(),
@@ -79,6 +68,15 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         },
         "curves": {world: _curve(result) for world, (result, _) in results.items()},
     }
+
+
+def _code_hash(plan: RunPlan, outcomes: Sequence[Outcome]) -> str:
+    """A model that older code trained keeps that code's hash."""
+    hashes = (outcome.history.code_hash for outcome in outcomes)
+    return (
+        next((each for each in hashes if each not in (None, plan.code_hash)), None)
+        or plan.code_hash
+    )
 
 
 def _choices(result: WorldResult, outcome: Outcome) -> dict[str, Any]:

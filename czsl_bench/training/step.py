@@ -114,3 +114,7 @@ class Optimiser:
             number, _, name = key.partition(".")
             moments.setdefault(int(number), {})[name] = value.clone()
         self.adam.load_state_dict({**self.adam.state_dict(), "state": moments})
+        # Fused Adam ignores strides, and saved moments are contiguous where a weight may not be.
+        for param, each in self.adam.state.items():
+            for name in ("exp_avg", "exp_avg_sq"):
+                each[name] = torch.empty_like(param).copy_(each[name])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from building import Built
 from safetensors.torch import load_file
 
 import czsl_bench
@@ -22,9 +23,11 @@ SETTINGS = [
 METHODS = {"csp": ["method.dropout=0.3"], "dcda_prg_n": ["method.gnn_hidden=8"]}
 
 
-def run(method, folder, out):
+def run(method, folder, out, force=False):
     overrides = SETTINGS + METHODS[method]
-    return czsl_bench.run(method, folder, backbone="tiny-clip", out=out, overrides=overrides)[0]
+    return czsl_bench.run(
+        method, folder, backbone="tiny-clip", out=out, overrides=overrides, force=force
+    )[0]
 
 
 def interrupt_after(steps, *arguments):
@@ -77,6 +80,29 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(
     assert newest.name in caplog.text
     assert record["resumed_from_step"] == 4
     assert_same(record, uninterrupted["csp"])
+
+
+def test_an_interrupted_rerun_is_resumed_and_not_taken_for_finished(toy_folder, tmp_path):
+    first = run("csp", toy_folder, tmp_path)
+    interrupt_after(2, "csp", toy_folder, tmp_path, True)
+    record = run("csp", toy_folder, tmp_path)
+    assert (record["resumed_from_step"], record["worlds"]) == (2, first["worlds"])
+
+
+def test_adam_resumes_exactly_for_a_transposed_weight(toy_folder):
+    def fresh():
+        built = Built("csp", "tiny-clip", toy_folder)
+        method = built.method
+        method.vocabulary = torch.nn.Parameter(method.vocabulary.detach().T.contiguous().T)
+        return method, Optimiser(method, built.config.train), [built.batch()]
+
+    (method, optimiser, batches), (resumed, other, _) = fresh(), fresh()
+    optimiser.step(batches)
+    resumed.vocabulary.data.copy_(method.vocabulary)
+    other.restore({name: value.contiguous() for name, value in optimiser.state().items()})
+    optimiser.step(batches)
+    other.step(batches)
+    assert torch.equal(method.vocabulary, resumed.vocabulary)
 
 
 def test_a_full_disk_loses_only_the_last_step(toy_folder, tmp_path, uninterrupted, monkeypatch):

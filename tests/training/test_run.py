@@ -1,8 +1,11 @@
 import csv
+import enum
+import importlib
 import json
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,7 +22,7 @@ from czsl_bench.errors import RunsFailed
 from czsl_bench.evaluation import Evaluator
 from czsl_bench.methods.csp import CSP
 from czsl_bench.registry import Registry
-from czsl_bench.training import loop, scoring
+from czsl_bench.training import loop, plan, scoring
 from czsl_bench.training.experiment import Experiment
 
 QUICK = ["precision=float32", "device=cpu", "train.epochs=2", "train.batch_size=10"]
@@ -212,6 +215,76 @@ def test_score_is_told_the_world_that_it_scores(run):
     assert told == {(9, "closed", False), (14, "closed", False), (20, "open", True)}
 
 
+def test_a_model_from_older_code_is_never_passed_off_as_new(run, monkeypatch, caplog):
+    (old,) = run(worlds="closed")
+    monkeypatch.setattr(plan, "code_hash", lambda cls: "edited")
+    assert run()[0]["code_hash"] == old["code_hash"]
+    assert "has changed since this model was trained" in caplog.text
+    assert run("csp", "eval.feasibility=none")[0]["code_hash"] == "edited"  # trained anew
+
+
+def test_the_code_hash_covers_a_plugins_whole_package(tmp_path, monkeypatch):
+    (package := tmp_path / "edited_plugin").mkdir()
+    (package / "__init__.py").write_text("class Mine: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    cls = importlib.import_module("edited_plugin").Mine
+    before = plan.code_hash(cls)
+    (package / "layers.py").write_text("WIDTH = 2")
+    assert plan.code_hash(cls) != before
+
+
+def test_another_glove_file_is_scored_again(run, toy_folder, tmp_path):
+    folder = shutil.copytree(toy_folder, tmp_path / "data" / "toy")
+    dataset, names = read_dataset(folder), []
+    for last in ("1", "-20"):
+        lines = (f"{n} {i} {last}\n" for i, n in enumerate({*dataset.attrs, *dataset.objs}))
+        (folder.parent / "glove.6B.300d.txt").write_text("".join(lines))
+        names.append(
+            run("clip", "eval.feasibility=glove", datasets=folder)[0]["feasibility"]["name"]
+        )
+    assert names[0] != names[1]
+
+
+def test_a_plugins_settings_may_be_paths_enums_dicts_and_infinite(run, tmp_path):
+    Mode = enum.Enum("Mode", "fast slow")
+
+    @dataclass(frozen=True)
+    class Settings:
+        dropout: float = 0.0
+        limit: float = float("inf")
+        mode: Mode = Mode.fast
+        folder: Path = Path("none")
+        weights: dict[str, float] = field(default_factory=dict)
+
+    class Configured(CSP):
+        Config = Settings
+
+    records = []
+    for version in "12":
+        (folder := tmp_path / version / "features").mkdir(parents=True)
+        (folder / "table.txt").write_text(version)
+        words = f"method.folder={folder}", "method.mode=slow", "method.weights.attr=2"
+        records += run("custom", *words, plugin=Configured, worlds="closed")
+    settings = records[0]["config"]["method"]
+    assert (settings["limit"], settings["mode"], settings["weights"]) == (
+        "inf",
+        "slow",
+        {"attr": 2},
+    )
+    assert settings["folder"].startswith("features@")
+    assert records[0]["config_hash"] != records[1]["config_hash"]
+
+
+def test_training_inside_the_frozen_trunk_is_refused(run):
+    class Hidden(CSP):
+        def __init__(self, config, backbone, task):
+            super().__init__(config, backbone, task)
+            backbone.image.requires_grad_(True)
+
+    with pytest.raises(RunsFailed, match=r"plugin 'mine'.*Lower frozen_depth"):
+        run("custom", plugin=Hidden)
+
+
 def test_inference_weights_are_chosen_on_validation(run):
     class Silenced(CSP):
         volume, inference_grid = 1.0, {"volume": [0.0, 1.0]}
@@ -256,6 +329,7 @@ def test_a_failed_run_leaves_no_record_and_the_others_finish(run, tmp_path, faul
         (["method.gnn=gat"], "Unknown key 'method.gnn'"),
         (["eval.feasibility=glove"], "GloVe"),
         (["eval.feasibility=backbon"], "Did you mean 'backbone'"),
+        (["eval.feasibility=~nobody-here/x"], "is no file"),
         (["eval.topk=10"], "10"),
         (
             ["--methods", "dcda_rd", "memory_gb=0.00005", "--backbone", "tiny-siglip"],

@@ -16,7 +16,7 @@ from czsl_bench.data.layout import missing_parts, read_dataset
 from czsl_bench.data.locate import resolve_data_root, usual_folders
 from czsl_bench.data.paths import move_in, staging
 from czsl_bench.errors import ConfigError, DataError, ResourceError, did_you_mean
-from czsl_bench.files import shipped_folder, writing_to
+from czsl_bench.files import shipped_folder, user_path, writing_to
 from czsl_bench.recipes import read_yaml
 from czsl_bench.registry import Registry
 
@@ -63,7 +63,7 @@ def download_dataset(
     if is_there:
         log.info("%s is there already, and stays as it is. Move it away to fetch it anew.", target)
     else:
-        given = [Path(path).expanduser() for path in _several(archives)]
+        given = [user_path(path) for path in _several(archives)]
         _install(name, card, parts, given, target)
     if name == _GLOVE:
         return {"name": name, "folder": str(target)}

@@ -27,7 +27,7 @@ from czsl_bench.data.paths import move_in, staging
 from czsl_bench.data.photos import find_unreadable
 from czsl_bench.data.statistics import oddities, some_of, summarise
 from czsl_bench.errors import DataError
-from czsl_bench.files import writing_to
+from czsl_bench.files import user_path, writing_to
 from czsl_bench.progress import progress
 
 log = logging.getLogger("czsl_bench")
@@ -43,7 +43,7 @@ def import_dataset(
     `seed` cuts the split where the source gives none. With `allow_flaws`, unusable photos are left
     out and leaked ones kept. Returns the dataset's counts and `warnings`.
     """
-    source, out = Path(source).expanduser(), Path(out).expanduser()
+    source, out = user_path(source), user_path(out)
     if out.exists() and missing_parts(out) and (not out.is_dir() or any(out.iterdir())):
         raise _taken(out)
     photos = _read_photos(source)

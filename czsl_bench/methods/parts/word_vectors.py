@@ -1,6 +1,5 @@
 """A vector for each attribute and object, from where `method.word_vectors` says."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 from torch import Tensor
@@ -9,7 +8,7 @@ from torch.nn import functional as F
 from czsl_bench.api import Backbone, Task
 from czsl_bench.config import require
 from czsl_bench.data.word_vectors import read_word_vectors
-from czsl_bench.files import portable_name
+from czsl_bench.files import portable_name, user_path
 
 FROM_BACKBONE = "backbone"
 _NORM = 3.0  # about that of word2vec's vectors, which the papers' rates were chosen for
@@ -23,7 +22,7 @@ class WordVectors(NamedTuple):
 
 def require_word_vectors(source: str) -> None:
     """Refuse a source that is not there; call it from a config's `__post_init__`."""
-    found = source == FROM_BACKBONE or Path(source).expanduser().is_file()
+    found = source == FROM_BACKBONE or user_path(source).is_file()
     require(found, "method.word_vectors", source, f"{FROM_BACKBONE}, or a text file of vectors")
 
 
@@ -36,7 +35,7 @@ def load_word_vectors(source: str, backbone: Backbone, task: Task) -> WordVector
         vectors = _NORM * F.normalize(vectors - vectors.mean(dim=0), dim=1)
         origin = f"text tower of {portable_name(backbone.name_reader)}"
     else:
-        path = Path(source).expanduser().absolute()
+        path = user_path(source).absolute()
         vectors, origin = read_word_vectors(path, names), portable_name(str(path))
     attrs, objs = vectors.split([task.num_attrs, task.num_objs])
     return WordVectors(attrs, objs, (f"word vectors: {origin}",))
