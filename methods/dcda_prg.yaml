@@ -12,6 +12,6 @@ datasets:
     train: {lr: 1.0e-5, batch_size: 16}
     method: {image_tower: finetuned}
   set-cards:
-    train: {epochs: 1}
+    train: {epochs: 2}
   demo:
     train: {epochs: 1, batch_size: 16}
