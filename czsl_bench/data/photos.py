@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from czsl_bench.data.limits import MAX_PIXELS
 from czsl_bench.errors import DataError
@@ -16,6 +16,17 @@ from czsl_bench.progress import progress
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"}
 SUFFIXES |= {".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm"}
+
+# By EXIF orientation. Pillow's `exif_transpose` also rewrites the tags, and fails on an odd one.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def open_image(path: Path) -> Image.Image:
@@ -68,7 +79,9 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 
 def _as_shown(file: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(file)
+    file.load()  # a TIFF turns itself here, and drops its tag
+    turn = _TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+    image = file if turn is None else file.transpose(turn)
     if image.mode.startswith(("I", "F")):
         image = _eight_bit(image)
     if image.has_transparency_data:

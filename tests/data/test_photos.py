@@ -1,6 +1,8 @@
+import struct
+
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from czsl_bench.data.photos import find_unreadable, open_image
 from czsl_bench.errors import DataError
@@ -52,3 +54,20 @@ def test_the_check_refuses_what_training_would(tmp_path):
         assert reason in faults[tmp_path / name]
         with pytest.raises(DataError, match=f"{name}.*{reason}"):
             open_image(tmp_path / name)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+def test_every_orientation_is_turned_as_pillow_turns_it(tmp_path, suffix):
+    path, exif = tmp_path / f"turned.{suffix}", Image.Exif()
+    for exif[0x0112] in range(1, 9):
+        Image.fromarray(RGB).save(path, exif=exif)
+        with Image.open(path) as file:
+            assert np.array_equal(open_image(path), ImageOps.exif_transpose(file))
+
+
+def test_a_rotated_photo_with_an_odd_tag_is_read(tmp_path):
+    turned = struct.pack("<HHII", 0x0112, 3, 1, 6)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + turned + resolution_as_text + bytes(4)
+    Image.fromarray(RGB).save(tmp_path / "odd.jpg", exif=exif)
+    assert open_image(tmp_path / "odd.jpg").size == (4, 6)
