@@ -1,5 +1,7 @@
+import errno
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -22,3 +24,19 @@ def data(capsys):
         return code, json.loads(out) if out else None, err
 
     return call
+
+
+@pytest.fixture
+def other_disk(tmp_path, monkeypatch):
+    """An empty folder that acts as a mounted disk: nothing can be renamed across its edge."""
+    (disk := tmp_path / "data" / "cgqa").mkdir(parents=True)
+    real = Path.rename
+
+    def rename(path, target):
+        if path.is_relative_to(disk) != target.is_relative_to(disk):
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        return real(path, target)
+
+    monkeypatch.setattr(Path, "rename", rename)
+    monkeypatch.setattr("czsl_bench.data.download.command._disk", lambda folder: folder == disk)
+    return disk

@@ -205,3 +205,17 @@ def test_set_cards_is_rebuilt_from_its_authors_layout(data, tmp_path):
     assert (code, report["warnings"]) == (0, [])
     rebuilt = read_dataset(tmp_path / "set-cards")
     assert [s.images for s in rebuilt.splits] == [s.images for s in reference.splits]
+
+
+def test_the_datasets_folder_may_be_a_mounted_disk(data, toy_folder, other_disk, tmp_path):
+    (tmp_path / "a.zip").write_bytes(zipped(files_of(toy_folder)))
+    options = ["--data-root", other_disk.parent, "--from", tmp_path / "a.zip"]
+    assert data("download", "cgqa", *options)[0] == 0
+    assert read_dataset(other_disk).content_hash == read_dataset(toy_folder).content_hash
+
+
+def test_an_archive_put_among_the_downloads_by_hand_is_kept(data, toy_folder, tmp_path):
+    (archive := tmp_path / ".downloads/cgqa/cgqa.zip").parent.mkdir(parents=True)
+    archive.write_bytes(zipped(files_of(toy_folder)))
+    assert data("download", "cgqa", "--data-root", tmp_path, "--from", archive)[0] == 0
+    assert archive.exists()

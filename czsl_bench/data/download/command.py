@@ -74,7 +74,9 @@ def _install(
     name: str, card: Mapping[str, Any], parts: Sequence[Part], archives: list[Path], target: Path
 ) -> None:
     """Build the folder apart from `target`, so that a failure leaves that as it was."""
-    with _downloads(target.parent, name) as downloads, staging(downloads) as folder:
+    # Nothing can be renamed into a folder that is mounted or linked from another disk.
+    root = target if target.is_dir() and _disk(target) != _disk(target.parent) else target.parent
+    with _downloads(root, name) as downloads, staging(downloads) as folder:
         gather(parts, archives, folder, downloads)
         if arrange := card["download"].get("arrange"):
             with writing_to(target):
@@ -82,6 +84,10 @@ def _install(
         if name != _GLOVE:
             _verify(name, card, folder)
         move_in(folder, target)
+
+
+def _disk(folder: Path) -> int:
+    return folder.stat().st_dev
 
 
 def _verify(name: str, card: Mapping[str, Any], folder: Path) -> None:
@@ -117,7 +123,9 @@ def _downloads(root: Path, name: str) -> Iterator[Path]:
             shutil.rmtree(left, ignore_errors=True)
         try:
             yield folder
-            shutil.rmtree(folder, ignore_errors=True)
+            for own in folder.iterdir():  # a file here is one that the user fetched by hand
+                if own.is_dir():
+                    shutil.rmtree(own, ignore_errors=True)
         finally:
             with suppress(OSError):
                 folder.rmdir()
