@@ -1,6 +1,7 @@
 import itertools
 import random
 import shutil
+import sys
 
 import pytest
 from PIL import Image
@@ -120,3 +121,52 @@ def test_every_cut_is_compositional(grouping):
 def test_a_set_with_no_compositional_split_is_refused():
     with pytest.raises(DataError, match="Can't cut"):
         cut_split([("red", "car"), ("old", "cat")] * 9, [[i] for i in range(18)], 0)
+
+
+def test_split_folders_may_be_inside_the_pairs(data, table, tmp_path):
+    for path in list((tmp_path / "photos").rglob("*.png")):
+        folder = path.parent / {"0": "Valid", "1": "test"}.get(path.stem[-1], "train")
+        folder.mkdir(exist_ok=True)
+        path.rename(folder / path.name)
+    report = data("import", tmp_path / "photos", "--out", tmp_path / "a")[1]
+    assert report["images"] == {"train": 48, "val": 12, "test": 12}
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "warning"),
+    [
+        ("group", ["item", ""], "36 photos have no group"),
+        ("fold", ["train", "test"], "Column 4 ('fold') looks like a split"),
+        ("", ["train", "test"], "Column 4 looks like a split"),
+    ],
+)
+def test_a_column_that_is_not_followed_draws_a_warning(data, table, tmp_path, name, cells, warning):
+    edit(table, lambda h, rs: [f"{h},{name}", *(f"{r},{cells[i % 2]}" for i, r in enumerate(rs))])
+    code, _, err = data("import", table, "--out", tmp_path / "a")
+    assert code == 0 and warning in err
+
+
+def test_copies_with_different_labels_draw_a_warning(data, table, tmp_path):
+    shutil.copy(tmp_path / "photos/red car/Shot 0.png", tmp_path / "photos/old car/Shot 0.png")
+    [warning] = data("import", table, "--out", tmp_path / "a")[1]["warnings"]
+    assert "different labels (1): photos/old car/Shot 0.png and photos/red car" in warning
+
+
+def test_a_table_in_the_wrong_folder_says_where_paths_start(data, table, tmp_path):
+    moved = table.rename(tmp_path / "photos" / table.name)
+    code, _, err = data("import", moved, "--out", tmp_path / "a")
+    assert code == 2 and "start from the table's folder" in err and "--allow-flaws" not in err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux allows such a name")
+def test_a_folder_name_that_is_not_text_is_refused(data, table, tmp_path):
+    (tmp_path / "photos/red café").rename(tmp_path / "photos/red caf\udce9")
+    code, _, err = data("import", tmp_path / "photos", "--out", tmp_path / "a")
+    assert code == 2 and "not UTF-8" in err
+
+
+def test_the_output_may_be_a_mounted_disk(data, table, other_disk):
+    (other_disk / ".gitkeep").touch()
+    assert data("import", table, "--out", other_disk)[0] == 0
+    assert sum(map(len, read_dataset(other_disk).splits)) == 72
+    assert [path.name for path in other_disk.glob(".*")] == [".gitkeep"]

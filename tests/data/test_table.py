@@ -24,6 +24,7 @@ UNTIDY = {
     "more columns": ',set,notes,obj,attr,image,\n0,train,"a,\nb",car,red,p/a 1.jpg,\n'
     "1,val,,café,dark_blue,p/b.v2.jpg,x\n",
     "joined": CLEAN + "image,attribute,object,split\nc.jpg,NA,car,train\n",
+    "joined, with synonyms": CLEAN + "File,State,Obj,Set\nc.jpg,N/a,car,train\n",
 }
 
 
@@ -60,6 +61,9 @@ def test_a_workbook_reads_as_the_clean_table(tmp_path):
         ("file,path,attr,obj\n", "'file' and 'path' could each be the image"),
         (CLEAN + "c.jpg,,car,test\n", "row 4: the attribute is empty"),
         (CLEAN + "c.jpg,red,car,tset\n", "row 4: the split is 'tset'"),
+        (CLEAN + "c.jpg,dark-blue,car,test\n", "row 4"),
+        (CLEAN + 'c.jpg,red",car,test\n', "row 4"),
+        (CLEAN + "image,object,attribute,split\n", "row 4: a second header"),
         (CLEAN + "c.jpg,red.,car,test\n", "row 4"),
         ("image,attr,obj\na.jpg,red,car\nb.jpg,dark, blue,car\n", "row 3: 4 cells"),
         ('image,attr,obj,note\na.jpg,red,car,"x\nb.jpg,old,car,\n', "row 2: a quotation mark"),

@@ -44,8 +44,9 @@ def import_dataset(
     out and leaked ones kept. Returns the dataset's counts and `warnings`.
     """
     source, out = user_path(source), user_path(out)
-    if out.exists() and missing_parts(out) and (not out.is_dir() or any(out.iterdir())):
-        raise _taken(out)
+    with writing_to(out):
+        if out.exists() and missing_parts(out) and not _is_empty(out):
+            raise _taken(out)
     photos = _read_photos(source)
     unusable = {
         path: f"{path} ({reason})" + ("" if source.is_dir() else f" in {photos[path].place}")
@@ -54,16 +55,29 @@ def import_dataset(
     photos = {path: row for path, row in photos.items() if path not in unusable}
     contents = {path: hash_if_found(path) for path in photos}
     warnings = Flaws(unusable, _leaks(photos, contents)).messages()
-    if warnings and not (allow_flaws and photos):
+    if not photos:
+        hint = f" Paths start from the table's folder, {source.resolve().parent}."
+        raise DataError(
+            f"No photo can be read. {warnings[0]}{'' if source.is_dir() else hint} "
+            f"Correct the photos or {source}."
+        )
+    if warnings and not allow_flaws:
         raise flawed(warnings, f"Correct the photos or {source}")
+    warnings += _relabelled_copies(photos, contents)
 
     if any(row.split for row in photos.values()):
         warnings += _check_given_split(photos, source)
     else:
+        warnings += _ungrouped(photos)
         photos, left_out = _cut(photos, contents, seed)
         warnings += left_out
     dataset = _write(photos, out)
     return {**summarise(dataset), "errors": [], "warnings": [*warnings, *oddities(dataset)]}
+
+
+def _is_empty(folder: Path) -> bool:
+    """Hidden files, such as .gitkeep or what a killed import left, don't count."""
+    return folder.is_dir() and all(child.name.startswith(".") for child in folder.iterdir())
 
 
 def _read_photos(source: Path) -> Photos:
@@ -92,6 +106,28 @@ def _leaks(photos: Photos, contents: dict[Path, str | None]) -> list[str]:
         f"{trained[contents[path]]} is the {row.split} image {path}"
         for path, row in photos.items()
         if row.split in SPLITS[1:] and contents[path] in trained
+    ]
+
+
+def _relabelled_copies(photos: Photos, contents: dict[Path, str | None]) -> list[str]:
+    firsts: dict[str | None, Row] = {}
+    found = []
+    for path, row in photos.items():
+        first = firsts.setdefault(contents[path], row)
+        if (first.attr, first.obj) != (row.attr, row.obj):
+            found.append(f"{first.image} and {row.image}")
+    message = f"Identical files with different labels ({len(found):,}): {some_of(found)}."
+    return [message] if found else []
+
+
+def _ungrouped(photos: Photos) -> list[str]:
+    """A merged cell gives its value to its first row alone, and the rest would leak."""
+    alone = [row.place for row in photos.values() if not row.group]
+    if len(alone) in (0, len(photos)):
+        return []
+    return [
+        f"{len(alone):,} photos have no group and may go to any split, as in {alone[0]}. "
+        "If they belong to one, fill in every row: a merged cell counts for its first row only."
     ]
 
 
@@ -132,7 +168,8 @@ def _cut(photos: Photos, contents: dict[Path, str | None], seed: int) -> tuple[P
 def _write(photos: Photos, out: Path) -> Dataset:
     """Images are named by their paths below the deepest folder that holds them all."""
     base = os.path.commonpath([path.parent for path in photos])
-    with staging(out.resolve().parent) as folder:
+    # An empty folder may be a mounted disk, into which nothing can be renamed from outside.
+    with staging(out if _is_empty(out) else out.resolve().parent) as folder:
         records = []
         with writing_to(out), progress("Copying", len(photos), "image") as bar:
             for path, row in photos.items():

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,15 +19,16 @@ _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
 
 
 def read_folders(root: Path) -> list[Row]:
-    """Return the photos in `root/attr obj/` or `root/SPLIT/attr obj/`, at any depth below."""
+    """Return the photos at any depth in `attr obj/`, `SPLIT/attr obj/` or `attr obj/SPLIT/`."""
     rows, others = [], []
     for path in _files(root, frozenset()):
         folders = path.relative_to(root).parts[:-1]
-        split = SPLIT_NAMES.get(tidy(folders[0])) if folders else None
-        if path.suffix.lower() not in SUFFIXES or len(folders) <= bool(split):
+        outer, inner = (SPLIT_NAMES.get(tidy(name)) for name in (*folders, "", "")[:2])
+        if path.suffix.lower() not in SUFFIXES or len(folders) <= bool(outer):
             others.append(path)
         else:
-            attr, obj = _pair(root.joinpath(*folders[: 1 + bool(split)]))
+            attr, obj = _pair(root.joinpath(*folders[: 1 + bool(outer)]))
+            split = outer or inner
             rows.append(Row(str(path), path.relative_to(root).as_posix(), attr, obj, split))
     if not rows:
         raise DataError(
@@ -56,6 +58,8 @@ def _files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
 
 
 def _pair(folder: Path) -> tuple[str, str]:
+    if re.search("[\ud800-\udfff]", folder.name):  # as an archive from Windows may leave it
+        raise DataError(f"The name of the folder {str(folder)!r} is not UTF-8. Rename it.")
     words = folder.name.split()
     words = [tidy(word) for word in (words if len(words) > 1 else tidy(folder.name).split("_"))]
     if len(words) != 2 or not all(words):

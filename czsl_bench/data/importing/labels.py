@@ -12,6 +12,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_PUNCTUATION = re.compile(r'[.,;"]|(?<=\w)-(?=\w)')
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,12 @@ def tidy(label: str) -> str:
 
 
 def check_spellings(rows: Sequence[Row]) -> None:
-    """Refuse two labels that differ only in dots: a prompt reads them as the same words."""
+    """Refuse two labels that differ only in punctuation: a seen pair could pass for unseen."""
     for side in ("attr", "obj"):
         first: dict[str, Row] = {}
         for row in {getattr(row, side): row for row in reversed(rows)}.values():
             label = getattr(row, side)
-            if not (words := tidy(label.replace(".", " "))):
+            if not (words := tidy(_PUNCTUATION.sub(" ", label))):
                 raise DataError(f"{row.place}: the label {label!r} has no word. Give it a name.")
             if (other := first.setdefault(words, row)) is not row:
                 raise DataError(

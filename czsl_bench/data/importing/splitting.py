@@ -4,6 +4,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
+from czsl_bench.data.statistics import some_of
 from czsl_bench.errors import DataError
 
 Pair = tuple[str, str]
@@ -31,11 +32,13 @@ def cut_split(
                 cut.share_seen_pairs()
             if cut.is_compositional():
                 return cut.splits
+    named = some_of([" ".join(pair) for pair in sorted(set(pairs))])
     raise DataError(
         f"Can't cut a compositional split from {len(pairs):,} photos of {len(set(pairs)):,} pairs "
-        f"in {len(groups):,} groups. It needs two pairs whose attribute and object also occur in "
-        "the remaining pairs, and remaining pairs with several photos that are neither copies nor "
-        "of one group. Add pairs or photos, make the groups smaller, or give a split column."
+        f"({named}) in {len(groups):,} groups. It needs two pairs whose attribute and object also "
+        "occur in the remaining pairs, and remaining pairs with several photos that are neither "
+        "copies nor of one group. Add pairs or photos, make the groups smaller, or give a split "
+        "column."
     )
 
 

@@ -23,23 +23,25 @@ _SYNONYMS = {
     "group": "groupid",
 }
 _REQUIRED = ("image", "attribute", "object")
-_UNLABELLED = ("NA", "N/A", "n/a", "#N/A")  # the field's mark for a record to skip
+_UNLABELLED = ("na", "n/a", "#n/a")  # the field's mark for a record to skip
 
 
 def read_table(path: Path) -> list[Row]:
     """Return a table's rows, with tidy labels. Image paths are still relative to the table."""
-    lines = read_sheet(path, lambda cells: sum(bool(_matches(c, cells)) for c in _REQUIRED))
+    lines = read_sheet(path, _header_score)
     if not lines:
         raise DataError(f"{path} is empty. Give it the columns image, attribute and object.")
     (number, header), *body = lines
     columns = _find_columns(header, f"{path}, row {number}")
-    body = [line for line in body if _has_record(line[1], header, columns)]
+    body = [line for line in body if _has_record(path, line, columns)]
     _check_widths(path, header, body, columns)
+    if "split" not in columns:
+        _warn_of_ignored_split(header, body, columns)
 
     rows, skipped = [], []
     for number, cells in body:
         values = {name: cells[i] if i < len(cells) else "" for name, i in columns.items()}
-        labels = [str(values.get(name)).strip() for name in ("attribute", "object", "split")]
+        labels = [tidy(str(values.get(name))) for name in ("attribute", "object", "split")]
         if any(label in _UNLABELLED for label in labels):
             skipped.append(number)
         else:
@@ -66,6 +68,10 @@ def _matches(column: str, cells: Sequence[Any]) -> list[int]:
     return exact or own or [i for i, key in enumerate(keys) if key in synonyms]
 
 
+def _header_score(cells: Sequence[Any]) -> int:
+    return sum(bool(_matches(column, cells)) for column in _REQUIRED)
+
+
 def _find_columns(header: Sequence[Any], place: str) -> dict[str, int]:
     names, columns = [str(cell).strip() for cell in header], {}
     for column in _SYNONYMS:
@@ -87,10 +93,34 @@ def _find_columns(header: Sequence[Any], place: str) -> dict[str, int]:
     return columns
 
 
-def _has_record(cells: Sequence[Any], header: Sequence[Any], columns: dict[str, int]) -> bool:
+def _has_record(path: Path, line: Line, columns: dict[str, int]) -> bool:
     """Pass over empty rows, and the header again where two tables were joined."""
-    used = [i for i in columns.values() if i < len(cells) and tidy(str(cells[i]))]
-    return any(tidy(str(cells[i])) != tidy(str(header[i])) for i in used)
+    number, cells = line
+    if not any(tidy(str(cells[i])) for i in columns.values() if i < len(cells)):
+        return False
+    if not all(_matches(column, cells) for column in _REQUIRED):
+        return True
+    if any(_matches(column, cells) != [i] for column, i in columns.items()):
+        raise DataError(
+            f"{path}, row {number}: a second header puts the columns in another order. "
+            "Give all rows the order of the first."
+        )
+    return False
+
+
+def _warn_of_ignored_split(
+    header: Sequence[Any], body: Sequence[Line], columns: dict[str, int]
+) -> None:
+    """A split under an unknown header, or none, would give way to a cut one unnoticed."""
+    for i in range(max((len(cells) for _, cells in body), default=0)):
+        values = {str(cells[i]) for _, cells in body if i < len(cells)}
+        splits = {SPLIT_NAMES.get(word) for word in map(tidy, values) if word}
+        if i not in columns.values() and len(splits) > 1 and None not in splits:
+            name = f" ({header[i]!r})" if i < len(header) and header[i] else ""
+            log.warning(
+                "Column %d%s looks like a split, and is ignored. To keep it, name it 'split'.",
+                *(i + 1, name),
+            )
 
 
 def _check_widths(
