@@ -34,7 +34,7 @@ def method_class(entry: Entry) -> type[Method]:
         raise refuse("is not a Method. Register a subclass of czsl_bench.api.Method")
     if cls.prepare is Method.prepare:
         raise refuse("has no `prepare`. Add prepare(self, pairs)")
-    if not dataclasses.is_dataclass(cls.Config):
+    if not (isinstance(cls.Config, type) and dataclasses.is_dataclass(cls.Config)):
         raise refuse("has a `Config` that is no dataclass. Decorate it with @dataclass")
     try:
         known_keys(cls.Config)
