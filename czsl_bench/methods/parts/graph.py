@@ -1,13 +1,13 @@
 """The composition graph, and the two-layer network that runs over it."""
 
 import warnings
-from functools import cached_property, partial
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from czsl_bench.hardware import full_precision
+from czsl_bench.methods.parts.recompute import runner
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # not the user's to fix
@@ -17,6 +17,7 @@ with warnings.catch_warnings():
 # Fixed, so that the memory budget has no say in the dropout masks.
 _CHUNK_NODES = 2048  # the hidden layer of the open C-GQA graph would take 4.6 GB in one piece
 _GRAPH_VALUES = 128  # a node's edges, as a list and as a matrix, in units of four bytes
+_WEIGHTED_SUM = SimpleConv("sum")  # it has no weights, and is slow to construct
 
 
 class CompositionGraph:
@@ -55,9 +56,9 @@ class CompositionGraph:
         with full_precision(x.device):
             weight = self.edge_weight if edge_weight is None else edge_weight
             if weight.requires_grad or x.device.type == "mps":  # sparse products serve neither
-                return SimpleConv("sum")(x.float(), self.edge_index, weight)
+                return _WEIGHTED_SUM(x.float(), self.edge_index, weight)
             matrix = self._mean if edge_weight is None else self._matrix(edge_weight)
-            return SimpleConv("sum")(x.float(), matrix)
+            return _WEIGHTED_SUM(x.float(), matrix)
 
     @cached_property
     def _mean(self) -> Tensor:
@@ -98,9 +99,8 @@ class GraphNetwork(nn.Module):
         x = self.dropout(x)
         first = self.attention[0] @ self.first.weight if self.attention else None
         chunks = _aggregate(x, graph, first).split(_CHUNK_NODES)
-        recompute = len(chunks) > 1 and torch.is_grad_enabled()
-        run = partial(checkpoint, self._hidden, use_reentrant=False) if recompute else self._hidden
-        x = torch.cat([run(chunk) for chunk in chunks])
+        run = runner(recompute=len(chunks) > 1)
+        x = torch.cat([run(self._hidden, chunk) for chunk in chunks])
         del chunks
         second = self.attention[1] if self.attention else None
         return _aggregate(x, graph, second) + self.second.bias

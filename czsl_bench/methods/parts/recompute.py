@@ -1,4 +1,4 @@
-"""Activation checkpointing for image towers that train, used only where memory is short."""
+"""Activation checkpointing, used only where memory is short."""
 
 from collections.abc import Callable
 from functools import partial
