@@ -1,7 +1,7 @@
 """The typed settings of a run, and how layers of them are merged."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, cast
 
@@ -14,8 +14,9 @@ from czsl_bench.errors import ConfigError, did_you_mean
 WORLDS = ("closed", "open")
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 AUGMENTATIONS = ("perspective", "crop")
+TRACKERS = ("tensorboard", "wandb")
 # Keys that decide how a result is reached, not what it is.
-MECHANICS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds"}
+MECHANICS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds", "trackers"}
 MECHANICS |= {"eval.batch_size", "eval.pair_chunk"}
 
 
@@ -104,8 +105,17 @@ class Config:
     workers: int | None = None  # processes that decode images; None: chosen from the cores
     memory_gb: float | None = None  # for activations; None: chosen from the device's memory
     checkpoint_seconds: float = 300.0  # the most work that an interruption loses
+    trackers: str | None = None  # a comma list
+
+    @property
+    def tracker_names(self) -> list[str]:
+        return (
+            list(dict.fromkeys(map(str.strip, self.trackers.split(",")))) if self.trackers else []
+        )
 
     def __post_init__(self) -> None:
+        for name in self.tracker_names:
+            require_choice("trackers", name, TRACKERS)
         require_choice("precision", self.precision, PRECISIONS)
         require_at_least(0, "", self, "workers", "checkpoint_seconds")
         require_at_least(1e-6, "", self, "memory_gb")
@@ -135,6 +145,16 @@ def parse_overrides(overrides: Sequence[str] | Mapping[str, Any]) -> dict[str, A
             raise ConfigError(f"Can't read the value in {item!r}. Put it in quotes.") from error
         parsed[key] = cast(dict[str, Any], value)["value"]
     return parsed
+
+
+def listed(what: str, given: Any) -> list[Any]:
+    """Read a comma list, one value or several; repeats count once."""
+    if isinstance(given, str):
+        given = [item.strip() for item in given.split(",") if item.strip()]
+    items = list(dict.fromkeys(given if isinstance(given, Iterable) else [given]))
+    if not items:
+        raise ConfigError(f"No {what} were given. Name at least one with --{what}.")
+    return items
 
 
 def known_keys(method_config: type) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from typing import Any
 
 
@@ -41,6 +42,15 @@ class RunsFailed(BenchError):
     ) -> None:
         self.records, self.failures = records, failures
         super().__init__("\n".join(f"{label} failed. {error}" for label, error in failures))
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    """Refuse a feature whose optional library is not installed."""
+    if find_spec(module) is None:
+        raise ConfigError(
+            f"{purpose} needs {module}, which is not installed. "
+            f'In a clone of czsl-bench, run: pip install ".[{extra}]"'
+        )
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

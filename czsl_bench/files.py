@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from czsl_bench.errors import ResourceError
+from czsl_bench.errors import ConfigError, ResourceError
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -42,6 +42,22 @@ def writing_to(path: Path) -> Iterator[None]:
             f"Can't write {path}: {error.strerror or error}. "
             "Free some space or choose a folder that you can write to, then run again."
         ) from error
+
+
+def output_path(output: str | os.PathLike[str], suffixes: Collection[str] = ()) -> Path:
+    """Return the file that `--output` names, which must end with one of `suffixes`, if any."""
+    path = user_path(output)
+    with writing_to(path):
+        if path.is_dir():
+            raise ConfigError(f"--output {path} is a folder. Name a file in it.")
+        if path.exists() and not path.is_file():
+            raise ConfigError(f"--output {path} is no plain file. Name one, or leave --output out.")
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise ConfigError(
+            f"The format of --output {path} is unknown here. "
+            f"End its name with one of: {', '.join(suffixes)}."
+        )
+    return path
 
 
 @contextmanager

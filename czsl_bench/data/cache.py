@@ -17,6 +17,7 @@ from czsl_bench.data.cache_folder import ABOUT_FILE, features_root
 from czsl_bench.errors import ResourceError
 from czsl_bench.files import hash_json, write_text, writing_to
 from czsl_bench.progress import progress
+from czsl_bench.team import ALONE, Team
 from czsl_bench.tensor_files import DamagedFile, load_tensors, save_tensors
 
 log = logging.getLogger("czsl_bench")
@@ -42,6 +43,7 @@ def cached_features(
     bytes_per_image: int,
     compute: Callable[[list[range]], Iterator[Tensor]],
     label: str,
+    team: Team = ALONE,
 ) -> CachedFeatures:
     """Open a split's shards, first filling any that are missing or damaged.
 
@@ -52,8 +54,14 @@ def cached_features(
     count = len(content_hashes)
     ranges = [range(i, min(i + SHARD_IMAGES, count)) for i in range(0, count, SHARD_IMAGES)]
     paths = [folder / f"{hash_json(content_hashes[r.start : r.stop], 32)}.st" for r in ranges]
-    shards = {i: shard for i, path in enumerate(paths) if (shard := _open(path)) is not None}
-    if missing := [i for i in range(len(paths)) if i not in shards]:
+    shards: dict[int, Tensor] = {}
+
+    def fill(wanted: Sequence[int]) -> None:
+        for i in wanted:
+            if i not in shards and (shard := _open(paths[i])) is not None:
+                shards[i] = shard
+        if not (missing := [i for i in wanted if i not in shards]):
+            return
         images = sum(len(ranges[i]) for i in missing)
         _require_space(folder, images * bytes_per_image)
         write_text(folder / ABOUT_FILE, ", ".join(f"{k}: {v}" for k, v in key.items()))
@@ -63,7 +71,15 @@ def cached_features(
                 mapped = _open(paths[i])
                 shards[i] = features if mapped is None else mapped
                 bar.update(len(features))
-    return CachedFeatures([shards[i] for i in range(len(paths))])
+
+    everything = range(len(paths))
+    if team.size > 1:
+        # The second round finds work only where machines don't share the cache.
+        for own in (team.share(everything), everything[team.local_rank :: team.local_size]):
+            fill(own)
+            team.wait()
+    fill(everything)
+    return CachedFeatures([shards[i] for i in everything])
 
 
 def _open(path: Path) -> Tensor | None:

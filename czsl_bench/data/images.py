@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
@@ -43,13 +44,18 @@ class _Decoder(Dataset[Tensor | DataError]):
 
     def __getitem__(self, request: Request) -> Tensor | DataError:
         indices, seed = request
-        # Seeding each request makes augmentation the same with any number of workers.
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
             try:
-                return torch.stack([self.transform(open_image(self.paths[i])) for i in indices])
+                return torch.stack([self._image(int(index), seed) for index in indices])
             except DataError as error:
                 return error  # raised in a worker, it would arrive wrapped in a traceback
+
+    def _image(self, index: int, seed: int) -> Tensor:
+        """Seeding each image makes augmentation the same for any workers and processes."""
+        torch.default_generator.manual_seed(
+            int(np.random.SeedSequence([seed, index]).generate_state(1)[0])
+        )
+        return self.transform(open_image(self.paths[index]))
 
 
 def decode(

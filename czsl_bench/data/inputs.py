@@ -11,6 +11,7 @@ from czsl_bench.backbones.towers import Backbone
 from czsl_bench.data.cache import CachedFeatures, cached_features
 from czsl_bench.data.images import ImageTransform, Request, decode
 from czsl_bench.data.layout import Split
+from czsl_bench.team import ALONE, Team
 
 _TRUNK_BATCH = 32
 
@@ -27,13 +28,14 @@ class Inputs:
         augmentation: str | None = None,
         cache: bool = True,
         workers: int | None = 0,
+        team: Team = ALONE,
     ) -> None:
         self.split, self.backbone, self.depth, self.workers = split, backbone, depth, workers
         self.transform = ImageTransform(backbone.image.preprocessing, augmentation)
         # Tokens are large, so they are kept at the run's precision; the plain path rounds alike.
         self.dtype = backbone.compute.dtype if isinstance(depth, int) else torch.float32
         saves_work = depth != "pixels" and (depth != 0 or not backbone.image.blocks)
-        self.cached = self._fill_cache() if cache and saves_work and not augmentation else None
+        self.cached = self._fill_cache(team) if cache and saves_work and not augmentation else None
 
     def batches(self, requests: Sequence[Request]) -> Iterator[Tensor]:
         """Yield each request's images as float32 on the run's device."""
@@ -52,7 +54,7 @@ class Inputs:
             parts = [self.backbone.image.trunk(x, self.depth) for x in pixels.split(_TRUNK_BATCH)]
         return torch.cat(parts).to(self.dtype)
 
-    def _fill_cache(self) -> CachedFeatures:
+    def _fill_cache(self, team: Team) -> CachedFeatures:
         image, compute = self.backbone.image, self.backbone.compute
         key = {
             "backbone": ":".join(self.backbone.name.split(":")[:2]),
@@ -73,4 +75,4 @@ class Inputs:
             return (torch.cat(list(islice(computed, len(piece)))).cpu() for piece in pieces)
 
         size, label = values * self.dtype.itemsize, f"{self.split.name} features"
-        return cached_features(key, self.split.content_hashes, size, shards, label)
+        return cached_features(key, self.split.content_hashes, size, shards, label, team)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from czsl_bench.data.limits import MAX_PIXELS
 from czsl_bench.errors import DataError
+from czsl_bench.files import user_path
 from czsl_bench.progress import progress
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"}
@@ -39,6 +40,27 @@ def open_image(path: Path) -> Image.Image:
             f"The image {path} can't be read: {_reason(error)}. "
             "Replace it, or take it out of the dataset."
         ) from error
+
+
+def find_photos(given: Iterable[str | Path]) -> list[Path]:
+    """Return these files and the photos under these folders; one that can't be read is an error."""
+    paths: list[Path] = []
+    for path in map(user_path, given):
+        if not path.is_dir():
+            paths.append(path)
+        elif inside := sorted(file for file in path.rglob("*") if _is_photo(file, path)):
+            paths += inside
+        else:
+            raise DataError(f"{path} holds no photos. Name photos, or a folder that has some.")
+    if faults := find_unreadable(paths):
+        named = "".join(f"\n  {path}: {fault}" for path, fault in list(faults.items())[:10])
+        raise DataError(f"Can't read {len(faults)} of the photos. Replace or leave out:{named}")
+    return paths
+
+
+def _is_photo(file: Path, folder: Path) -> bool:
+    hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+    return file.suffix.lower() in SUFFIXES and file.is_file() and not hidden
 
 
 def find_unreadable(paths: Sequence[Path]) -> dict[Path, str]:

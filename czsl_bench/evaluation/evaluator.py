@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,16 @@ class Evaluation:
     bias: dict[str, float]  # a bias that gives the best H
     breakpoints: np.ndarray  # [N]; in `exact`, a seen image is right below, an unseen one above
     seen: np.ndarray  # [N]; whether the image's pair is a training pair
+
+
+@dataclass(frozen=True)
+class Part:
+    """What an evaluator has kept of the images that it was given."""
+
+    rows: np.ndarray
+    true_scores: np.ndarray
+    entries: np.ndarray
+    coverage: "_Coverage"
 
 
 class Evaluator:
@@ -54,6 +65,7 @@ class Evaluator:
         self._masks = build_masks(self._protocol, feasibility, thresholds)
         self._shortlists = Shortlists(self._protocol, self._masks)
         self._coverage = _Coverage(len(labels), len(pairs))
+        self._given = np.zeros(len(labels), bool)
 
     def update(self, scores: Tensor, row: int, column: int) -> None:
         """Take a [B, C] block whose top-left corner is at (row, column), in any order."""
@@ -71,6 +83,23 @@ class Evaluator:
             )
         self._shortlists.add(scores, row, column)
         self._coverage.add(row, column, *scores.shape)
+        self._given[row : row + len(scores)] = True
+
+    def part(self) -> Part:
+        """Return what another evaluator, made with the same arguments, needs to `merge`."""
+        rows, lists = np.flatnonzero(self._given), self._shortlists
+        return Part(rows, lists.true_scores[rows], lists.entries[rows], deepcopy(self._coverage))
+
+    def merge(self, part: Part) -> None:
+        """Take over images that were scored elsewhere, and not at all here."""
+        if (shared := part.rows[self._given[part.rows]]).size:
+            raise ScoreError(
+                f"Image {shared[0]} was given to two evaluators. Give each image to one."
+            )
+        self._shortlists.true_scores[part.rows] = part.true_scores
+        self._shortlists.entries[part.rows] = part.entries
+        self._coverage.merge(part.coverage)
+        self._given[part.rows] = True
 
     @np.errstate(over="ignore", invalid="ignore")  # float32 sums overflow as the reference's do
     def finish(self) -> Evaluation:
@@ -143,10 +172,17 @@ class _Coverage:
     def add(self, row: int, column: int, height: int, width: int, count: int = 1) -> None:
         for i, row_sign in ((row, count), (row + height, -count)):
             for j, sign in ((column, row_sign), (column + width, -row_sign)):
-                corner = int(i), int(j)
-                self._corners[corner] += sign
-                if not self._corners[corner]:
-                    del self._corners[corner]
+                self._count((int(i), int(j)), sign)
+
+    def merge(self, other: "_Coverage") -> None:
+        for corner, count in other._corners.items():
+            self._count(corner, count)
+        self.add(0, 0, *self._shape)  # both began with the matrix's own corners
+
+    def _count(self, corner: tuple[int, int], count: int) -> None:
+        self._corners[corner] += count
+        if not self._corners[corner]:
+            del self._corners[corner]
 
     def check_complete(self) -> None:
         if self._corners:

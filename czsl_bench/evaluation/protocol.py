@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from czsl_bench.config import WORLDS
 from czsl_bench.errors import ConfigError, DataError
-
-WORLDS = ("closed", "open")
 
 
 @dataclass(frozen=True)

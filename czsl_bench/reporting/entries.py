@@ -30,6 +30,10 @@ class Setting(NamedTuple):
     image_size: int
     topk: int
 
+    def phrases(self) -> tuple[str, str, str]:
+        weights = " (RANDOM WEIGHTS)" * self.random_weights
+        return f"{self.backbone}{weights}", f"{self.image_size} px", f"top-{self.topk}"
+
 
 class Data(NamedTuple):
     name: str
@@ -132,7 +136,7 @@ def make_entries(found: Iterable[tuple[str, Record]], mode: str) -> list[Entry]:
         for (ranking, method, config_hash), seeds in group_by(keys, lambda key: key[:3]).items():
             records = [runs[key] for key in seeds]
             results = [record["worlds"][ranking.world][mode] for record in records]
-            scores = [_average([100 * result[name] for result in results]) for name in METRICS]
+            scores = [average([100 * result[name] for result in results]) for name in METRICS]
             entries.append(Entry(ranking, method, variants[config_hash], records, scores))
     return entries
 
@@ -149,7 +153,7 @@ def _distinct_runs(found: Iterable[tuple[str, Record]]) -> dict[_Run, Record]:
     sources: dict[_Run, str] = {}
     for source, record in found:
         for world, result in record["worlds"].items():
-            ranking = _ranking(record, world)
+            ranking = ranking_of(record, world)
             key = _Run(ranking, record["method"], record["config_hash"], record["seed"])
             if key in runs and runs[key]["worlds"][world] != result:
                 raise DataError(
@@ -168,7 +172,7 @@ def _precedence(record: Record) -> tuple[int, float, str]:
     return len(record["worlds"]), cost["wall_seconds"], json.dumps(cost, sort_keys=True)
 
 
-def _ranking(record: Record, world: str) -> Ranking:
+def ranking_of(record: Record, world: str) -> Ranking:
     return Ranking(
         Setting(not record["pretrained"], record["backbone"], record["image_size"], record["topk"]),
         Data(record["dataset"], record["split_hash"], record["content_hash"]),
@@ -184,7 +188,7 @@ def _feasibility(record: Record) -> str:
     return f"{source} ({name}){fixed}" if name else f"{source}{fixed}"
 
 
-def _average(values: Sequence[float]) -> Score:
+def average(values: Sequence[float]) -> Score:
     n = len(values)
     mean = math.fsum(values) / n
     squares = math.fsum((value - mean) ** 2 for value in values)

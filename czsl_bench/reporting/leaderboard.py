@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from czsl_bench.errors import ConfigError, DataError, did_you_mean
-from czsl_bench.files import user_path, write_text, writing_to
+from czsl_bench.files import output_path, user_path, write_text
 from czsl_bench.reporting.checkout import (
     NO_RECORDS,
     committed_records,
@@ -83,12 +83,7 @@ def _check_choices(format: str, metric: str) -> None:
 
 
 def _target(output: str | Path) -> Path:
-    path = user_path(output)
-    with writing_to(path):
-        if path.is_dir():
-            raise ConfigError(f"--output {path} is a folder. Name a file, such as table.md.")
-        if path.exists() and not path.is_file():
-            raise ConfigError(f"--output {path} is no plain file. Leave --output out to print.")
+    path = output_path(output)
     if path.suffix.lower() == ".json":
         raise ConfigError(
             f"--output {path} is named like a result record, and could overwrite one. "

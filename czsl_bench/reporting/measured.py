@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from czsl_bench.reporting.entries import Data, Entry, Setting, group_by
+from czsl_bench.reporting.entries import Data, Entry, Score, group_by
 from czsl_bench.reporting.layout import (
     MISSING,
     Block,
@@ -23,7 +23,7 @@ _DATASETS_PER_TABLE = 3  # as many as fit across a page
 
 def measured_tables(entries: Sequence[Entry], mode: str) -> Iterator[Table]:
     """Yield the tables, those of random weights last."""
-    names = _column_names({entry.ranking.data for entry in entries})
+    names = column_names({entry.ranking.data for entry in entries})
     place = {data: i for i, data in enumerate(names)}
     for setting, alike in sorted(group_by(entries, lambda e: e.ranking.setting).items()):
         by_data = group_by(alike, lambda entry: entry.ranking.data)
@@ -37,8 +37,9 @@ def measured_tables(entries: Sequence[Entry], mode: str) -> Iterator[Table]:
                 Block(key[0], world_title(*key), _rows(worlds[key], shown))
                 for key in sorted(worlds)
             ]
-            title, caption = _title(setting, columns), _caption(members, mode)
-            yield Table("measured", title, caption, "n", columns, blocks)
+            title = f"Measured on {', '.join(columns)}: {', '.join(setting.phrases())}"
+            about = caption(members, f"Test split, {mode} metrics")
+            yield Table("measured", title, about, "n", columns, blocks)
 
 
 def worlds_side_by_side(table: Table) -> Table:
@@ -58,7 +59,7 @@ def worlds_side_by_side(table: Table) -> Table:
     return replace(table, columns=columns, blocks=[Block(", ".join(names), title, rows)])
 
 
-def _column_names(datasets: set[Data]) -> dict[Data, str]:
+def column_names(datasets: set[Data]) -> dict[Data, str]:
     """Name the datasets in order, with the hashes that tell namesakes apart."""
     names, by_name = {}, group_by(sorted(datasets), lambda data: data.name)
     for name in paper_order(by_name):
@@ -70,15 +71,7 @@ def _column_names(datasets: set[Data]) -> dict[Data, str]:
     return names
 
 
-def _title(setting: Setting, columns: Sequence[str]) -> str:
-    weights = " (RANDOM WEIGHTS)" * setting.random_weights
-    return (
-        f"Measured on {', '.join(columns)}: "
-        f"{setting.backbone}{weights}, {setting.image_size} px, top-{setting.topk}"
-    )
-
-
-def _caption(entries: Sequence[Entry], mode: str) -> str:
+def caption(entries: Sequence[Entry], what: str) -> str:
     rules = group_by(entries, lambda entry: entry.selection_rule)
     usual, *others = sorted(rules, key=lambda rule: (-len(rules[rule]), rule))
     exceptions = "".join(
@@ -88,7 +81,7 @@ def _caption(entries: Sequence[Entry], mode: str) -> str:
     spread = "mean ± standard error of n seeds"
     if all(len(entry.records) == 1 for entry in entries):
         spread = "one seed each"
-    return f"Test split, {mode} metrics in %, {spread}. Selection: {usual}{exceptions}."
+    return f"{what} in %, {spread}. Selection: {usual}{exceptions}."
 
 
 def _rows(entries: Sequence[Entry], datasets: Sequence[Data]) -> list[Row]:
@@ -97,7 +90,7 @@ def _rows(entries: Sequence[Entry], datasets: Sequence[Data]) -> list[Row]:
     for data, rivals in group_by(entries, lambda entry: entry.ranking.data).items():
         columns = [_ranked(rivals, metric) for metric in range(len(METRICS))]
         for entry, *cells in zip(rivals, *columns, strict=True):
-            results = joined.setdefault((entry.label, _marks(entry)), [None] * len(datasets))
+            results = joined.setdefault((entry.label, marks(entry)), [None] * len(datasets))
             results[datasets.index(data)] = Result(cells, entry)
     rows = [Row(*key, _seed_counts(results), results) for key, results in joined.items()]
     return sorted(rows, key=_by_auc)
@@ -107,30 +100,30 @@ def _by_auc(row: Row) -> tuple[list[float], str]:
     return [-r.entry.scores[-1].mean if r and r.entry else 1 for r in row.results], row.label
 
 
-def _ranked(rivals: Sequence[Entry], metric: int) -> list[Cell]:
-    """Rank the figures as printed, so that two which look equal share a place."""
-    scores = [entry.scores[metric] for entry in rivals]
-    digits = 2 if METRICS[metric] == "AUC" and max(score.mean for score in scores) < 10 else 1
-    values = [f"{score.mean:.{digits}f}" for score in scores]
-    best = sorted(values, key=float, reverse=True)[:2] if len(rivals) > 1 else []
+def figures(scores: Sequence[Score], metric: str) -> list[Cell]:
+    """Write a column of one metric, with a second decimal where every AUC is small."""
+    digits = 2 if metric == "AUC" and max(score.mean for score in scores) < 10 else 1
     return [
-        Cell(
-            value,
-            "" if score.error is None else f"{score.error:.{digits}f}",
-            best.index(value) + 1 if value in best else 0,
-        )
-        for value, score in zip(values, scores, strict=True)
+        Cell(f"{mean:.{digits}f}", "" if error is None else f"{error:.{digits}f}")
+        for mean, error in scores
     ]
 
 
-def _marks(entry: Entry) -> tuple[Mark, ...]:
-    marks = (
+def _ranked(rivals: Sequence[Entry], metric: int) -> list[Cell]:
+    """Rank the figures as printed, so that two which look equal share a place."""
+    cells = figures([entry.scores[metric] for entry in rivals], METRICS[metric])
+    best = sorted((c.value for c in cells), key=float, reverse=True)[:2] if len(cells) > 1 else []
+    return [c._replace(place=best.index(c.value) + 1) if c.value in best else c for c in cells]
+
+
+def marks(entry: Entry) -> tuple[Mark, ...]:
+    known = (
         (entry.unseen_pairs, Mark("†", "knows the names of unseen pairs in training")),
         (entry.side_information, Mark("‡", f"side information: {entry.side_information}")),
         (entry.changes, Mark("§", f"recipe changed: {entry.changes}")),
         (entry.unaugmented, Mark("°", "trained without augmentation")),
     )
-    return tuple(mark for applies, mark in marks if applies)
+    return tuple(mark for applies, mark in known if applies)
 
 
 def _seed_counts(results: Sequence[Result | None]) -> str:

@@ -7,12 +7,14 @@ from itertools import islice
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from czsl_bench.config import TrainConfig
 from czsl_bench.data.inputs import Inputs
 from czsl_bench.errors import PluginError
 from czsl_bench.method import Method
 from czsl_bench.task import Batch, Task
+from czsl_bench.team import Team
 from czsl_bench.training.build import derived_seed
 
 _ORDER, _PARTNERS = 0, 1  # separate random streams
@@ -64,6 +66,20 @@ def draw_batch(method: Method, images: np.ndarray, seed: int, number: int) -> Dr
                 f"Return {len(images)} indices of training images, with -1 for no partner."
             )
     return Draw(images, partners, int(rng.integers(2**31)))
+
+
+def own_share(steps: Sequence[Sequence[Draw]], method: Method, team: Team) -> list[list[Draw]]:
+    """Cut this process's rows out of each batch. A small batch leaves the last processes out."""
+    least = 2 if any(isinstance(module, _BatchNorm) for module in method.modules()) else 1
+
+    def cut(draw: Draw) -> Iterator[Draw]:
+        takers = min(team.size, max(len(draw.images) // least, 1))
+        if team.rank < takers:
+            rows = slice(team.rank, None, takers)
+            partners = {role: indices[rows] for role, indices in draw.partners.items()}
+            yield Draw(draw.images[rows], partners, draw.seed)
+
+    return [[own for draw in step for own in cut(draw)] for step in steps]
 
 
 def load_steps(

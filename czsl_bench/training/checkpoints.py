@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from czsl_bench.errors import WeightsError
 from czsl_bench.method import Method
@@ -32,6 +32,11 @@ def _changing(method: Method) -> State:
         for name, buffer in method.named_buffers()
         if name in persistent and id(buffer) not in frozen
     }
+
+
+def changing_buffers(method: Method) -> list[Tensor]:
+    """Return what training changes without a gradient, such as BatchNorm's statistics."""
+    return [value for value in _changing(method).values() if not isinstance(value, nn.Parameter)]
 
 
 def trained_state(method: Method) -> State:

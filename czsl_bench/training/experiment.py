@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from czsl_bench.errors import PluginError, ResourceError
 from czsl_bench.evaluation import Evaluation
 from czsl_bench.hardware import GB
 from czsl_bench.registry import Registry
+from czsl_bench.team import ALONE, Team
 from czsl_bench.training.build import build_method, make_task, param_groups, trained_in_trunk
 from czsl_bench.training.checkpoints import restore_state, trained_state
 from czsl_bench.training.feasibility import load_source
@@ -20,6 +22,7 @@ from czsl_bench.training.folder import RunFolder
 from czsl_bench.training.loop import History, Trainer
 from czsl_bench.training.plan import RunPlan
 from czsl_bench.training.scoring import Scorer, Setting
+from czsl_bench.training.trackers import Trackers, tracking
 
 log = logging.getLogger("czsl_bench")
 
@@ -48,8 +51,10 @@ class Outcome:
 class Experiment:
     """A method on a pristine backbone. One that trains per world gets a single world."""
 
-    def __init__(self, plan: RunPlan, worlds: Sequence[str], registry: Registry) -> None:
-        self.plan, self.worlds, config = plan, worlds, plan.config
+    def __init__(
+        self, plan: RunPlan, worlds: Sequence[str], registry: Registry, team: Team = ALONE
+    ) -> None:
+        self.plan, self.worlds, self.team, config = plan, worlds, team, plan.config
         self.own_world = worlds[0] if plan.needs.per_world else None
         backbone = load_backbone(config.backbone, plan.compute, registry)
         source = config.eval.feasibility if "open" in worlds else "none"
@@ -59,7 +64,8 @@ class Experiment:
         self.trains = bool(param_groups(self.method)) and config.train.epochs > 0
 
     def scorer(self) -> Scorer:
-        return Scorer(self.method, self.plan.dataset, self.plan.config.eval, self.feasibility)
+        plan = self.plan
+        return Scorer(self.method, plan.dataset, plan.config.eval, self.feasibility, self.team)
 
     def inputs(self, split: Split) -> Inputs:
         config = self.plan.config
@@ -69,6 +75,7 @@ class Experiment:
             augmentation=config.train.augmentation if augments else None,
             cache=config.cache,
             workers=config.workers,
+            team=self.team,
         )
 
     @cached_property
@@ -77,11 +84,16 @@ class Experiment:
 
     def run(self, folder: RunFolder, *, reuse: bool) -> Outcome:
         self._refuse_what_would_fail_later()
-        val, test = self.val, self.inputs(self.plan.dataset.test)
-        history, earlier_seconds = self._train(folder, reuse)
-        scorer = self.scorer()
-        chosen = scorer.choose(val, self.worlds)
-        tests = scorer.evaluate(test, [setting for setting, _ in chosen])
+        tracked = tracking(self.plan, self.own_world) if self.team.leads else None
+        with tracked or nullcontext(Trackers()) as trackers:
+            val, test = self.val, self.inputs(self.plan.dataset.test)
+            history, earlier_seconds = self._train(folder, reuse, trackers)
+            trackers.log_epochs(history)
+            scorer = self.scorer()
+            chosen = scorer.choose(val, self.worlds)
+            tests = scorer.evaluate(test, [setting for setting, _ in chosen])
+            for world, result in zip(self.worlds, tests, strict=True):
+                trackers.log_test(world, result.metrics["standard"])
         method = self.method
         return Outcome(
             [WorldResult(*choice, result) for choice, result in zip(chosen, tests, strict=True)],
@@ -115,19 +127,21 @@ class Experiment:
                     "with shorter prompts (CLIP), or leave the open world out (--worlds closed)."
                 )
 
-    def _train(self, folder: RunFolder, reuse: bool) -> tuple[History, float]:
+    def _train(self, folder: RunFolder, reuse: bool, trackers: Trackers) -> tuple[History, float]:
         if not self.trains:
-            return History(), 0.0
-        if found := folder.find_trained(self.own_world, reuse=reuse):
+            return History(processes=self.team.size), 0.0
+        if found := self.team.from_leader(lambda: folder.find_trained(self.own_world, reuse=reuse)):
             log.info("This model is trained already, and only needs scoring.")
             restore_state(self.method, found[0])
             return found[1], found[1].seconds
         trainer = Trainer(
             *(self.method, self.plan.config, self.plan.seed, self.inputs(self.plan.dataset.train)),
             *(self._validation_auc, folder.resume_points(self.own_world), self.plan.code_hash),
+            *(self.team, trackers.log_epochs),
         )
         history = trainer.fit()
-        folder.keep_trained(self.own_world, trained_state(self.method), history)
+        if self.team.leads:
+            folder.keep_trained(self.own_world, trained_state(self.method), history)
         return history, trainer.earlier_seconds
 
     def _validation_auc(self) -> float:

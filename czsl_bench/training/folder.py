@@ -27,11 +27,16 @@ from czsl_bench.training.plan import RunPlan
 log = logging.getLogger("czsl_bench")
 
 SOURCES_FILE = "sources.json"
+FINISHING_FILE = ".finishing"  # while it exists, the other files may not be the record's
 
 
 def checkpoint_name(world: str | None) -> str:
     """`world` is None unless the method trains once per world."""
     return f"checkpoint{_suffix(world)}.safetensors"
+
+
+def images_name(world: str) -> str:
+    return f"images-{world}.npz"
 
 
 def _suffix(world: str | None) -> str:
@@ -68,7 +73,7 @@ class RunFolder:
         return ResumePoints(self.path / f"unfinished{_suffix(world)}")
 
     def has_unfinished(self) -> bool:
-        return any(self.path.glob("unfinished*"))
+        return any(self.path.glob("unfinished*")) or (self.path / FINISHING_FILE).exists()
 
     def discard_unfinished(self) -> None:
         for path in self.path.glob("unfinished*"):
@@ -113,17 +118,27 @@ class RunFolder:
         histories: Mapping[str | None, History],
         tests: Mapping[str, Evaluation],
     ) -> None:
+        write_text(self.path / FINISHING_FILE, "")
         for world, history in histories.items():
+            self.resume_points(world).clear()
             write_text(self.path / f"epochs{_suffix(world)}.csv", _epochs_csv(history))
+        dataset = self.plan.dataset
         for world, test in tests.items():
-            with atomic_path(self.path / f"images-{world}.npz") as path, path.open("wb") as file:
-                labels = self.plan.dataset.test.labels.numpy()
-                np.savez(file, breakpoints=test.breakpoints, seen=test.seen, labels=labels)
+            with atomic_path(self.path / images_name(world)) as path, path.open("wb") as file:
+                np.savez(
+                    file,
+                    breakpoints=test.breakpoints,
+                    seen=test.seen,
+                    labels=dataset.test.labels.numpy(),
+                    attrs=dataset.attrs,
+                    objs=dataset.objs,
+                )
         write_text(self.path / SOURCES_FILE, json.dumps(self._sources(), indent=2) + "\n")
         for world in histories:
             if self._pending(world).exists():
                 self._pending(world).replace(self.path / checkpoint_name(world))
         write_record(self.path / RECORD_FILE, record)
+        (self.path / FINISHING_FILE).unlink()
 
     def _sources(self) -> dict[str, Any]:
         """Where the run's inputs were on this machine, which the record leaves out."""

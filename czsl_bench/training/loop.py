@@ -10,7 +10,8 @@ from czsl_bench.config import Config
 from czsl_bench.data.inputs import Inputs
 from czsl_bench.method import Method
 from czsl_bench.progress import progress
-from czsl_bench.training.batches import draw_epoch, load_steps, steps_per_epoch
+from czsl_bench.team import ALONE, Team
+from czsl_bench.training.batches import draw_epoch, load_steps, own_share, steps_per_epoch
 from czsl_bench.training.build import derived_seed, seed_everything
 from czsl_bench.training.checkpoints import ResumePoints, State, restore_state, trained_state
 from czsl_bench.training.step import Optimiser
@@ -31,6 +32,7 @@ class History:
     seconds: float = 0.0
     resumed_from_step: int = 0
     code_hash: str | None = None  # of the code that began it
+    processes: int = 1  # the most that have shared it
 
 
 class Trainer:
@@ -48,10 +50,13 @@ class Trainer:
         validate: Callable[[], float],
         resume_points: ResumePoints,
         code_hash: str | None = None,
+        team: Team = ALONE,
+        after_epoch: Callable[[History], None] = lambda history: None,
     ) -> None:
         self.method, self.config, self.seed = method, config, seed
+        self.team, self.after_epoch = team, after_epoch
         self.inputs, self.validate, self.resume_points = inputs, validate, resume_points
-        self.optimiser = Optimiser(method, config.train)
+        self.optimiser = Optimiser(method, config.train, team)
         self.history = History(code_hash=code_hash)
         self.best: State = {}
         self._per_epoch = steps_per_epoch(len(inputs.split), config.train)
@@ -61,6 +66,7 @@ class Trainer:
 
     def fit(self) -> History:
         self._resume()
+        self.history.processes = max(self.history.processes, self.team.size)
         with progress("Training", self._total, "step", initial=self.history.step) as bar:
             for epoch in range(self.history.step // self._per_epoch, self.config.train.epochs):
                 self._train_epoch(epoch, bar)
@@ -73,9 +79,9 @@ class Trainer:
         steps = draw_epoch(self.method, self.config.train, self.seed, epoch)
         self.method.train()
         self.optimiser.start_epoch(epoch)
-        remaining = steps[history.step % self._per_epoch :]
+        remaining = own_share(steps[history.step % self._per_epoch :], self.method, self.team)
         for batches in load_steps(remaining, self.inputs, self.method.task):
-            seed_everything(derived_seed(self.seed, history.step))
+            seed_everything((derived_seed(self.seed, history.step) + self.team.rank) % 2**32)
             loss = self.optimiser.step(batches)
             history.step += 1
             history.loss_sum += loss
@@ -85,12 +91,14 @@ class Trainer:
             if history.step % self._per_epoch == 0:
                 self._end_epoch(epoch + 1)
                 wait = min(wait, self._save_seconds / _SAVE_SHARE)
-            if history.step < self._total and time.monotonic() - self._saved_at >= wait:
+            due = time.monotonic() - self._saved_at >= wait
+            if due and history.step < self._total and self.team.leads:
                 self._save()
 
     def _end_epoch(self, epoch: int) -> None:
         history, train = self.history, self.config.train
         self.method.eval()
+        seed_everything(derived_seed(self.seed, history.step))  # alike in every process
         self.method.end_epoch(epoch)
         loss, history.loss_sum = history.loss_sum / self._per_epoch, 0.0
         auc = None
@@ -102,6 +110,7 @@ class Trainer:
                 "Epoch %d/%d: loss %.3f, validation AUC %.1f", epoch, train.epochs, loss, 100 * auc
             )
         history.epochs.append({"epoch": epoch, "loss": loss, "val_auc": auc})
+        self.after_epoch(history)
 
     def _count_time(self) -> None:
         now = time.monotonic()
@@ -121,7 +130,7 @@ class Trainer:
         self._save_seconds = self._saved_at - self._counted_to
 
     def _resume(self) -> None:
-        if (point := self.resume_points.load()) is None:
+        if (point := self.team.from_leader(self.resume_points.load)) is None:
             return
         parts, about = point
         restore_state(self.method, parts["now"])

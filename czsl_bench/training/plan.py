@@ -3,8 +3,8 @@
 import logging
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +12,19 @@ from typing import Any
 
 from torch.utils._pytree import tree_map
 
-from czsl_bench.config import MECHANICS, WORLDS, Config, flatten, known_keys, parse_overrides
+from czsl_bench.config import (
+    MECHANICS,
+    WORLDS,
+    Config,
+    flatten,
+    known_keys,
+    listed,
+    parse_overrides,
+)
 from czsl_bench.data.check import check_before_training
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
-from czsl_bench.errors import ConfigError
+from czsl_bench.errors import ConfigError, require_extra
 from czsl_bench.files import hash_json, portable_name, user_path
 from czsl_bench.hardware import Compute, choose_compute
 from czsl_bench.method import Method
@@ -45,6 +53,9 @@ class RunPlan:
     seed: int
     worlds: tuple[str, ...]
     out: Path
+    dataset_source: str | Path  # the name or folder that the user gave
+    overrides: Mapping[str, Any]
+    variant: str = ""  # its name in a study
 
     @property
     def config(self) -> Config:
@@ -56,7 +67,8 @@ class RunPlan:
 
     @property
     def label(self) -> str:
-        return f"{self.method.spec.name} on {self.dataset.name}, seed {self.seed}"
+        variant = f" ({self.variant})" if self.variant else ""
+        return f"{self.method.spec.name}{variant} on {self.dataset.name}, seed {self.seed}"
 
     @cached_property
     def portable_config(self) -> dict[str, Any]:
@@ -91,52 +103,76 @@ class RunPlan:
         return self.out.joinpath(*safe, f"{self.config_hash}-seed{self.seed}")
 
 
-def plan_runs(
-    methods: str | Iterable[str],
-    datasets: str | Path | Iterable[str | Path],
-    *,
-    backbone: str | None,
-    seeds: int | str | Iterable[int],
-    worlds: str | Iterable[str],
-    data_root: str | Path | None,
-    out: str | Path,
-    overrides: Sequence[str] | Mapping[str, Any],
-    registry: Registry,
-    allow_flaws: bool = False,
-) -> list[RunPlan]:
-    """Return the runs by method, then dataset, then seed."""
-    entries = [registry.get("methods", name) for name in _items("methods", methods)]
-    classes = [method_class(entry) for entry in entries]
-    seed_list, world_list = _seeds(seeds), _worlds(worlds)
-    settings = ({"backbone.name": backbone} if backbone else {}) | parse_overrides(overrides)
-    if backbone and settings["backbone.name"] != backbone:
-        raise ConfigError("--backbone and backbone.name name different backbones. Give one.")
-    is_folder = isinstance(datasets, str) and Path(datasets).is_dir()  # its name may hold a comma
-    names: list[Any] = [datasets] if is_folder else _items("datasets", datasets)
-    loaded = [load_dataset(name, data_root, registry) for name in names]
-    loaded = [(check_before_training(d, card, registry, allow_flaws), card) for d, card in loaded]
+def _this_machine(config: Config) -> Compute:
+    return choose_compute(config.device, config.precision, config.memory_gb)
 
-    plans = {}
-    for entry, cls in zip(entries, classes, strict=True):
-        own = _own_overrides(settings, entry, cls, classes)
-        for dataset, card in loaded:
-            recipe = resolve_recipe(registry, entry, cls.Config, card.spec if card else None, own)
-            config = recipe.config
-            if "open" in world_list or config.eval.feasibility != "glove":
-                feasibility_file(config.eval.feasibility, dataset)
-            compute = choose_compute(config.device, config.precision, config.memory_gb)
-            plugins = [
-                entry,
-                registry.get("backbones", config.backbone.name),
-                *filter(None, [card]),
-            ]
-            for seed in seed_list:
-                plan = RunPlan(
-                    *(entry, cls, dataset, plugins, recipe, compute),
-                    *(seed, world_list, user_path(out)),
-                )
-                plans[plan.folder] = plan
-    return list(plans.values())
+
+@dataclass
+class Planner:
+    """Plans runs into one results folder. It reads and checks each dataset once."""
+
+    registry: Registry
+    data_root: str | Path | None
+    out: str | Path
+    allow_flaws: bool = False
+    hardware: Callable[[Config], Compute] = _this_machine
+    _loaded: dict[str | Path, tuple[Dataset, Entry | None]] = field(default_factory=dict)
+
+    def plan(
+        self,
+        methods: str | Iterable[str],
+        datasets: str | Path | Iterable[str | Path],
+        backbone: str | None,
+        seeds: int | str | Iterable[int],
+        worlds: str | Iterable[str],
+        overrides: Sequence[str] | Mapping[str, Any],
+    ) -> list[RunPlan]:
+        """Return the runs by method, then dataset, then seed."""
+        registry = self.registry
+        entries = [registry.get("methods", name) for name in listed("methods", methods)]
+        classes = [method_class(entry) for entry in entries]
+        seed_list, world_list = _seeds(seeds), _worlds(worlds)
+        settings = ({"backbone.name": backbone} if backbone else {}) | parse_overrides(overrides)
+        if backbone and settings["backbone.name"] != backbone:
+            raise ConfigError("--backbone and backbone.name name different backbones. Give one.")
+        loaded = self._datasets(datasets)
+
+        plans = {}
+        for entry, cls in zip(entries, classes, strict=True):
+            own = _own_overrides(settings, entry, cls, classes)
+            for source, (dataset, card) in loaded.items():
+                spec = card.spec if card else None
+                recipe = resolve_recipe(registry, entry, cls.Config, spec, own)
+                config = recipe.config
+                if "open" in world_list or config.eval.feasibility != "glove":
+                    feasibility_file(config.eval.feasibility, dataset)
+                for name in config.tracker_names:
+                    require_extra(name, name, f"trackers={name}")
+                plugins = [
+                    entry,
+                    registry.get("backbones", config.backbone.name),
+                    *filter(None, [card]),
+                ]
+                for seed in seed_list:
+                    plan = RunPlan(
+                        *(entry, cls, dataset, plugins, recipe, self.hardware(config)),
+                        *(seed, world_list, user_path(self.out), source, own),
+                    )
+                    plans[plan.folder] = plan
+        return list(plans.values())
+
+    def _datasets(self, given: Any) -> dict[str | Path, tuple[Dataset, Entry | None]]:
+        is_folder = isinstance(given, str) and Path(given).is_dir()  # its name may hold a comma
+        names: list[Any] = [given] if is_folder else listed("datasets", given)
+        new = {
+            name: load_dataset(name, self.data_root, self.registry)
+            for name in names
+            if name not in self._loaded
+        }
+        for name, (dataset, card) in new.items():
+            checked = check_before_training(dataset, card, self.registry, self.allow_flaws)
+            self._loaded[name] = checked, card
+        return {name: self._loaded[name] for name in names}
 
 
 def _portable(value: Any) -> Any:
@@ -161,25 +197,15 @@ def _own_overrides(
     return {key: value for key, value in settings.items() if key not in foreign}
 
 
-def _items(what: str, given: Any) -> list[Any]:
-    """Read a comma list, one value or several; repeats count once."""
-    if isinstance(given, str):
-        given = [item.strip() for item in given.split(",") if item.strip()]
-    items = list(dict.fromkeys(given if isinstance(given, Iterable) else [given]))
-    if not items:
-        raise ConfigError(f"No {what} were given. Name at least one with --{what}.")
-    return items
-
-
 def _seeds(given: Any) -> list[int]:
-    items = _items("seeds", given)
+    items = listed("seeds", given)
     if not all(re.fullmatch(r"[0-9]+", str(item)) for item in items):
         raise ConfigError(f"Can't read the seeds {given!r}. Give whole numbers from 0, as 0,1,2.")
     return [int(item) for item in items]
 
 
 def _worlds(given: Any) -> tuple[str, ...]:
-    items = _items("worlds", given)
+    items = listed("worlds", given)
     if unknown := [item for item in items if item not in WORLDS]:
         raise ConfigError(f"Unknown world {unknown[0]!r}. Choose closed, open or closed,open.")
     return tuple(world for world in WORLDS if world in items)

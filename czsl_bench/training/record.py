@@ -30,7 +30,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "seed": plan.seed,
         "image_size": first.image_size,
         "trained_parameters": max(outcome.trained_parameters for outcome in outcomes),
-        "processes": 1,
+        "processes": max(outcome.history.processes for outcome in outcomes),
         "resumed_from_step": max(outcome.history.resumed_from_step for outcome in outcomes),
         "worlds": {world: result.test.metrics for world, (result, _) in results.items()},
         "validation": {world: result.val.metrics for world, (result, _) in results.items()},

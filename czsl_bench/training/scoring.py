@@ -18,6 +18,7 @@ from czsl_bench.evaluation import Evaluation, Evaluator
 from czsl_bench.hardware import full_precision
 from czsl_bench.method import Method
 from czsl_bench.progress import progress
+from czsl_bench.team import ALONE, Team
 
 
 @dataclass(frozen=True)
@@ -96,10 +97,16 @@ class Scorer:
     """Evaluates a method, with its weights as they are when a world is first asked for."""
 
     def __init__(
-        self, method: Method, dataset: Dataset, config: EvalConfig, feasibility: Tensor | None
+        self,
+        method: Method,
+        dataset: Dataset,
+        config: EvalConfig,
+        feasibility: Tensor | None,
+        team: Team = ALONE,
     ) -> None:
         self.method, self.dataset, self.config = method.eval(), dataset, config
         self.feasibility = feasibility  # [A, O]
+        self.team = team
         self._prepared: dict[str, Any] = {}
 
     def evaluator(self, split: Split, setting: Setting) -> Evaluator:
@@ -115,23 +122,37 @@ class Scorer:
 
     def evaluate(self, inputs: Inputs, settings: Sequence[Setting]) -> list[Evaluation]:
         """Encode each image once, and score it under every setting."""
-        split, size = inputs.split, self.config.batch_size
-        evaluators = [self.evaluator(split, setting) for setting in settings]
-        worlds = {setting.world: self._world(setting.world) for setting in settings}
-        batches = [range(i, min(i + size, len(split))) for i in range(0, len(split), size)]
-        loaded = inputs.batches([(list(rows), 0) for rows in batches])
-        with progress(f"Scoring {split.name}", len(split), "image") as bar:
-            for rows, images in zip(batches, loaded, strict=True):
-                encoded = encode(self.method, images)
-                for setting, evaluator in zip(settings, evaluators, strict=True):
-                    prepared, chunks = worlds[setting.world]
-                    for i, columns in enumerate(chunks):
-                        block = score(
-                            self.method, encoded, prepared, columns, len(rows), setting.inference
-                        )
-                        evaluator.update(block, rows.start, i * self.config.pair_chunk)
-                bar.update(len(rows))
+        evaluators = [self.evaluator(inputs.split, setting) for setting in settings]
+        for setting in settings:
+            self._world(setting.world)
+        for rows, encoded in self.encodings(inputs):
+            for setting, evaluator in zip(settings, evaluators, strict=True):
+                for i, block in enumerate(self.blocks(encoded, len(rows), setting)):
+                    evaluator.update(block, rows.start, i * self.config.pair_chunk)
+        if self.team.size > 1:
+            for evaluator in evaluators:
+                for rank, part in enumerate(self.team.gather(evaluator.part())):
+                    if rank != self.team.rank:
+                        evaluator.merge(part)
         return [evaluator.finish() for evaluator in evaluators]
+
+    def encodings(self, inputs: Inputs) -> Iterator[tuple[range, Any]]:
+        """Yield this process's batches. They are whole, so each rounds as in one process."""
+        count, size = len(inputs.split), self.config.batch_size
+        batches = self.team.share([range(i, min(i + size, count)) for i in range(0, count, size)])
+        loaded = inputs.batches([(list(rows), 0) for rows in batches])
+        with progress(f"Scoring {inputs.split.name}", sum(map(len, batches)), "image") as bar:
+            for rows, images in zip(batches, loaded, strict=True):
+                yield rows, encode(self.method, images)
+                bar.update(len(rows))
+
+    def blocks(
+        self, encoded: Any, images: int, setting: Setting, columns: Tensor | None = None
+    ) -> Iterator[Tensor]:
+        """Yield a batch's scores for each chunk of the world's pairs, or for `columns` alone."""
+        prepared, chunks = self._world(setting.world)
+        for chunk in chunks if columns is None else [columns]:
+            yield score(self.method, encoded, prepared, chunk, images, setting.inference)
 
     def _world(self, world: str) -> tuple[Prepared, Sequence[Tensor]]:
         if world not in self._prepared:

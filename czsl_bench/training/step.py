@@ -12,7 +12,9 @@ from czsl_bench.config import TrainConfig
 from czsl_bench.errors import PluginError, ScoreError
 from czsl_bench.method import Method
 from czsl_bench.task import Batch
+from czsl_bench.team import ALONE, Team
 from czsl_bench.training.build import param_groups
+from czsl_bench.training.checkpoints import changing_buffers
 
 
 class StepCache:
@@ -69,11 +71,32 @@ def backpropagate(
     return total
 
 
+def pool_gradients(method: Method, loss: float, images: int, team: Team) -> float:
+    """Turn each process's mean over its `images` into the mean over all; return that loss.
+
+    DistributedDataParallel would not do: shares are uneven, and `StepCache` runs a second backward.
+    """
+    params = [param for param in method.parameters() if param.requires_grad]
+    reports = team.gather((loss, images, {i for i, p in enumerate(params) if p.grad is not None}))
+    total = sum(count for _, count, _ in reports)
+    gradients = []
+    # Adam skips a weight without a gradient, so one that no process reached must stay without.
+    for i in sorted(set().union(*(reached for _, _, reached in reports))):
+        gradient = params[i].grad
+        params[i].grad = gradient = torch.zeros_like(params[i]) if gradient is None else gradient
+        gradients.append(gradient.mul_(images / total))
+    team.add_up(gradients)
+    if buffers := changing_buffers(method):
+        team.follow_leader(buffers)
+    return sum(each * count for each, count, _ in reports) / total
+
+
 class Optimiser:
     """Adam with coupled weight decay, as in all the papers, and the recipe's schedule."""
 
-    def __init__(self, method: Method, train: TrainConfig) -> None:
-        self.method, self.train, compute = method, train, method.backbone.compute
+    def __init__(self, method: Method, train: TrainConfig, team: Team = ALONE) -> None:
+        self.method, self.train, self.team = method, train, team
+        compute = method.backbone.compute
         self.adam = torch.optim.Adam(
             param_groups(method),
             lr=train.lr,
@@ -93,6 +116,10 @@ class Optimiser:
 
     def step(self, batches: Sequence[Batch]) -> float:
         loss = backpropagate(self.method, batches, self.scaler.scale)
+        if self.team.size > 1:
+            self.scaler.scale(torch.zeros((), device=self.method.device))  # in case it had no batch
+            images = sum(len(batch.seen_idx) for batch in batches)
+            loss = pool_gradients(self.method, loss, images, self.team)
         if not math.isfinite(loss):
             raise ScoreError(
                 f"The training loss is {'NaN' if math.isnan(loss) else 'infinite'}. "

@@ -150,3 +150,21 @@ def test_every_cell_must_come_exactly_once(tiny, make_evaluator, blocks, message
         evaluator.update(torch.zeros(height, width), row, column)
     with pytest.raises(ScoreError, match=message):
         evaluator.finish()
+
+
+def test_evaluators_that_share_out_the_images_merge_exactly(tiny, make_evaluator, evaluate):
+    def given(*rows):
+        evaluator = make_evaluator(tiny, world="closed")
+        for row in rows:
+            evaluator.update(torch.tensor(tiny["scores"][row : row + 1]), row, 0)
+        return evaluator
+
+    merged = given(0, 3)
+    merged.merge(given(1, 2).part())
+    merged.merge(given().part())
+    with pytest.raises(ScoreError, match="image 4 at column 0 was never given"):
+        merged.finish()
+    with pytest.raises(ScoreError, match="Image 2 was given to two"):
+        merged.merge(given(2, 4).part())
+    merged.merge(given(4).part())
+    assert merged.finish().metrics == evaluate(tiny, world="closed").metrics

@@ -1,5 +1,6 @@
 import errno
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 from building import Built
+from dying import run_until
 from safetensors.torch import load_file
 
 import czsl_bench
@@ -68,6 +70,40 @@ def test_a_run_interrupted_several_times_ends_exactly_the_same(
     record = run(method, toy_folder, tmp_path)
     assert record["resumed_from_step"] == 7
     assert_same(record, uninterrupted[method])
+
+
+STEP = ("czsl_bench.training.step:Optimiser", "step")
+DEATHS = [
+    (*STEP, 2, signal.SIGKILL),
+    (*STEP, 2, signal.SIGTERM),
+    (*STEP, 3, signal.SIGINT),
+    ("czsl_bench.training.scoring:Scorer", "evaluate", 1, signal.SIGKILL),  # validating
+    ("os", "fsync", 2, signal.SIGKILL),  # half-way through a save
+    ("czsl_bench.training.checkpoints:ResumePoints", "clear", 1, signal.SIGKILL),  # just trained
+    ("czsl_bench.training.folder", "write_record", 1, signal.SIGKILL),
+]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_processes_killed_at_several_points_end_exactly_the_same(
+    method, toy_folder, tmp_path, uninterrupted
+):
+    words = ["run", "--methods", method, "--datasets", str(toy_folder), "--out", str(tmp_path)]
+    words += ["--backbone", "tiny-clip", *SETTINGS, *METHODS[method]]
+    context = multiprocessing.get_context("forkserver")  # imports torch once for them all
+    context.set_forkserver_preload(
+        ["czsl_bench.training.grid", "czsl_bench.backbones.tiny", "czsl_bench.methods.dcda.method"]
+    )
+    for *moment, sent in DEATHS:
+        process = context.Process(target=run_until, args=(words, *moment, sent))
+        process.start()
+        process.join()
+        assert process.exitcode == (130 if sent == signal.SIGINT else -sent)
+        assert not list(tmp_path.rglob("result.json"))
+    record = run(method, toy_folder, tmp_path)
+    assert record["resumed_from_step"] == 6
+    assert_same(record, uninterrupted[method])
+    assert not list(tmp_path.rglob("*.tmp"))
 
 
 def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(

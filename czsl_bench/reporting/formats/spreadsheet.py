@@ -27,7 +27,7 @@ def spreadsheet(entries: Sequence[Entry], reported: Sequence[Reported], mode: st
     writer = csv.DictWriter(text, _COLUMNS, lineterminator="\n")
     writer.writeheader()
     for line in [*lines, *map(_reported, reported)]:
-        writer.writerow({column: _plain(value) for column, value in line.items()})
+        writer.writerow({column: plain(value) for column, value in line.items()})
     return text.getvalue()
 
 
@@ -84,7 +84,7 @@ def _reported(figure: Reported) -> dict[str, Any]:
     }
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Round numbers, and put an apostrophe before text that a spreadsheet would run."""
     if isinstance(value, float):
         return round(value, 4) + 0.0  # never "-0.0"

@@ -1,0 +1,24 @@
+"""The command line in a process that signals itself at a chosen moment."""
+
+import os
+import pkgutil
+import sys
+
+import torch
+
+from czsl_bench.cli import main
+
+
+def run_until(words, owner, name, call, signal):
+    """Send `signal` when `owner.name` is called for the `call`-th time."""
+    torch.set_num_threads(1)
+    owner = pkgutil.resolve_name(owner)
+    original, left = getattr(owner, name), iter(range(call - 1, -(10**9), -1))
+
+    def counted(*arguments, **options):
+        if not next(left):
+            os.kill(os.getpid(), signal)
+        return original(*arguments, **options)
+
+    setattr(owner, name, counted)
+    sys.exit(main(words))
