@@ -8,6 +8,7 @@ from typing import Any
 
 _PUBLIC = {
     "run": "czsl_bench.training.grid:run",
+    "study": "czsl_bench.studies.command:study",
     "score": "czsl_bench.evaluation:score_file",
     "leaderboard": "czsl_bench.reporting.leaderboard:leaderboard",
     "list_available": "czsl_bench.registry:list_available",

@@ -13,6 +13,7 @@ from czsl_bench.processes import is_first
 
 COMMANDS = {
     "run": "train methods, score them and print their leaderboard",
+    "study": "run a paper's table or sweep, or one of your own",
     "score": "evaluate a file of scores",
     "leaderboard": "make tables from result records",
     "list": "show the methods, datasets and backbones on offer",

@@ -1,0 +1,3 @@
+"""Figures, drawn with matplotlib from plain data."""
+
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")

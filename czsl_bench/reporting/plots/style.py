@@ -1,0 +1,59 @@
+"""What every figure shares: a look that survives print and colour blindness, and saving."""
+
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from czsl_bench.files import atomic_path
+from czsl_bench.reporting.layout import one_line
+
+# Okabe and Ito's palette, with a grey in place of its yellow, which is faint on white.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+_DASHES = ("-", "--", "-.", ":")
+_STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.color": "#dddddd",
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4.5,
+    "text.parse_math": False,  # a name may hold a dollar
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "svg.hashsalt": "czsl-bench",
+}
+_NO_DATE: dict[str, Any] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+@contextmanager
+def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
+    """Yield a figure of this size in inches, and save it in the format of the path's suffix."""
+    with matplotlib.style.context(["default", _STYLE]):
+        drawn = Figure(figsize=(width, height), layout="constrained")
+        yield drawn
+        format = path.suffix[1:].lower()
+        with atomic_path(path) as temporary:
+            drawn.savefig(temporary, format=format, dpi=200, metadata=_NO_DATE[format])
+
+
+def line_style(number: int) -> dict[str, Any]:
+    """Tell series apart by marker and dashes too, never by colour alone."""
+    lap, place = divmod(number, len(COLOURS))
+    return {
+        "color": COLOURS[place],
+        "marker": MARKERS[(place + lap) % len(MARKERS)],
+        "linestyle": _DASHES[(place + lap) % len(_DASHES)],
+    }
+
+
+def wrapped(*lines: str, width: int = 52) -> str:
+    """Return a title whose lines fit a panel."""
+    return "\n".join(textwrap.fill(one_line(line), width) for line in lines)

@@ -1,0 +1,1 @@
+"""Studies: a grid with overrides, and the table or plot that it yields."""

@@ -1,0 +1,114 @@
+"""Finds and reads a study's YAML file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from czsl_bench.config import WORLDS, flatten
+from czsl_bench.errors import ConfigError, did_you_mean
+from czsl_bench.files import shipped_folder, user_path
+
+_LISTS = {"methods": (), "datasets": ("demo",), "backbones": (), "seeds": (0,), "worlds": WORLDS}
+_KEYS = ("title", *_LISTS, "overrides", "variants", "sweep")
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    title: str
+    methods: list[str]
+    datasets: list[str]
+    backbones: list[str]  # empty: each recipe's own
+    seeds: list[str]
+    worlds: list[str]
+    overrides: dict[str, Any]  # of every run, by dotted key
+    variants: dict[str, dict[str, Any]]  # further overrides by label; in a sweep, by value
+    axis: str | None  # what a sweep varies
+
+
+def shipped_studies() -> dict[str, Path]:
+    return {
+        path.stem: path for path in sorted(shipped_folder("_studies", "studies").glob("*.yaml"))
+    }
+
+
+def read_study(name: str | Path) -> Study:
+    """Return the shipped study of this name, or the one in this file."""
+    shipped = shipped_studies()
+    path = shipped.get(str(name)) or user_path(name)
+    if not path.is_file():
+        raise ConfigError(
+            f"Unknown study {str(name)!r}.{did_you_mean(str(name), shipped)} "
+            f"Give a YAML file, or one of: {', '.join(shipped)}."
+        )
+    try:
+        # OmegaConf refuses a repeated key, where PyYAML would drop a variant without a word.
+        text = path.read_text(encoding="utf-8-sig")
+        if not isinstance(yaml.safe_load(text), dict):
+            raise ValueError("it holds no keys, such as `methods: [csp]`")
+        return _study(path.stem, OmegaConf.to_container(OmegaConf.create(text)))
+    except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise ConfigError(f"The study {path} can't be used: {error}. Correct the file.") from error
+
+
+def _study(name: str, content: Any) -> Study:
+    for key in content:
+        if key not in _KEYS:
+            raise ValueError(
+                f"it has the unknown key {key!r}.{did_you_mean(str(key), _KEYS)} "
+                f"The keys are: {', '.join(_KEYS)}"
+            )
+    lists = {key: _names(key, content.get(key, usual)) for key, usual in _LISTS.items()}
+    if not lists["methods"]:
+        raise ValueError("it names no `methods`")
+    if "sweep" in content and "variants" in content:
+        raise ValueError("it has both `variants` and a `sweep`, and may have only one")
+    axis, variants = _sweep(content["sweep"]) if "sweep" in content else (None, {})
+    for label, changes in _mapping("variants", content.get("variants")).items():
+        variants[str(label)] = _settings(f"variants.{label}", changes)
+    return Study(
+        name,
+        str(content.get("title") or name),
+        **lists,
+        overrides=_settings("overrides", content.get("overrides")),
+        variants=variants,
+        axis=axis,
+    )
+
+
+def _sweep(sweep: Any) -> tuple[str, dict[str, dict[str, Any]]]:
+    sweep = _mapping("sweep", sweep)
+    keys, values = _names("sweep.keys", sweep.get("keys", ())), sweep.get("values")
+    if not (keys and values and isinstance(values, list)) or set(sweep) - {
+        "name",
+        "keys",
+        "values",
+    }:
+        raise ValueError("a `sweep` takes `keys`, a list of `values`, and optionally a `name`")
+    variants = {str(value): dict(flatten(dict.fromkeys(keys, value))) for value in values}
+    return str(sweep.get("name") or ", ".join(keys)), variants
+
+
+def _names(key: str, value: Any) -> list[str]:
+    """Read a list, a comma list or one value."""
+    if isinstance(value, str):
+        value = [item.strip() for item in value.split(",")]
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(type(item) in (str, int) and item != "" for item in items):
+        raise ValueError(f"`{key}` is {value!r}, and must be a list such as [a, b]")
+    return [str(item) for item in items]
+
+
+def _settings(key: str, value: Any) -> dict[str, Any]:
+    return dict(flatten(_mapping(key, value)))
+
+
+def _mapping(key: str, value: Any) -> Mapping[Any, Any]:
+    if not isinstance(value, dict | None):
+        raise ValueError(f"`{key}` is {value!r}, and must hold keys, as in {{train.epochs: 3}}")
+    return value or {}

@@ -1,0 +1,33 @@
+from czsl_bench.reporting.formats.markdown import markdown
+from czsl_bench.reporting.trials import make_trials, trial_tables
+
+
+def test_the_winner_has_the_best_mean_on_validation_whatever_the_test_says(record, grids):
+    def run(label, lr, seed, validation, test):
+        made = record(lr=lr, seed=seed, auc=test)
+        return label, made | {"validation": record(auc=validation)["worlds"]}
+
+    runs = [
+        *(run("lucky", 1, 0, 0.50, 0.6), run("lucky", 1, 1, 0.10, 0.6)),
+        *(run("steady", 2, 0, 0.34, 0.2), run("steady", 2, 1, 0.36, 0.3)),
+        *(run("tied", 3, 0, 0.36, 0.4), run("tied", 3, 1, 0.34, 0.4)),
+    ]
+    trials = make_trials(runs, ["closed"])
+    assert [(t.variant, t.chosen) for t in trials] == [
+        *(("lucky", False), ("steady", True), ("tied", False))
+    ]
+    text = markdown(trial_tables("Rates", trials, None))
+    (rows,) = grids(text)
+    assert (rows["steady ¶"][4], rows["steady ¶"][8]) == ("**35.0** ± 1.0", "25.0 ± 5.0")
+    assert text.count("**") == 2
+
+
+def test_rows_name_the_backbone_where_it_varies_and_other_masks_do_not_compete(record, grids):
+    def run(backbone, auc):
+        made = record(auc=auc, backbone=backbone, config_hash=backbone)
+        made["feasibility"]["name"] = backbone
+        return "", made | {"validation": made["worlds"]}
+
+    trials = make_trials([run("small", 0.2), run("large", 0.4)], ["closed", "open"])
+    blocks = grids(markdown(trial_tables("Towers", trials, None)))
+    assert [list(rows) for rows in blocks] == [["small", "large ¶"], ["large"], ["small"]]

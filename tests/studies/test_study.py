@@ -1,0 +1,107 @@
+import pytest
+
+import czsl_bench
+from czsl_bench.cli import main
+from czsl_bench.config import flatten
+from czsl_bench.errors import ConfigError, RunsFailed
+from czsl_bench.studies.definition import read_study, shipped_studies
+
+QUICK = {"device": "cpu", "precision": "float32", "train.epochs": 1}
+RUNS = {"dcda-table1": 12, "dcda-table2": 6, "dcda-table3": 4, "dcda-table5": 7, "dcda-figure3": 5}
+RUNS |= {"dfsp-backbones": 2, "dfsp-alpha": 7, "dfsp-beta": 7}
+SWEEP = "methods: csp\nworlds: closed\nsweep: {keys: train.lr, values: [1e-4, 0.1]}\n"
+
+
+@pytest.fixture(scope="module")
+def shared_out(tmp_path_factory):
+    return tmp_path_factory.mktemp("out")
+
+
+@pytest.fixture
+def own(tmp_path, toy_folder):
+    def call(text, overrides=(), **options):
+        (path := tmp_path / "mine.yaml").write_text(text)
+        options = {"datasets": toy_folder, "backbone": "tiny-clip", "out": tmp_path} | options
+        return czsl_bench.study(path, overrides=QUICK | dict(overrides), **options)
+
+    return call
+
+
+@pytest.mark.parametrize("name", shipped_studies())
+def test_every_shipped_study_runs_to_its_table_or_plot(name, toy_folder, shared_out):
+    spec = read_study(name)
+    result = czsl_bench.study(
+        name,
+        datasets=toy_folder,
+        backbone="tiny-clip,tiny-siglip" if spec.backbones else "tiny-clip",
+        seeds=0,
+        out=shared_out,
+        overrides=QUICK | ({"method.gnn_hidden": 8} if name.startswith("dcda") else {}),
+    )
+    assert len({record["config_hash"] for record in result.records}) == RUNS[name]
+    assert result.table.count("\n| ") == (RUNS[name] + 1) * len(spec.worlds) + bool(spec.backbones)
+    for trial in result.trials:
+        config = dict(flatten(trial.entry.records[0]["config"]))
+        assert spec.variants.get(trial.variant, {}).items() <= config.items()
+    assert result.file == (shared_out / f"{name}.png" if spec.axis else None)
+    assert not spec.axis or result.file.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_study_of_ones_own_averages_seeds_and_is_safe_to_repeat(own, tmp_path, monkeypatch):
+    text = SWEEP + "seeds: [0, 1]\noverrides: {train: {epochs: 9, batch_size: 7}}"
+    previews = own(text, dry_run=True).records
+    assert [each["variant"] for each in previews] == ["train.lr = 0.0001"] * 2 + [
+        "train.lr = 0.1"
+    ] * 2
+    assert not (tmp_path / "mine.png").exists()
+
+    result = own(text, output=tmp_path / "table.tex")
+    train = [record["config"]["train"] for record in result.records]
+    assert {(each["epochs"], each["batch_size"]) for each in train} == {(1, 7)}
+    assert r"$\pm$" in (tmp_path / "table.tex").read_text()
+    monkeypatch.setattr("czsl_bench.training.one_run.Experiment", None)
+    assert own(text).table == result.table
+
+
+def test_variants_that_come_to_one_run_do_it_once(own):
+    result = own("methods: clip\nvariants: {a: {}, b: {eval.topk: 1}}", force=True)
+    assert (len(result.records), len(result.trials)) == (1, 4)
+
+
+def test_no_winner_is_named_while_a_run_has_failed(own, tmp_path):
+    with pytest.raises(RunsFailed, match=r"clip \(k = 99\) on toy") as failed:
+        own("methods: clip\nsweep: {name: k, keys: eval.topk, values: [99, 1]}")
+    assert len(failed.value.records) == 1
+    assert not (tmp_path / "mine.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("method: [csp]", {}, "Did you mean 'methods'"),
+        ("", {}, "holds no keys"),
+        ("title: x", {}, "names no `methods`"),
+        ("methods: [csp", {}, "can't be used"),
+        ("methods: {csp: 1}", {}, "must be a list"),
+        ("methods: csp\nvariants: {a: {}, a: {train.lr: 1}}", {}, "duplicate key"),
+        ("methods: csp\nvariants: {a: train.lr=1}", {}, "must hold keys"),
+        ("methods: csp\nvariants: {a: {}, b: {train.rate: 1}}", {}, "Unknown key 'train.rate'"),
+        ("methods: csp\nsweep: {keys: train.lr, values: 3}", {}, "list of `values`"),
+        (SWEEP + "variants: {a: {}}", {}, "only one"),
+        (SWEEP, {"overrides": {"train.lr": 1}}, r"varies train\.lr"),
+        ("methods: csp", {"output": "plot.png"}, r"\.md, \.tex\.$"),
+    ],
+)
+def test_mistakes_are_named_before_anything_runs(own, tmp_path, text, options, message):
+    with pytest.raises(ConfigError, match=message):
+        own(text, **options)
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.yaml"]
+
+
+def test_the_command_prints_the_table_and_lists_the_studies(toy_folder, tmp_path, capsys):
+    assert main(["study", "dcda-table4"]) == 2
+    assert "dfsp-alpha" in capsys.readouterr().err
+    words = ["study", "dfsp-backbones", "--methods", "clip", "--backbone", "tiny-clip,tiny-siglip"]
+    words += ["--datasets", str(toy_folder), "device=cpu", "--out", str(tmp_path), "--seeds", "0,1"]
+    assert main([*words, "--worlds", "closed"]) == 0
+    assert "| tiny-siglip (RANDOM WEIGHTS)" in capsys.readouterr().out
