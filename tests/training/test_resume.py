@@ -15,7 +15,7 @@ from dying import run_until
 from safetensors.torch import load_file
 
 import czsl_bench
-from czsl_bench.errors import RunsFailed
+from czsl_bench.errors import DataError, RunsFailed
 from czsl_bench.training.step import Optimiser
 
 SETTINGS = [
@@ -123,6 +123,17 @@ def test_an_interrupted_rerun_is_resumed_and_not_taken_for_finished(toy_folder, 
     interrupt_after(2, "csp", toy_folder, tmp_path, True)
     record = run("csp", toy_folder, tmp_path)
     assert (record["resumed_from_step"], record["worlds"]) == (2, first["worlds"])
+
+
+def test_a_rerun_that_dies_among_its_last_files_is_not_taken_for_finished(toy_folder, tmp_path):
+    first = run("csp", toy_folder, tmp_path)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("czsl_bench.training.folder.write_record", lambda *arguments: sys.exit())
+        run("csp", toy_folder, tmp_path, force=True)
+    with pytest.raises(DataError, match="half rewritten"):
+        czsl_bench.compare(first["run_dir"])
+    assert run("csp", toy_folder, tmp_path)["cost"] != first["cost"]
+    assert czsl_bench.compare(first["run_dir"])
 
 
 def test_adam_resumes_exactly_for_a_transposed_weight(toy_folder):

@@ -1,0 +1,1 @@
+"""Ways to look into finished runs: compare, predict, retrieve and plot."""

@@ -1,0 +1,123 @@
+"""Opens a finished run's folder, and finds its dataset again."""
+
+import json
+import zipfile
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from czsl_bench.data.check import check_before_training
+from czsl_bench.data.layout import Dataset
+from czsl_bench.data.locate import load_dataset
+from czsl_bench.errors import ConfigError, DataError
+from czsl_bench.files import user_path
+from czsl_bench.registry import Registry
+from czsl_bench.reporting.records import RECORD_FILE, read_record
+from czsl_bench.training.folder import FINISHING_FILE, SOURCES_FILE, images_name
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where to look for a run's dataset, if it has moved, and for its plugins."""
+
+    dataset: str | Path | None = None
+    data_root: str | Path | None = None
+    registry: Registry | None = None
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    folder: Path
+    record: dict[str, Any]
+    places: Places
+
+    @classmethod
+    def open(cls, run: str | Path, places: Places) -> Self:
+        """Open a run's folder, its record, or a folder above it that holds no other run."""
+        path = user_path(run)
+        path = path.parent if path.name == RECORD_FILE else path
+        own = path / RECORD_FILE
+        found = [own] if own.is_file() else sorted(path.glob(f"**/{RECORD_FILE}"))
+        if len(found) > 1:
+            raise ConfigError(
+                f"{path} holds {len(found)} runs. Name one, such as {found[0].parent}."
+            )
+        if not found:
+            raise DataError(
+                f"{path} is not the folder of a finished run. Give one that holds {RECORD_FILE}; "
+                "`czsl-bench run --json` prints it as run_dir."
+            )
+        if found[0].with_name(FINISHING_FILE).exists():
+            raise DataError(f"{found[0].parent} is half rewritten. Repeat its `run` command first.")
+        return cls(found[0].parent, read_record(found[0]), places)
+
+    @property
+    def label(self) -> str:
+        return f"{self.record['method']}, seed {self.record['seed']}"
+
+    def world(self, wanted: str | None) -> str:
+        """Return `wanted`, or else the closed world if the run has it."""
+        worlds = list(self.record["worlds"])
+        if wanted is not None and wanted not in worlds:
+            raise ConfigError(
+                f"{self.folder} has no {wanted} world. Choose {' or '.join(worlds)}, "
+                "or repeat the run with --worlds closed,open."
+            )
+        return wanted or min(worlds)
+
+    def bias(self, world: str) -> float:
+        """The bias for unseen pairs that gave the best `exact` H on validation."""
+        return self.record["selection"][world]["bias"]["exact"]
+
+    def per_image(self, world: str) -> dict[str, np.ndarray]:
+        """Return the test images' `breakpoints`, `seen` and `labels`, with `attrs` and `objs`."""
+        path = self.folder / images_name(world)
+        try:
+            with np.load(path) as file:
+                found = {name: file[name] for name in {*file, "breakpoints", "seen", "labels"}}
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise DataError(
+                f"{path} is missing or damaged. Restore it, or repeat the run with --force."
+            ) from error
+        if "attrs" not in found:
+            found |= {"attrs": np.array(self.dataset.attrs), "objs": np.array(self.dataset.objs)}
+        return found
+
+    @cached_property
+    def sources(self) -> dict[str, Any]:
+        """Where the run's inputs were; without the file, they are looked for by name."""
+        try:
+            return dict(json.loads((self.folder / SOURCES_FILE).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The run's dataset. Its images are not read, unless the run left some out."""
+        record, places, before = self.record, self.places, self.sources.get("dataset")
+        registry = places.registry or Registry()
+        unmoved = before and Path(before).is_dir() and not places.data_root
+        source = places.dataset or (Path(str(before)) if unmoved else record["dataset"])
+        advice = "Give the folder that the run used with --datasets."
+        try:
+            dataset, card = load_dataset(source, places.data_root, registry)
+            if dataset.split_hash != record["split_hash"]:
+                dataset = check_before_training(dataset, card, registry, allow_flaws=True)
+        except DataError as error:
+            raise DataError(f"{self.folder} needs its dataset. {error} {advice}") from error
+        if dataset.split_hash != record["split_hash"]:
+            raise DataError(
+                f"{dataset.folder} is not the split that {self.folder} ran on. {advice}"
+            )
+        return replace(dataset, name=record["dataset"])
+
+
+def require_same_images(first: FinishedRun, second: FinishedRun) -> None:
+    if any(first.record[key] != second.record[key] for key in ("split_hash", "content_hash")):
+        raise ConfigError(
+            f"{first.folder} and {second.folder} were tested on different splits or images. "
+            "Give runs of one dataset."
+        )

@@ -1,0 +1,139 @@
+"""Chooses test images for the figures that need a model, and runs the model on them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from czsl_bench.analysis.finished import FinishedRun, require_same_images
+from czsl_bench.analysis.model import Overrides, TrainedModel, choose_images
+from czsl_bench.analysis.predict import predictions_of
+from czsl_bench.data.layout import Dataset
+from czsl_bench.data.photos import open_image
+from czsl_bench.errors import ConfigError, did_you_mean
+from czsl_bench.reporting.plots.gallery import GalleryRow
+from czsl_bench.reporting.plots.style import COLOURS
+from czsl_bench.reporting.plots.tsne import FeatureMap
+
+_IMAGES_EACH = 25  # of seen pairs and of unseen ones, for each primitive shown
+_SUCCESSES, _FAILURES = 3, 2
+_SIDES = ("attribute", "object")
+
+
+def gallery_rows(
+    runs: Sequence[FinishedRun], world: str | None, seed: int, overrides: Overrides
+) -> list[GalleryRow]:
+    """Draw each run's successes and failures at random, from unseen and seen pairs in turn."""
+    rows = []
+    for run, own in [(run, run.world(world)) for run in runs]:
+        test = choose_images(run, (), "test")
+        found = list(predictions_of(TrainedModel(run, own, overrides), test, top=3))
+        order = np.random.default_rng(seed).permutation(len(found))
+        shuffled = [found[i] for i in order]
+        right = [each for each in shuffled if each["rank"] == 1]
+        wrong = [each for each in shuffled if each["rank"] != 1]
+        title = (
+            f"{run.label}, on {run.record['dataset']}, {own} world: "
+            f"{len(right)} of {len(found)} test images are right"
+        )
+        cases = _varied(right)[:_SUCCESSES] + _varied(wrong)[:_FAILURES]
+        photos = [open_image(test.folder / case["image"]) for case in cases]
+        rows.append(GalleryRow(title, photos, cases))
+    return rows
+
+
+def _varied(predictions: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Alternate unseen and seen pairs, and repeat a pair only when all have had a turn."""
+    repeats: dict[tuple[str, str], int] = {}
+    turns, keys = [0, 0], []
+    for truth in (each["truth"] for each in predictions):
+        pair = truth["attr"], truth["obj"]
+        repeats[pair] = repeats.get(pair, 0) + 1
+        turns[truth["seen"]] += repeats[pair] == 1
+        keys.append((repeats[pair], turns[truth["seen"]], truth["seen"]))
+    return [predictions[i] for i in sorted(range(len(keys)), key=keys.__getitem__)]
+
+
+def primitive_maps(
+    runs: Sequence[FinishedRun],
+    world: str | None,
+    wanted: Sequence[Sequence[str] | None],
+    seed: int,
+    overrides: Overrides,
+) -> list[list[FeatureMap]]:
+    """Return each run's attribute and object features, of the same test images."""
+    for run in runs:
+        require_same_images(runs[0], run)
+    worlds = [run.world(world) for run in runs]
+    dataset, test = runs[0].dataset, choose_images(runs[0], (), "test")
+    seen_pairs = set(map(tuple, dataset.train.pairs.tolist()))
+    labels = test.labels.numpy()
+    seen = np.array([tuple(pair) in seen_pairs for pair in labels.tolist()])
+    rng, shown = np.random.default_rng(seed), []
+    for side, names in enumerate(wanted):
+        groups = (
+            np.flatnonzero((labels[:, side] == primitive) & (seen == kind))
+            for primitive in _primitives(dataset, side, seen, names)
+            for kind in (True, False)
+        )
+        shown.append(np.concatenate([rng.permutation(group)[:_IMAGES_EACH] for group in groups]))
+    needed = np.unique(np.concatenate(shown))
+    sample = replace(test, images=tuple(test.images[i] for i in needed), labels=test.labels[needed])
+
+    maps = []
+    for run, own in zip(runs, worlds, strict=True):
+        model = TrainedModel(run, own, overrides)
+        *sides, apart = zip(*(_features(model, e) for _, e in model.encodings(sample)), strict=True)
+        maps.append(
+            [
+                FeatureMap(
+                    f"{run.label}: {kind if apart[0] else 'image'} features, by {kind}",
+                    F.normalize(torch.cat(sides[side]).float(), dim=-1)
+                    .cpu()
+                    .numpy()[np.searchsorted(needed, rows)],
+                    [(dataset.attrs, dataset.objs)[side][i] for i in labels[rows, side]],
+                    seen[rows],
+                )
+                for side, (kind, rows) in enumerate(zip(_SIDES, shown, strict=True))
+            ]
+        )
+    return maps
+
+
+@torch.no_grad()
+def _features(model: TrainedModel, encoded: Any) -> tuple[Tensor, Tensor, bool]:
+    """Return attribute and object features, and whether the method keeps them apart."""
+    if (features := model.method.primitive_features(encoded)) is not None:
+        return *features, True
+    if isinstance(encoded, Tensor) and encoded.ndim == 2:
+        return encoded, encoded, False
+    raise ConfigError(
+        f"{model.run.record['method']} has neither attribute and object features nor one vector "
+        "for an image. Plot another run, or give the method `primitive_features`."
+    )
+
+
+def _primitives(
+    dataset: Dataset, side: int, seen: np.ndarray, names: Sequence[str] | None
+) -> list[int]:
+    """By default, those with seen and unseen images that training joins to the most others."""
+    vocabulary, labels = (dataset.attrs, dataset.objs)[side], dataset.test.labels[:, side].numpy()
+    tested = {vocabulary[i]: int(i) for i in np.unique(labels)}
+    if names is None:
+        partners = np.bincount(dataset.train.pairs[:, side].numpy(), minlength=len(vocabulary))
+        both = set(labels[seen].tolist()) & set(labels[~seen].tolist())
+        ranked = sorted(tested.values(), key=lambda i: (i not in both, -partners[i]))
+        return sorted(ranked[: len(COLOURS)])
+    if len(names) > len(COLOURS):
+        raise ConfigError(f"A panel can tell {len(COLOURS)} {_SIDES[side]}s apart. Name fewer.")
+    for name in names:
+        if name not in tested:
+            raise ConfigError(
+                f"No test image has the {_SIDES[side]} {name!r}.{did_you_mean(name, tested)} "
+                "Spell it as test_pairs.txt does."
+            )
+    return [tested[name] for name in names]
