@@ -12,7 +12,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from czsl_bench.errors import ConfigError, ResourceError
+from czsl_bench.errors import ConfigError, DataError, ResourceError
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -30,6 +30,15 @@ def shipped_folder(in_wheel: str, in_checkout: str) -> Path:
     """Find YAML that a wheel carries inside the package and a checkout keeps beside it."""
     package = Path(__file__).parent
     return package / in_wheel if (package / in_wheel).is_dir() else package.parent / in_checkout
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a path that can't be read, or even looked at, into a message that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"Can't read {path}: {error.strerror or error}. Check the path.") from error
 
 
 @contextmanager

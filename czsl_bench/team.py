@@ -21,7 +21,7 @@ from czsl_bench.processes import started_together
 
 T = TypeVar("T")
 
-_PATIENCE = timedelta(days=7)  # the leader may wait this long for a run that another command holds
+_PATIENCE = timedelta(hours=2)  # at a meeting; one machine may have a whole cache to fill
 
 
 class _PeerFailed(Exception):
@@ -138,6 +138,13 @@ def join_team(devices: Sequence[torch.device]) -> Team:
         raise ConfigError(
             f"WORLD_SIZE is set, and {missing[0]} is not. Start several processes with torchrun, "
             "or unset WORLD_SIZE to run in one."
+        )
+    processes, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", "1")), torch.cuda.device_count()
+    # Slurm may show each task its own GPU alone, and torchrun never does.
+    if names == {"cuda"} and "TORCHELASTIC_RUN_ID" in os.environ and processes > gpus:
+        raise ConfigError(
+            f"{processes} processes need a GPU each, and this machine has {gpus}. "
+            "Lower --nproc-per-node, or set device=cpu."
         )
     return _joined(cpu=names == {"cpu"})
 

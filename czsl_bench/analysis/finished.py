@@ -13,7 +13,7 @@ from czsl_bench.data.check import check_before_training
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.files import user_path
+from czsl_bench.files import reading, user_path
 from czsl_bench.registry import Registry
 from czsl_bench.reporting.records import RECORD_FILE, read_record
 from czsl_bench.training.folder import FINISHING_FILE, SOURCES_FILE, images_name
@@ -40,7 +40,8 @@ class FinishedRun:
         path = user_path(run)
         path = path.parent if path.name == RECORD_FILE else path
         own = path / RECORD_FILE
-        found = [own] if own.is_file() else sorted(path.glob(f"**/{RECORD_FILE}"))
+        with reading(path):
+            found = [own] if own.is_file() else sorted(path.glob(f"**/{RECORD_FILE}"))
         if len(found) > 1:
             raise ConfigError(
                 f"{path} holds {len(found)} runs. Name one, such as {found[0].parent}."

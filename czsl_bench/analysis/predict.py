@@ -35,8 +35,9 @@ def predict(
 ) -> list[dict[str, Any]]:
     """Return the `top` pairs of each photo, or of each image of a `split`, best first.
 
-    Unseen pairs get the bias that validation chose. An image of a split also has its `truth`, and
-    that pair's `rank`, which is None if the pair is masked. `output` is a CSV file to write.
+    Unseen pairs get the bias that validation chose. An image of a split also has its `truth`,
+    that pair's `rank` (None if it is masked), and whether that is `correct` at the run's top-k.
+    `output` is a CSV file to write.
     """
     require(top >= 1, "top", top, "1 or more")
     target = None if output is None else output_path(output, [".csv"])
@@ -60,7 +61,9 @@ def predictions_of(model: TrainedModel, images: Split, top: int) -> Iterator[dic
             found: dict[str, Any] = {"image": images.images[row]}
             if len(images.labels):
                 truth = images.labels[row]
-                found |= {"truth": model.name(truth), "rank": _rank(scores, int(place[*truth]))}
+                rank = _rank(scores, int(place[*truth]))
+                correct = rank is not None and rank <= model.run.record["topk"]
+                found |= {"truth": model.name(truth), "rank": rank, "correct": correct}
             best = [{**model.name(pairs[i]), "score": float(scores[i])} for i in _best(scores, top)]
             yield {**found, "top": best}
 
@@ -112,7 +115,7 @@ def as_csv(predictions: Sequence[dict[str, Any]]) -> str:
     for each in predictions:
         line = {"image": each["image"]}
         if "truth" in each:
-            line |= {**each["truth"], "rank": each["rank"], "correct": each["rank"] == 1}
+            line |= {**each["truth"], "rank": each["rank"], "correct": each["correct"]}
         for number, pair in enumerate(each["top"], start=1):
             line |= {f"{key}_{number}": value for key, value in pair.items()}
         lines.append({key: plain(value) for key, value in line.items()})

@@ -34,11 +34,11 @@ def gallery_rows(
         found = list(predictions_of(TrainedModel(run, own, overrides), test, top=3))
         order = np.random.default_rng(seed).permutation(len(found))
         shuffled = [found[i] for i in order]
-        right = [each for each in shuffled if each["rank"] == 1]
-        wrong = [each for each in shuffled if each["rank"] != 1]
+        right = [each for each in shuffled if each["correct"]]
+        wrong = [each for each in shuffled if not each["correct"]]
         title = (
             f"{run.label}, on {run.record['dataset']}, {own} world: "
-            f"{len(right)} of {len(found)} test images are right"
+            f"{len(right)} of {len(found)} test images are right at top-{run.record['topk']}"
         )
         cases = _varied(right)[:_SUCCESSES] + _varied(wrong)[:_FAILURES]
         photos = [open_image(test.folder / case["image"]) for case in cases]
@@ -108,7 +108,7 @@ def primitive_maps(
 def _features(model: TrainedModel, encoded: Any) -> tuple[Tensor, Tensor, bool]:
     """Return attribute and object features, and whether the method keeps them apart."""
     if (features := model.method.primitive_features(encoded)) is not None:
-        return *features, True
+        return *features, features[0] is not features[1]
     if isinstance(encoded, Tensor) and encoded.ndim == 2:
         return encoded, encoded, False
     raise ConfigError(

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from czsl_bench.data.limits import MAX_PIXELS
 from czsl_bench.errors import DataError
-from czsl_bench.files import user_path
+from czsl_bench.files import reading, user_path
 from czsl_bench.progress import progress
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"}
@@ -46,12 +46,11 @@ def find_photos(given: Iterable[str | Path]) -> list[Path]:
     """Return these files and the photos under these folders; one that can't be read is an error."""
     paths: list[Path] = []
     for path in map(user_path, given):
-        if not path.is_dir():
-            paths.append(path)
-        elif inside := sorted(file for file in path.rglob("*") if _is_photo(file, path)):
-            paths += inside
-        else:
+        with reading(path):
+            found = [f for f in path.rglob("*") if _is_photo(f, path)] if path.is_dir() else [path]
+        if not found:
             raise DataError(f"{path} holds no photos. Name photos, or a folder that has some.")
+        paths += sorted(found)
     if faults := find_unreadable(paths):
         named = "".join(f"\n  {path}: {fault}" for path, fault in list(faults.items())[:10])
         raise DataError(f"Can't read {len(faults)} of the photos. Replace or leave out:{named}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl_bench.errors import DataError
-from czsl_bench.files import write_text
+from czsl_bench.files import reading, write_text
 
 FORMAT = 1
 RECORD_FILE = "result.json"
@@ -29,9 +29,8 @@ def read_record(path: Path) -> dict[str, Any]:
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())  # as bytes, since PowerShell's `>` writes UTF-16
-    except OSError as error:
-        raise DataError(f"Can't read {path}: {error.strerror or error}. Check the path.") from error
+        with reading(path):
+            return json.loads(path.read_bytes())  # as bytes, since PowerShell's `>` writes UTF-16
     except (ValueError, RecursionError) as error:
         raise _damaged(str(path), "it is not valid JSON") from error
 

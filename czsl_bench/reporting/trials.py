@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from czsl_bench.reporting.entries import Entry, Score, average, group_by, make_entries
 from czsl_bench.reporting.layout import Block, Cell, Mark, Result, Row, Table, world_title
-from czsl_bench.reporting.measured import caption, figures, marks
+from czsl_bench.reporting.measured import caption, column_names, figures, marks
 from czsl_bench.reporting.records import METRICS, Record
 
 _CHOSEN = Mark("¶", "chosen: the best AUC on validation")
@@ -32,19 +32,24 @@ def make_trials(runs: Sequence[tuple[str, Record]], worlds: Collection[str]) -> 
                 scores = [average([100 * each[name] for each in results]) for name in METRICS]
                 trials.append(Trial(variant, entry, scores))
     contests = group_by(trials, _contest).values()
-    winners = [max(c, key=lambda trial: trial.validation[-1].mean) for c in contests if len(c) > 1]
+    # Where all score alike, as in a world that ignores what they vary, there is nothing to choose.
+    winners = [max(rivals, key=_auc) for rivals in contests if len(set(map(_auc, rivals))) > 1]
     return [replace(trial, chosen=any(trial is w for w in winners)) for trial in trials]
 
 
+def _auc(trial: Trial) -> float:
+    return trial.validation[-1].mean
+
+
 def _contest(trial: Trial) -> tuple[object, ...]:
-    """Variants compete if they face the same task, even on different backbones."""
-    setting, data, world, feasibility = trial.entry.ranking
-    return trial.entry.method, setting.topk, data, world, feasibility
+    """Variants compete if they face the same task, even with different backbones or masks."""
+    setting, data, world, _ = trial.entry.ranking
+    return trial.entry.method, setting.topk, data, world
 
 
 def trial_tables(title: str, trials: Sequence[Trial], axis: str | None) -> list[Table]:
     """Return a table for each dataset. No test figure is bold, since none may pick a variant."""
-    tables = []
+    tables, names = [], column_names({trial.entry.ranking.data for trial in trials})
     for data, own in group_by(trials, lambda trial: trial.entry.ranking.data).items():
         shared = shared_traits(own)
         by_world = group_by(own, lambda trial: trial.entry.ranking[2:])
@@ -52,7 +57,7 @@ def trial_tables(title: str, trials: Sequence[Trial], axis: str | None) -> list[
             Block(key[0], world_title(*key), _rows(by_world[key], shared, axis))
             for key in sorted(by_world)
         ]
-        heading = f"{title}. Measured on {data.name}: {', '.join(shared)}"
+        heading = f"{title}. Measured on {names[data]}: {', '.join(shared)}"
         about = caption([trial.entry for trial in own], "Standard metrics")
         tables.append(Table("measured", heading, about, "n", ["validation", "test"], blocks))
     return tables

@@ -25,10 +25,10 @@ log = logging.getLogger("czsl_bench")
 
 @dataclass(frozen=True)
 class StudyResult:
-    records: list[dict[str, Any]]  # as `run` returns them
+    records: list[dict[str, Any]]  # as `run` returns them, each with its place in the `study`
     trials: list[Trial]  # each variant's seeds in each world; `chosen` marks validation's winner
     table: str  # markdown
-    file: Path | None  # what was written
+    files: list[Path]  # what was written
 
 
 def study(
@@ -56,19 +56,22 @@ def study(
     OUT/NAME.png. The other options are `run`'s. If any run fails, no winner is named.
     """
     spec = read_study(name)
-    target = _target(spec, output, out)
+    files = _files(spec, output, out)
     settings = _settings(spec, backbone, parse_overrides(overrides))
     grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
-    given = (methods, spec.methods), (datasets, spec.datasets), (seeds, spec.seeds)
-    methods_, datasets_, seeds_ = (own if value is None else value for value, own in given)
+    methods = listed("methods", spec.methods if methods is None else methods)
+    datasets = spec.datasets if datasets is None else datasets
+    seed_list = listed("seeds", spec.seeds if seeds is None else seeds)
     worlds = listed("worlds", spec.worlds if worlds is None else worlds)
 
     planned: list[tuple[str, RunPlan]] = []
     several = len({tower for _, tower, _ in settings}) > 1
     for label, tower, changes in settings:
-        plans = grid.planner.plan(methods_, datasets_, tower, seeds_, worlds, changes)
+        plans = grid.planner.plan(methods, datasets, tower, seed_list, worlds, changes)
         shown = ", ".join(filter(None, [variant_name(label, spec.axis), tower if several else ""]))
         planned += [(label, replace(plan, variant=shown)) for plan in plans]
+    for label, plan in planned:
+        _require_keys(spec, label, plan)
     distinct = list({plan.folder: plan for _, plan in planned}.values())
     try:
         records = grid.execute(distinct, force, dry_run)
@@ -77,7 +80,7 @@ def study(
         raise
     if dry_run:
         previews = [{"variant": p.variant, **r} for p, r in zip(distinct, records, strict=True)]
-        return StudyResult(previews, [], "", None)
+        return StudyResult(previews, [], "", [])
 
     by_folder = {plan.folder: record for plan, record in zip(distinct, records, strict=True)}
     trials = make_trials([(label, by_folder[plan.folder]) for label, plan in planned], worlds)
@@ -85,23 +88,42 @@ def study(
     varied = bool(spec.variants) or several
     tables = trial_tables(spec.title, trials, spec.axis) if varied else None
     table = markdown(tables) if tables else render(records)
-    if target and is_first():
-        if target.suffix.lower() in PLOT_SUFFIXES:
+    for file in files if is_first() else ():
+        if file.suffix.lower() in PLOT_SUFFIXES:
             from czsl_bench.reporting.plots.sweep import draw_sweep
 
-            draw_sweep(trials, str(spec.axis), target)
-        elif target.suffix.lower() == ".tex":
-            write_text(target, latex(tables) if tables else render(records, "latex"))
+            draw_sweep(trials, str(spec.axis), file)
+        elif file.suffix.lower() == ".tex":
+            write_text(file, latex(tables) if tables else render(records, "latex"))
         else:
-            write_text(target, table)
-        log.info("Wrote %s.", target)
-    return StudyResult(records, trials, table, target)
+            write_text(file, table)
+        log.info("Wrote %s.", file)
+    return StudyResult([_with_trials(each, trials) for each in records], trials, table, files)
 
 
-def _target(spec: Study, output: str | Path | None, out: str | Path) -> Path | None:
-    if output is None:
-        return user_path(out) / f"{spec.name}.png" if spec.axis else None
-    return output_path(output, (".md", ".tex", *(PLOT_SUFFIXES if spec.axis else ())))
+def _files(spec: Study, output: str | Path | None, out: str | Path) -> list[Path]:
+    suffixes = (".md", ".tex", *(PLOT_SUFFIXES if spec.axis else ()))
+    files = [] if output is None else [output_path(output, suffixes)]
+    if spec.axis and not any(file.suffix.lower() in PLOT_SUFFIXES for file in files):
+        files.append(user_path(out) / f"{spec.name}.png")
+    return files
+
+
+def _with_trials(record: dict[str, Any], trials: Sequence[Trial]) -> dict[str, Any]:
+    own = (trial for trial in trials if any(each is record for each in trial.entry.records))
+    about = [
+        {"variant": t.variant, "world": t.entry.ranking.world, "chosen": t.chosen} for t in own
+    ]
+    return {**record, "study": about}
+
+
+def _require_keys(spec: Study, label: str, plan: RunPlan) -> None:
+    """A run goes without a key that its method lacks, and would then bear a false label."""
+    if lacking := [key for key in spec.variants.get(label, {}) if key not in plan.overrides]:
+        raise ConfigError(
+            f"The study varies {lacking[0]}, which {plan.method.spec.name} does not have. "
+            "Leave that method out, and run it apart with `czsl-bench run`."
+        )
 
 
 def _settings(
@@ -118,9 +140,9 @@ def _settings(
     backbone = backbone or overrides.get("backbone.name")
     if backbone:
         common.pop("backbone.name", None)
-    towers = listed("backbone", backbone) if backbone else spec.backbones or [None]
+    towers: Sequence[str | None] = listed("backbone", backbone) if backbone else spec.backbones
     return [
         (label, tower, common | overrides | changes)
-        for tower in towers
+        for tower in towers or [None]
         for label, changes in (spec.variants or {"": {}}).items()
     ]

@@ -1,6 +1,6 @@
 """Finds and reads a study's YAML file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from czsl_bench.config import WORLDS, flatten
 from czsl_bench.errors import ConfigError, did_you_mean
-from czsl_bench.files import shipped_folder, user_path
+from czsl_bench.files import reading, shipped_folder, user_path
 
 _LISTS = {"methods": (), "datasets": ("demo",), "backbones": (), "seeds": (0,), "worlds": WORLDS}
 _KEYS = ("title", *_LISTS, "overrides", "variants", "sweep")
@@ -41,7 +41,9 @@ def read_study(name: str | Path) -> Study:
     """Return the shipped study of this name, or the one in this file."""
     shipped = shipped_studies()
     path = shipped.get(str(name)) or user_path(name)
-    if not path.is_file():
+    with reading(path):
+        exists = path.is_file()
+    if not exists:
         raise ConfigError(
             f"Unknown study {str(name)!r}.{did_you_mean(str(name), shipped)} "
             f"Give a YAML file, or one of: {', '.join(shipped)}."
@@ -51,12 +53,14 @@ def read_study(name: str | Path) -> Study:
         text = path.read_text(encoding="utf-8-sig")
         if not isinstance(yaml.safe_load(text), dict):
             raise ValueError("it holds no keys, such as `methods: [csp]`")
-        return _study(path.stem, OmegaConf.to_container(OmegaConf.create(text)))
+        content = OmegaConf.to_container(OmegaConf.create(text))
+        labels = yaml.load(text, yaml.BaseLoader).get("variants") or ()  # "off" stays "off"
+        return _study(path.stem, content, labels)
     except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
         raise ConfigError(f"The study {path} can't be used: {error}. Correct the file.") from error
 
 
-def _study(name: str, content: Any) -> Study:
+def _study(name: str, content: Any, labels: Iterable[str]) -> Study:
     for key in content:
         if key not in _KEYS:
             raise ValueError(
@@ -69,8 +73,9 @@ def _study(name: str, content: Any) -> Study:
     if "sweep" in content and "variants" in content:
         raise ValueError("it has both `variants` and a `sweep`, and may have only one")
     axis, variants = _sweep(content["sweep"]) if "sweep" in content else (None, {})
-    for label, changes in _mapping("variants", content.get("variants")).items():
-        variants[str(label)] = _settings(f"variants.{label}", changes)
+    if given := _mapping("variants", content.get("variants")):
+        for label, changes in zip(labels, given.values(), strict=True):
+            variants[label] = _settings(f"variants.{label}", changes)
     return Study(
         name,
         str(content.get("title") or name),

@@ -134,10 +134,16 @@ class Experiment:
             log.info("This model is trained already, and only needs scoring.")
             restore_state(self.method, found[0])
             return found[1], found[1].seconds
+
+        def after_epoch(history: History) -> None:
+            trackers.log_epochs(history)
+            if self.team.leads:
+                folder.keep_epochs(self.own_world, history)
+
         trainer = Trainer(
             *(self.method, self.plan.config, self.plan.seed, self.inputs(self.plan.dataset.train)),
             *(self._validation_auc, folder.resume_points(self.own_world), self.plan.code_hash),
-            *(self.team, trackers.log_epochs),
+            *(self.team, after_epoch),
         )
         history = trainer.fit()
         if self.team.leads:

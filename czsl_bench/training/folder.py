@@ -7,7 +7,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from czsl_bench.config import as_dotted
 from czsl_bench.evaluation import Evaluation
 from czsl_bench.files import atomic_path, split_file, write_text, writing_to
 from czsl_bench.reporting.records import RECORD_FILE, read_record, write_record
+from czsl_bench.team import Team
 from czsl_bench.tensor_files import DamagedFile
 from czsl_bench.training.checkpoints import ResumePoints, State, load_checkpoint, save_checkpoint
 from czsl_bench.training.loop import History
@@ -28,6 +29,7 @@ log = logging.getLogger("czsl_bench")
 
 SOURCES_FILE = "sources.json"
 FINISHING_FILE = ".finishing"  # while it exists, the other files may not be the record's
+_TO_RERUN, _RERUNNING = ".forced", "unfinished-forced"
 
 
 def checkpoint_name(world: str | None) -> str:
@@ -39,6 +41,10 @@ def images_name(world: str) -> str:
     return f"images-{world}.npz"
 
 
+def _epochs_name(world: str | None) -> str:
+    return f"epochs{_suffix(world)}.csv"
+
+
 def _suffix(world: str | None) -> str:
     return f"-{world}" if world else ""
 
@@ -48,19 +54,23 @@ class RunFolder:
         self.plan, self.path = plan, plan.folder
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Hold the run against other commands, waiting for one that is doing it."""
-        with writing_to(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".lock")
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                log.info("Another command is running %s; waiting for it.", self.plan.label)
-                lock.acquire()
+    def locked(self, team: Team) -> Iterator[None]:
+        """Have the leader hold the run against other commands, waiting for one that is doing it."""
+        lock = FileLock(self.path / ".lock")
+
+        def taken(seconds: float) -> bool:
+            with writing_to(self.path), suppress(Timeout):
+                self.path.mkdir(parents=True, exist_ok=True)
+                lock.acquire(seconds)
+                for leftover in self.path.glob(".*tmp*"):  # of a process that was killed
+                    leftover.unlink()
+            return lock.is_locked
+
         try:
-            for leftover in self.path.glob(".*tmp*"):  # of a process that was killed
-                leftover.unlink()
+            if not team.from_leader(lambda: taken(0)):
+                log.info("Another command is running %s; waiting for it.", self.plan.label)
+                while not team.from_leader(lambda: taken(10)):
+                    pass  # in short turns, since the other processes' patience has an end
             yield
         finally:
             lock.release()
@@ -73,11 +83,35 @@ class RunFolder:
         return ResumePoints(self.path / f"unfinished{_suffix(world)}")
 
     def has_unfinished(self) -> bool:
-        return any(self.path.glob("unfinished*")) or (self.path / FINISHING_FILE).exists()
+        return any(self.path.glob("unfinished*")) or self._has(FINISHING_FILE, _TO_RERUN)
 
-    def discard_unfinished(self) -> None:
-        for path in self.path.glob("unfinished*"):
-            path.unlink()
+    def has_progress(self) -> bool:
+        kept = "unfinished*.safetensors" if self.is_forced else "*.safetensors"
+        return not self._has(_TO_RERUN) and any(self.path.glob(kept))
+
+    def _has(self, *names: str) -> bool:
+        return any((self.path / name).exists() for name in names)
+
+    def force(self) -> None:
+        """Mark the run to be trained again, by whichever command or job reaches it next."""
+        with writing_to(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            (self.path / _TO_RERUN).touch()
+
+    @property
+    def is_forced(self) -> bool:
+        return self._has(_TO_RERUN, _RERUNNING)
+
+    def start_over_if_forced(self) -> None:
+        """Drop earlier progress once, so that a forced run resumes like any other."""
+        if self._has(_TO_RERUN):
+            for path in self.path.glob("unfinished*"):
+                path.unlink()
+            (self.path / _TO_RERUN).replace(self.path / _RERUNNING)
+
+    def keep_epochs(self, world: str | None, history: History) -> None:
+        """Show the curves of a training that is under way."""
+        write_text(self.path / f"unfinished-{_epochs_name(world)}", _epochs_csv(history))
 
     def _pending(self, world: str | None) -> Path:
         """A trained model waits here, so a failed rerun leaves the old record its checkpoint."""
@@ -121,7 +155,8 @@ class RunFolder:
         write_text(self.path / FINISHING_FILE, "")
         for world, history in histories.items():
             self.resume_points(world).clear()
-            write_text(self.path / f"epochs{_suffix(world)}.csv", _epochs_csv(history))
+            write_text(self.path / _epochs_name(world), _epochs_csv(history))
+            (self.path / f"unfinished-{_epochs_name(world)}").unlink(missing_ok=True)
         dataset = self.plan.dataset
         for world, test in tests.items():
             with atomic_path(self.path / images_name(world)) as path, path.open("wb") as file:
@@ -134,6 +169,9 @@ class RunFolder:
                     objs=dataset.objs,
                 )
         write_text(self.path / SOURCES_FILE, json.dumps(self._sources(), indent=2) + "\n")
+        if self._has(_RERUNNING):
+            (self.path / RECORD_FILE).unlink(missing_ok=True)  # it is not the new model's
+            (self.path / _RERUNNING).unlink()
         for world in histories:
             if self._pending(world).exists():
                 self._pending(world).replace(self.path / checkpoint_name(world))

@@ -7,9 +7,11 @@ from typing import Any
 
 from czsl_bench.config import WORLDS
 from czsl_bench.errors import ConfigError, RunsFailed
+from czsl_bench.processes import is_first
 from czsl_bench.registry import Registry
 from czsl_bench.team import join_team
-from czsl_bench.training.launch import Launcher, make_launcher
+from czsl_bench.training.folder import RunFolder
+from czsl_bench.training.launch.launcher import Launcher, make_launcher
 from czsl_bench.training.one_run import attempt, preview
 from czsl_bench.training.plan import Planner, RunPlan
 
@@ -69,10 +71,12 @@ class Grid:
         """Return the record, or the preview, of each plan in turn."""
         if dry_run:
             return [preview(plan, force) for plan in plans]
-        if self.launcher:
-            outcomes = self.launcher.run(plans, self.planner, force)
-        else:
-            outcomes = self._run_here(plans, force)
+        if force and is_first():  # all at once, so that no old result outlives an interruption
+            for plan in plans:
+                RunFolder(plan).force()
+        outcomes = (
+            self.launcher.run(plans, self.planner) if self.launcher else self._run_here(plans)
+        )
         records, failures = [], []
         for number, (plan, outcome) in enumerate(zip(plans, outcomes, strict=True), start=1):
             if isinstance(outcome, Exception):
@@ -85,9 +89,7 @@ class Grid:
             raise RunsFailed(records, failures)
         return records
 
-    def _run_here(
-        self, plans: Sequence[RunPlan], force: bool
-    ) -> Iterator[dict[str, Any] | Exception]:
+    def _run_here(self, plans: Sequence[RunPlan]) -> Iterator[dict[str, Any] | Exception]:
         team = join_team([plan.compute.device for plan in plans])
         own = [(plan.config_hash, plan.seed, plan.worlds, plan.code_hash) for plan in plans]
         if any(other != own for other in team.gather(own)):
@@ -97,4 +99,4 @@ class Grid:
             )
         for number, plan in enumerate(plans, start=1):
             log.info("[%d/%d] %s", number, len(plans), plan.label)
-            yield attempt(plan, self.planner.registry, team, force)
+            yield attempt(plan, self.planner.registry, team)

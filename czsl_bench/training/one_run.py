@@ -3,7 +3,6 @@
 import gc
 import logging
 from collections.abc import Mapping
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -24,28 +23,23 @@ from czsl_bench.training.record import make_record
 log = logging.getLogger("czsl_bench")
 
 
-def attempt(
-    plan: RunPlan, registry: Registry, team: Team, force: bool, *, go_on: bool = False
-) -> dict[str, Any] | Exception:
-    """Return the run's record, or why it failed. With `go_on`, a forced run keeps its progress."""
-    outcome = team.attempt(
-        lambda: _run(plan, registry, team, force, go_on), lambda error: _explained(error, plan)
-    )
+def attempt(plan: RunPlan, registry: Registry, team: Team) -> dict[str, Any] | Exception:
+    """Return the run's record, or why it failed."""
+    outcome = team.attempt(lambda: _run(plan, registry, team), lambda e: _explained(e, plan))
     gc.collect()
     return outcome
 
 
-def _run(plan: RunPlan, registry: Registry, team: Team, force: bool, go_on: bool) -> dict[str, Any]:
+def _run(plan: RunPlan, registry: Registry, team: Team) -> dict[str, Any]:
     folder = RunFolder(plan)
 
-    def look() -> tuple[dict[str, Any] | None, bool]:
-        if force and not go_on:
-            folder.discard_unfinished()
-        earlier = _earlier_record(folder, force)
-        return earlier, not force and _is_finished(folder, earlier)
+    def look() -> tuple[dict[str, Any] | None, bool, bool]:
+        folder.start_over_if_forced()
+        earlier = _earlier_record(folder)
+        return earlier, _is_finished(folder, earlier), folder.is_forced
 
-    with folder.locked() if team.leads else nullcontext():
-        earlier, finished = team.from_leader(look)
+    with folder.locked(team):
+        earlier, finished, force = team.from_leader(look)
         if earlier and finished:
             log.info("Finished earlier; --force runs it again.")
             return _noting_old_code(earlier, plan)
@@ -73,26 +67,30 @@ def _run(plan: RunPlan, registry: Registry, team: Team, force: bool, go_on: bool
 def finished_record(plan: RunPlan) -> dict[str, Any] | None:
     """Return the run's record, if nothing is left to do."""
     folder = RunFolder(plan)
-    earlier = _earlier_record(folder, force=False)
+    earlier = _earlier_record(folder)
     return _noting_old_code(earlier, plan) if earlier and _is_finished(folder, earlier) else None
 
 
 def preview(plan: RunPlan, force: bool) -> dict[str, Any]:
     """Say what running the plan would do."""
-    if force:
-        status = "would run"
-    elif finished_record(plan):
-        status = "finished"
-    else:
-        status = "would resume" if any(plan.folder.glob("*.safetensors")) else "would run"
     return {
         "method": plan.method.spec.name,
         "dataset": plan.dataset.name,
         "backbone": plan.portable_config["backbone"]["name"],
         "seed": plan.seed,
-        "status": status,
+        "status": "would run" if force else _status(plan),
         "run_dir": str(plan.folder.resolve()),
     }
+
+
+def _status(plan: RunPlan) -> str:
+    try:
+        if finished_record(plan):
+            return "finished"
+    except BenchError as error:
+        log.warning("%s", error)
+        return "would fail"
+    return "would resume" if RunFolder(plan).has_progress() else "would run"
 
 
 def _is_finished(folder: RunFolder, record: Mapping[str, Any] | None) -> bool:
@@ -114,11 +112,11 @@ def _noting_old_code(record: dict[str, Any], plan: RunPlan) -> dict[str, Any]:
     return record
 
 
-def _earlier_record(folder: RunFolder, force: bool) -> dict[str, Any] | None:
+def _earlier_record(folder: RunFolder) -> dict[str, Any] | None:
     try:
         return folder.record()
     except BenchError as error:
-        if force:
+        if folder.is_forced:
             return None
         raise type(error)(f"{error} --force replaces it.") from error
 

@@ -45,6 +45,19 @@ def test_validation_predictions_give_the_recorded_harmonic_mean(runs, method, wo
     assert 2 * seen * unseen / (seen + unseen) == pytest.approx(expected)
 
 
+def test_correct_means_within_the_runs_top_k(toy_folder, tmp_path):
+    options = {"backbone": "tiny-clip", "out": tmp_path, "overrides": ["eval.topk=3"]}
+    (record,) = czsl_bench.run("clip", toy_folder, **options)
+    found = czsl_bench.predict(record["run_dir"], split="val")
+    seen, unseen = (
+        np.mean([each["correct"] for each in found if each["truth"]["seen"] == kind])
+        for kind in (True, False)
+    )
+    assert 2 * seen * unseen / (seen + unseen) == pytest.approx(
+        record["validation"]["closed"]["exact"]["H"]
+    )
+
+
 def test_a_new_photo_is_scored_as_the_same_image_of_a_split(runs, toy_folder, tmp_path, capsys):
     run = runs["dcda_prg"]["run_dir"]
     expected = czsl_bench.predict(run, split="test", world="open")[3]
@@ -160,6 +173,8 @@ def test_mistakes_are_named(runs, copy, tmp_path):
             (copy, [tmp_path / "bad.jpg", "x"]),
             {},
         ),
+        (DataError, "Can't read", ("x" * 300,), {}),
+        (DataError, "Can't read", (copy, "x" * 300), {}),
         (DataError, "holds no photos", (copy, copy), {}),
     ]
     for error, message, arguments, options in cases:
@@ -167,6 +182,10 @@ def test_mistakes_are_named(runs, copy, tmp_path):
             czsl_bench.predict(*arguments, **options)
     with pytest.raises(ConfigError, match="takes the open world"):
         czsl_bench.retrieve(copy, "old car", world="closed")
+    (copy / ".finishing").touch()
+    with pytest.raises(DataError, match="half rewritten"):
+        czsl_bench.predict(copy, split="val")
+    (copy / ".finishing").unlink()
     (copy / "checkpoint.safetensors").unlink()
     with pytest.raises(WeightsError, match="checkpoint"):
         czsl_bench.predict(copy, split="val")

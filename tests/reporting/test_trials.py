@@ -22,7 +22,7 @@ def test_the_winner_has_the_best_mean_on_validation_whatever_the_test_says(recor
     assert text.count("**") == 2
 
 
-def test_rows_name_the_backbone_where_it_varies_and_other_masks_do_not_compete(record, grids):
+def test_rows_name_the_backbone_where_it_varies(record, grids):
     def run(backbone, auc):
         made = record(auc=auc, backbone=backbone, config_hash=backbone)
         made["feasibility"]["name"] = backbone
@@ -30,4 +30,15 @@ def test_rows_name_the_backbone_where_it_varies_and_other_masks_do_not_compete(r
 
     trials = make_trials([run("small", 0.2), run("large", 0.4)], ["closed", "open"])
     blocks = grids(markdown(trial_tables("Towers", trials, None)))
-    assert [list(rows) for rows in blocks] == [["small", "large ¶"], ["large"], ["small"]]
+    assert [list(rows) for rows in blocks] == [["small", "large ¶"], ["large ¶"], ["small"]]
+
+
+def test_a_threshold_is_chosen_in_the_open_world_and_not_in_the_closed(record):
+    def run(threshold, auc):
+        made = record(lr=threshold)
+        made["config"]["eval"]["threshold"] = threshold
+        validation = made["worlds"] | {"open": record(auc=auc)["worlds"]["open"]}
+        return str(threshold), made | {"validation": validation}
+
+    trials = make_trials([run(0.1, 0.2), run(0.5, 0.3)], ["closed", "open"])
+    assert [(t.variant, t.entry.ranking.world) for t in trials if t.chosen] == [("0.5", "open")]

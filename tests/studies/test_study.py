@@ -43,8 +43,8 @@ def test_every_shipped_study_runs_to_its_table_or_plot(name, toy_folder, shared_
     for trial in result.trials:
         config = dict(flatten(trial.entry.records[0]["config"]))
         assert spec.variants.get(trial.variant, {}).items() <= config.items()
-    assert result.file == (shared_out / f"{name}.png" if spec.axis else None)
-    assert not spec.axis or result.file.read_bytes().startswith(b"\x89PNG")
+    assert result.files == ([shared_out / f"{name}.png"] if spec.axis else [])
+    assert not spec.axis or result.files[0].read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_study_of_ones_own_averages_seeds_and_is_safe_to_repeat(own, tmp_path, monkeypatch):
@@ -59,13 +59,18 @@ def test_a_study_of_ones_own_averages_seeds_and_is_safe_to_repeat(own, tmp_path,
     train = [record["config"]["train"] for record in result.records]
     assert {(each["epochs"], each["batch_size"]) for each in train} == {(1, 7)}
     assert r"$\pm$" in (tmp_path / "table.tex").read_text()
+    assert (tmp_path / "mine.png").exists()
+    places = [place for record in result.records for place in record["study"]]
+    assert [place["variant"] for place in places] == ["0.0001", "0.0001", "0.1", "0.1"]
+    assert sum(place["chosen"] for place in places) == 2
     monkeypatch.setattr("czsl_bench.training.one_run.Experiment", None)
     assert own(text).table == result.table
 
 
 def test_variants_that_come_to_one_run_do_it_once(own):
-    result = own("methods: clip\nvariants: {a: {}, b: {eval.topk: 1}}", force=True)
-    assert (len(result.records), len(result.trials)) == (1, 4)
+    result = own("methods: clip\nvariants: {off: {}, 1.10: {eval.topk: 1}}", force=True)
+    assert len(result.records) == 1
+    assert [trial.variant for trial in result.trials] == ["off", "off", "1.10", "1.10"]
 
 
 def test_no_winner_is_named_while_a_run_has_failed(own, tmp_path):
@@ -87,6 +92,7 @@ def test_no_winner_is_named_while_a_run_has_failed(own, tmp_path):
         ("methods: csp\nvariants: {a: train.lr=1}", {}, "must hold keys"),
         ("methods: csp\nvariants: {a: {}, b: {train.rate: 1}}", {}, "Unknown key 'train.rate'"),
         ("methods: csp\nsweep: {keys: train.lr, values: 3}", {}, "list of `values`"),
+        ("methods: csp,clip\nvariants: {a: {method.dropout: 0.1}}", {}, "clip does not have"),
         (SWEEP + "variants: {a: {}}", {}, "only one"),
         (SWEEP, {"overrides": {"train.lr": 1}}, r"varies train\.lr"),
         ("methods: csp", {"output": "plot.png"}, r"\.md, \.tex\.$"),

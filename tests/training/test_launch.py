@@ -13,7 +13,9 @@ import czsl_bench
 from czsl_bench import errors
 from czsl_bench.config import Config
 from czsl_bench.errors import ConfigError, RunsFailed
-from czsl_bench.training.launch import Launcher
+from czsl_bench.training.launch import waiting
+from czsl_bench.training.launch.launcher import Launcher
+from czsl_bench.training.launch.parameters import completed, gpus_per_node, read_parameters
 
 SETTINGS = ["precision=float32", "device=cpu", "checkpoint_seconds=0", "method.dropout=0.3"]
 SETTINGS += ["train.epochs=12", "train.batch_size=5"]
@@ -66,6 +68,40 @@ def test_a_preempted_job_requeues_and_resumes_even_when_forced(run, tmp_path):
     assert list(tmp_path.rglob("*_submitted.pkl")) == submitted
 
 
+def test_a_job_that_loses_one_of_its_processes_does_not_wait_for_ever(run, monkeypatch):
+    def tasks():
+        children = psutil.Process().children(recursive=True)
+        alive = (each for each in children if each.status() != psutil.STATUS_ZOMBIE)
+        return [each for each in alive if "submitit.core._submit" in each.cmdline()]
+
+    def kill_one(seconds):
+        if len(running := tasks()) == 2:
+            running[0].send_signal(signal.SIGSTOP)  # as good as waiting, and it takes no time
+            running[1].kill()
+            monkeypatch.setattr(waiting, "_ASK_EVERY", {"local": 1})
+        time.sleep(0.1)
+
+    monkeypatch.setattr(waiting, "time", SimpleNamespace(sleep=kill_one))
+    with pytest.raises(RunsFailed, match="ended without a result"):
+        run(launcher="local", job=["tasks_per_node=2"])
+    assert not psutil.wait_procs(tasks(), timeout=30)[1]
+
+
+def test_job_parameters_reach_submitit_as_they_were_typed():
+    words = ["slurm_account=0123", "slurm_setup=module load cuda", "slurm_gres=gpu:a100:4"]
+    given = read_parameters([*words, "slurm_srun_args=--exact", "mem_gb=1.5"])
+    assert completed("slurm", given, gpus_per_node(given, 1)) == {
+        "name": "czsl-bench",
+        "timeout_min": 240,
+        "tasks_per_node": 4,
+        "slurm_account": "0123",
+        "slurm_setup": ["module load cuda"],
+        "slurm_gres": "gpu:a100:4",
+        "slurm_srun_args": ["--kill-on-bad-exit=1", "--exact"],
+        "mem_gb": 1.5,
+    }
+
+
 def test_slurm_gets_one_array_of_the_unfinished_runs(run, sbatch):
     run(seeds=1, overrides=["precision=bfloat16", "train.epochs=0"])
     job = ["slurm_partition=big", "gpus_per_node=4"]
@@ -80,7 +116,9 @@ def test_a_job_that_leaves_the_queue_without_a_result_fails_its_run(run, sbatch,
     asked = sbatch.with_name("asked")  # the controller is down twice, and then has no such job
     script = f"#!/bin/sh\necho >> {asked}\ntest $(wc -l < {asked}) -gt 2\n"
     sbatch.with_name("squeue").write_text(script)
-    monkeypatch.setattr("czsl_bench.training.launch.time", SimpleNamespace(sleep=lambda s: None))
+    monkeypatch.setattr(
+        "czsl_bench.training.launch.waiting.time", SimpleNamespace(sleep=lambda s: None)
+    )
     with pytest.raises(RunsFailed, match="Job 7 ended without a result"):
         run(launcher="slurm")
     assert len(asked.read_text()) == 5
@@ -89,11 +127,11 @@ def test_a_job_that_leaves_the_queue_without_a_result_fails_its_run(run, sbatch,
 def test_a_job_refuses_to_stand_in_for_another_run(run, sbatch, tmp_path, monkeypatch):
     with pytest.raises(errors.ResourceError):
         run(launcher="slurm")
-    (pickled,) = (tmp_path / "logs").glob("*.pkl")
+    (pickled,) = (tmp_path / "logs").glob("*/*.pkl")
     job = pickle.loads(pickled.read_bytes()).function
     job.overrides["train.epochs"] = 1
     monkeypatch.setattr("submitit.JobEnvironment", lambda: SimpleNamespace(num_tasks=1))
-    monkeypatch.setattr("czsl_bench.training.launch._log_progress", lambda: None)
+    monkeypatch.setattr("czsl_bench.training.launch.job._log_progress", lambda: None)
     assert "changed after submission" in str(job())
 
 
@@ -103,6 +141,8 @@ def test_a_damaged_record_fails_its_own_run_and_no_job_is_spent_on_it(run, sbatc
     with pytest.raises(RunsFailed, match="--force replaces it") as failed:
         run(seeds="0,1", overrides=["device=cpu", "train.epochs=0"], launcher="slurm")
     assert failed.value.records == records[1:]
+    listed = run(seeds="0,1", overrides=["precision=float32", "train.epochs=0"], dry_run=True)
+    assert [each["status"] for each in listed] == ["would fail", "finished"]
 
 
 def test_slurm_plans_for_the_jobs_hardware_and_not_the_login_nodes():
@@ -115,6 +155,8 @@ def test_slurm_plans_for_the_jobs_hardware_and_not_the_login_nodes():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"launcher": "local", "job": ["slurm_time=12:00:00"]}, "timeout_min"),
+        ({"launcher": "local", "job": ["slurm_array_parallelism=many"]}, "whole number"),
         ({"launcher": "pbs"}, "one of: slurm, local"),
         ({"job": ["mem_gb=8"]}, "Add --launcher"),
         ({"launcher": "local", "job": ["memory=8"]}, "memory"),

@@ -104,5 +104,10 @@ def test_setups_that_would_hang_or_repeat_work_are_refused(monkeypatch, toy_fold
         join_team([torch.device("cuda:0")])
     with pytest.raises(ConfigError, match="RANK is not"):
         join_team([torch.device("cpu")])
+    torchrun = {"RANK": "0", "MASTER_ADDR": "127.0.0.1", "TORCHELASTIC_RUN_ID": "x"}
+    for name, value in {**torchrun, "LOCAL_WORLD_SIZE": "99"}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(ConfigError, match="99 processes need a GPU each"):
+        join_team([torch.device("cuda")])
     with pytest.raises(ConfigError, match="without torchrun"):
         czsl_bench.run("clip", toy_folder, launcher="local")

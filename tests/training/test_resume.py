@@ -101,7 +101,7 @@ def test_processes_killed_at_several_points_end_exactly_the_same(
         assert process.exitcode == (130 if sent == signal.SIGINT else -sent)
         assert not list(tmp_path.rglob("result.json"))
     record = run(method, toy_folder, tmp_path)
-    assert record["resumed_from_step"] == 6
+    assert record["resumed_from_step"] == 5
     assert_same(record, uninterrupted[method])
     assert not list(tmp_path.rglob("*.tmp"))
 
@@ -125,14 +125,32 @@ def test_an_interrupted_rerun_is_resumed_and_not_taken_for_finished(toy_folder, 
     assert (record["resumed_from_step"], record["worlds"]) == (2, first["worlds"])
 
 
+def test_an_interrupted_forced_grid_leaves_no_old_result_looking_new(toy_folder, tmp_path):
+    def grid(**more):
+        options = {"backbone": "tiny-clip", "out": tmp_path, "seeds": "0,1", "overrides": SETTINGS}
+        return czsl_bench.run("csp", toy_folder, **options, **more)
+
+    old = grid()
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Optimiser, "start_epoch", lambda self, epoch: epoch and sys.exit())
+        grid(force=True)
+    assert [each["status"] for each in grid(dry_run=True)] == ["would resume", "would run"]
+    assert (Path(old[0]["run_dir"]) / "unfinished-epochs.csv").read_text().count("\n") == 2
+    checkpoint = Path(old[1]["run_dir"]) / "checkpoint.safetensors"
+    written = checkpoint.stat().st_mtime_ns
+    assert [each["resumed_from_step"] for each in grid()] == [3, 0]
+    assert checkpoint.stat().st_mtime_ns > written
+    assert [each["status"] for each in grid(dry_run=True)] == ["finished"] * 2
+
+
 def test_a_rerun_that_dies_among_its_last_files_is_not_taken_for_finished(toy_folder, tmp_path):
     first = run("csp", toy_folder, tmp_path)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr("czsl_bench.training.folder.write_record", lambda *arguments: sys.exit())
         run("csp", toy_folder, tmp_path, force=True)
-    with pytest.raises(DataError, match="half rewritten"):
+    with pytest.raises(DataError, match="not the folder of a finished run"):
         czsl_bench.compare(first["run_dir"])
-    assert run("csp", toy_folder, tmp_path)["cost"] != first["cost"]
+    assert run("csp", toy_folder, tmp_path)["worlds"] == first["worlds"]
     assert czsl_bench.compare(first["run_dir"])
 
 

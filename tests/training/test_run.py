@@ -163,7 +163,10 @@ def test_a_finished_run_is_skipped_and_gains_worlds_without_training(run, no_tra
     assert torch.equal(weights(unmasked)["vocabulary"], weights(both)["vocabulary"])
     with pytest.raises(pytest.fail.Exception, match="trained"):
         run(force=True)
-    assert run()[0]["worlds"] == both["worlds"]  # the failed rerun lost nothing
+    kept = json.loads((Path(closed["run_dir"]) / "result.json").read_text())
+    assert kept["worlds"] == both["worlds"]  # the failed rerun lost nothing
+    assert torch.equal(weights(closed)["vocabulary"], weights(both)["vocabulary"])
+    assert [item["status"] for item in run(dry_run=True)] == ["would run"]
 
 
 def test_feasibility_files_are_recorded_by_content_and_thresholds_can_be_given(

@@ -84,6 +84,9 @@ class DFSP(Method):
             encoded["v_fused"] = self.fuse_images(tokens)
         return encoded
 
+    def primitive_features(self, encoded: Named) -> tuple[Tensor, Tensor]:
+        return encoded["v"], encoded["v"]  # only the text is decomposed
+
     def fuse_images(self, tokens: Tensor, text_memory: Tensor | None = None) -> Tensor:
         """Return v′ [B, E] from V and, where text goes into the image, K [1, M, w]."""
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from czsl_bench.reporting.entries import Entry, group_by
 from czsl_bench.reporting.layout import one_line, world_title
 from czsl_bench.reporting.measured import column_names, figures, marks
-from czsl_bench.reporting.plots.style import figure, line_style, wrapped
+from czsl_bench.reporting.plots.style import figure, legend_below, line_style, wrapped
 
 
 def draw_curves(entries: Sequence[Entry], path: Path) -> None:
@@ -47,5 +47,4 @@ def _panel(axes: Axes, entries: Sequence[Entry], labels: Sequence[str]) -> None:
     axes.set_xlim(0, min(axes.get_xlim()[1], 100))
     axes.set_ylim(0, min(axes.get_ylim()[1], 100))
     axes.grid()
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "columnspacing": 1}
-    axes.legend(handles, texts, ncols=2, handlelength=2.8, **place)
+    legend_below(axes, handles, texts, gap=0.17, ncols=2, handlelength=2.8)

@@ -36,7 +36,7 @@ def draw_gallery(rows: Sequence[GalleryRow], path: Path) -> None:
 def _case(axes: Axes, photo: Image.Image, case: Mapping[str, Any]) -> None:
     axes.imshow(ImageOps.pad(photo, (320, 320), color="white"))
     axes.set_axis_off()
-    right = case["rank"] == 1
+    right = case["correct"]
     axes.set_title("Success" if right else "Failure", color=_RIGHT if right else _WRONG, pad=3)
     lines = [(_name(case["truth"]), "black", "bold")]
     for rank, pair in enumerate(case["top"], start=1):
@@ -44,7 +44,7 @@ def _case(axes: Axes, photo: Image.Image, case: Mapping[str, Any]) -> None:
         lines.append((f"{sign} {_name(pair)}", colour, "normal"))
     size = min(8, 200 / max(len(text) for text, _, _ in lines))  # a long name still fits
     for number, (text, colour, weight) in enumerate(lines, start=1):
-        where = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        where: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
         axes.annotate(
             text, (0, 0), (0, -_LINE * number), color=colour, weight=weight, size=size, **where
         )

@@ -1,12 +1,14 @@
 """What every figure shares: a look that survives print and colour blindness, and saving."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from czsl_bench.files import atomic_path
@@ -52,6 +54,14 @@ def line_style(number: int) -> dict[str, Any]:
         "marker": MARKERS[(place + lap) % len(MARKERS)],
         "linestyle": _DASHES[(place + lap) % len(_DASHES)],
     }
+
+
+def legend_below(
+    axes: Axes, keys: Sequence[Artist], names: Sequence[str], gap: float, **options: Any
+) -> None:
+    """Put a legend where it covers nothing; `gap` is a share of the panel's height."""
+    anchor = (0.5, -gap)
+    axes.legend(keys, names, loc="upper center", bbox_to_anchor=anchor, columnspacing=1, **options)
 
 
 def wrapped(*lines: str, width: int = 52) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from czsl_bench.reporting.entries import group_by
@@ -25,11 +26,11 @@ def draw_sweep(trials: Sequence[Trial], axis: str, path: Path) -> None:
     with figure(path, max(3.6 * columns, 4.6), 3 * rows + 0.5) as drawn:
         for number, own in enumerate(panels, start=1):
             _panel(drawn.add_subplot(rows, columns, number), own, axis)
-        legend = {}
+        legend: dict[str, Artist] = {}
         for axes in drawn.axes:
             handles, labels = axes.get_legend_handles_labels()
             legend |= dict(zip(labels, handles, strict=True))
-        drawn.legend(legend.values(), legend, loc="outside lower center", ncols=3 * columns)
+        drawn.legend(legend.values(), list(legend), loc="outside lower center", ncols=3 * columns)
 
 
 def _panel(axes: Axes, trials: Sequence[Trial], axis: str) -> None:

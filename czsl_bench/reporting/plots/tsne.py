@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from czsl_bench.errors import DataError
-from czsl_bench.reporting.plots.style import COLOURS, MARKERS, figure, wrapped
+from czsl_bench.reporting.plots.style import COLOURS, MARKERS, figure, legend_below, wrapped
 
 
 class FeatureMap(NamedTuple):
@@ -31,8 +31,7 @@ def draw_maps(rows: Sequence[Sequence[FeatureMap]], path: Path) -> None:
             keys = [
                 Line2D([], [], ls="", c=COLOURS[i], marker=MARKERS[i]) for i in range(len(names))
             ]
-            place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "columnspacing": 0.6}
-            axes.legend(keys, names, ncols=3, handletextpad=0, **place)
+            legend_below(axes, keys, names, gap=0, ncols=3, handletextpad=0)
         drawn.supxlabel("t-SNE of test images. Solid: a seen pair. Hollow: unseen.", fontsize=8)
 
 
@@ -40,8 +39,9 @@ def _map(axes: Axes, shown: FeatureMap) -> None:
     points, names = _embedded(shown), np.array(shown.names)
     for number, name in enumerate(dict.fromkeys(shown.names)):
         for seen in (True, False):
+            x, y = points[(names == name) & (shown.seen == seen)].T
             axes.scatter(
-                *points[(names == name) & (shown.seen == seen)].T,
+                *(x, y),
                 s=18,
                 marker=MARKERS[number],
                 facecolors=COLOURS[number] if seen else "none",

@@ -1,0 +1,60 @@
+"""Reads `--job KEY=VALUE`, and completes it to submitit's parameters."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from czsl_bench.config import parse_overrides, require
+from czsl_bench.errors import ConfigError
+
+# A job that reaches its limit is requeued, and resumes.
+MINUTES = {"slurm": 240, "local": 365 * 24 * 60}
+_COUNTS = ("gpus_per_node", "tasks_per_node", "nodes", "timeout_min", "slurm_array_parallelism")
+_LISTS = ("slurm_setup", "slurm_teardown", "slurm_srun_args", "local_setup")
+# Other ways to ask for a node's GPUs, and where each has their number.
+_GPU_COUNTS = {"slurm_gres": r"\bgpu(?::[^:,]+)?:(\d+)\b", "slurm_gpus_per_node": r"(\d+)$"}
+
+
+def read_parameters(job: Sequence[str] | Mapping[str, Any]) -> dict[str, Any]:
+    items = [job] if isinstance(job, str) else job
+    given = dict(items if isinstance(items, Mapping) else map(_parameter, items))
+    if "slurm_time" in given:
+        raise ConfigError("submitit needs the time limit in minutes. Give --job timeout_min=N.")
+    for key, value in given.items():
+        if key in _COUNTS:
+            require(type(value) is int and value >= 0, key, value, "a whole number")
+        if key in _LISTS and not isinstance(value, list | tuple):
+            given[key] = [str(value)]
+    return given
+
+
+def _parameter(item: str) -> tuple[str, Any]:
+    """Most values are text: YAML would read an account 0123 as 83, and 12:00:00 as 43200."""
+    key, _, text = item.partition("=")
+    if not key or not text:
+        raise ConfigError(f"Can't read --job {item!r}. Write it as --job mem_gb=48.")
+    typed = re.fullmatch(r"(0|[1-9]\d*)(\.\d+)?|[Tt]rue|[Ff]alse|\[.*\]|\{.*\}", text)
+    return key, parse_overrides([item])[key] if typed else text
+
+
+def gpus_per_node(given: Mapping[str, Any], usual: int) -> int:
+    for key, pattern in _GPU_COUNTS.items():
+        if found := re.search(pattern, str(given.get(key, ""))):
+            return int(found[1])
+    return given.get("gpus_per_node", usual)
+
+
+def completed(launcher: str, given: Mapping[str, Any], gpus: int) -> dict[str, Any]:
+    """Add the defaults: a process for each GPU, and all of them ended if one dies."""
+    parameters: dict[str, Any] = {"name": "czsl-bench", "timeout_min": MINUTES[launcher]}
+    if gpus:
+        parameters["tasks_per_node"] = gpus
+    as_gres = "gpu" in str(given.get("slurm_gres"))
+    if not as_gres and not any(key.startswith("slurm_gpus") for key in given):
+        parameters["gpus_per_node"] = gpus
+    parameters |= given
+    if not gpus:
+        parameters.pop("gpus_per_node", None)
+    if launcher == "slurm":
+        parameters["slurm_srun_args"] = ["--kill-on-bad-exit=1", *given.get("slurm_srun_args", ())]
+    return parameters
