@@ -12,6 +12,7 @@ from yaml import YAMLError
 from czsl_bench.errors import ConfigError, did_you_mean
 
 WORLDS = ("closed", "open")
+MODES = ("standard", "exact")
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 AUGMENTATIONS = ("perspective", "crop")
 TRACKERS = ("tensorboard", "wandb")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -88,15 +89,15 @@ class TrainedModel:
         )
         return self.scorer.encodings(inputs)
 
-    def scores(self, split: Split, column: int | None = None) -> Iterator[tuple[range, Tensor]]:
-        """Yield each batch's unbiased scores [B, P] or, for one `column`, [B, 1]."""
+    def scores(self, split: Split) -> Iterator[np.ndarray]:
+        """Yield each image's scores [P] in float64, with validation's bias on the unseen pairs."""
+        biases = np.where(self.seen.numpy(), 0.0, self.run.bias(self.setting.world))
         for rows, encoded in self.encodings(split):
-            wanted = None if column is None else torch.tensor([column])
-            blocks = self.scorer.blocks(encoded, len(rows), self.setting, wanted)
+            blocks = self.scorer.blocks(encoded, len(rows), self.setting)
             scores = torch.cat([block.cpu() for block in blocks], dim=1)
             if not scores.isfinite().all():
                 raise ScoreError("The model's scores are not finite. Try precision=float32.")
-            yield rows, scores
+            yield from (row + biases for row in scores.numpy())
 
     def name(self, pair: Tensor) -> dict[str, Any]:
         attr_idx, obj_idx = pair.tolist()

@@ -52,20 +52,18 @@ def predict(
 def predictions_of(model: TrainedModel, images: Split, top: int) -> Iterator[dict[str, Any]]:
     candidates = model.candidates(images)
     pairs = model.pairs[candidates]
-    biases = np.where(model.seen[candidates].numpy(), 0, model.run.bias(model.setting.world))
     place = torch.full(model.seen_grid.shape, -1)
     place[pairs.unbind(dim=1)] = torch.arange(len(pairs))
-    for rows, block in model.scores(images):
-        for row, unbiased in zip(rows, block[:, candidates].numpy(), strict=True):
-            scores = unbiased + biases  # float64
-            found: dict[str, Any] = {"image": images.images[row]}
-            if len(images.labels):
-                truth = images.labels[row]
-                rank = _rank(scores, int(place[*truth]))
-                correct = rank is not None and rank <= model.run.record["topk"]
-                found |= {"truth": model.name(truth), "rank": rank, "correct": correct}
-            best = [{**model.name(pairs[i]), "score": float(scores[i])} for i in _best(scores, top)]
-            yield {**found, "top": best}
+    for row, every_score in enumerate(model.scores(images)):
+        scores = every_score[candidates.numpy()]
+        found: dict[str, Any] = {"image": images.images[row]}
+        if len(images.labels):
+            truth = images.labels[row]
+            rank = _rank(scores, int(place[*truth]))
+            correct = rank is not None and rank <= model.run.record["topk"]
+            found |= {"truth": model.name(truth), "rank": rank, "correct": correct}
+        best = [{**model.name(pairs[i]), "score": float(scores[i])} for i in _best(scores, top)]
+        yield {**found, "top": best}
 
 
 def retrieve(
@@ -83,6 +81,7 @@ def retrieve(
 ) -> list[dict[str, Any]]:
     """Return the `top` images for a pair, best first: of the photos, a `split`, or the test split.
 
+    The `score` is the pair's lead over its best rival, since raw scores shift from image to image.
     An image of a split also has its `truth`, and whether that is a `match`.
     """
     require(top >= 1, "top", top, "1 or more")
@@ -98,8 +97,9 @@ def retrieve(
     world = finished.world(world)
     chosen = choose_images(finished, images, split or (None if images else "test"))
     model = TrainedModel(finished, world, overrides)
-    column = int((model.pairs == wanted).all(dim=1).nonzero())
-    scores = torch.cat([block[:, 0] for _, block in model.scores(chosen, column)]).numpy()
+    own = (model.pairs == wanted).all(dim=1)
+    rivals = (model.candidates(chosen) & ~own).numpy()
+    scores = np.array([row[own.numpy()][0] - row[rivals].max() for row in model.scores(chosen)])
     found = []
     for row in _best(scores, top):
         found.append({"image": str(chosen.paths[row]), "score": float(scores[row])})

@@ -83,18 +83,19 @@ def primitive_maps(
         shown.append(np.concatenate([rng.permutation(group)[:_IMAGES_EACH] for group in groups]))
     needed = np.unique(np.concatenate(shown))
     sample = replace(test, images=tuple(test.images[i] for i in needed), labels=test.labels[needed])
+    whole = 2 * len(needed) > len(test)  # the split itself is then quicker, from the cache
 
     maps = []
     for run, own in zip(runs, worlds, strict=True):
         model = TrainedModel(run, own, overrides)
-        *sides, apart = zip(*(_features(model, e) for _, e in model.encodings(sample)), strict=True)
+        encodings = model.encodings(choose_images(run, (), "test") if whole else sample)
+        *parts, apart = zip(*(_features(model, encoded) for _, encoded in encodings), strict=True)
+        features = [F.normalize(torch.cat(part).float(), dim=-1).cpu().numpy() for part in parts]
         maps.append(
             [
                 FeatureMap(
                     f"{run.label}: {kind if apart[0] else 'image'} features, by {kind}",
-                    F.normalize(torch.cat(sides[side]).float(), dim=-1)
-                    .cpu()
-                    .numpy()[np.searchsorted(needed, rows)],
+                    features[side][rows if whole else np.searchsorted(needed, rows)],
                     [(dataset.attrs, dataset.objs)[side][i] for i in labels[rows, side]],
                     seen[rows],
                 )

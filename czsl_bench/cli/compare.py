@@ -41,8 +41,8 @@ def _paragraphs(result: Mapping[str, Any]) -> Iterator[str]:
         if "difference" in found:
             yield from _differences(found)
     yield (
-        "An interval covers the draw of test images, and not the seed. Accuracies are at the bias"
-        " that validation chose."
+        "An interval covers the draw of test images, and not the seed or the choice of pairs.\n"
+        "Accuracies are at the bias that validation chose."
     )
 
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from czsl_bench.config import MODES
 from czsl_bench.errors import ConfigError, ScoreError
 from czsl_bench.evaluation import curves
 from czsl_bench.evaluation.contests import Contest, Contests
-from czsl_bench.evaluation.masks import MODES, SEEN, build_masks
+from czsl_bench.evaluation.masks import SEEN, build_masks
 from czsl_bench.evaluation.protocol import build_protocol
 from czsl_bench.evaluation.shortlists import Shortlists
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from czsl_bench.config import MODES
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.evaluation.protocol import Protocol
 
-MODES = ("standard", "exact")
 GRID_POINTS = 50
 FALLBACK_THRESHOLD = -10.0  # the reference's choice when every AUC is 0
 OUT, SEEN = -1, 0  # the groups that are not levels

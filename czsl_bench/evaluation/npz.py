@@ -15,9 +15,9 @@ import torch
 from numpy.lib import format as npy
 from torch import Tensor
 
+from czsl_bench.config import MODES
 from czsl_bench.errors import DataError, ScoreError
 from czsl_bench.evaluation.evaluator import Evaluation, Evaluator
-from czsl_bench.evaluation.masks import MODES
 from czsl_bench.evaluation.protocol import check_options
 
 logger = logging.getLogger("czsl_bench")

@@ -1,1 +1,1 @@
-"""Result records and the tables made from them. Imports no torch."""
+"""Result records and the tables and plots made from them. Imports no torch."""

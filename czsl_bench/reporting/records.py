@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from czsl_bench.config import MODES
 from czsl_bench.errors import DataError
 from czsl_bench.files import reading, write_text
 
 FORMAT = 1
 RECORD_FILE = "result.json"
-MODES = ("standard", "exact")
 METRICS = ("S", "U", "H", "AUC")
 
 Record = Mapping[str, Any]

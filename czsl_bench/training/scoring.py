@@ -146,12 +146,10 @@ class Scorer:
                 yield rows, encode(self.method, images)
                 bar.update(len(rows))
 
-    def blocks(
-        self, encoded: Any, images: int, setting: Setting, columns: Tensor | None = None
-    ) -> Iterator[Tensor]:
-        """Yield a batch's scores for each chunk of the world's pairs, or for `columns` alone."""
+    def blocks(self, encoded: Any, images: int, setting: Setting) -> Iterator[Tensor]:
+        """Yield a batch's scores for each chunk of the world's pairs."""
         prepared, chunks = self._world(setting.world)
-        for chunk in chunks if columns is None else [columns]:
+        for chunk in chunks:
             yield score(self.method, encoded, prepared, chunk, images, setting.inference)
 
     def _world(self, world: str) -> tuple[Prepared, Sequence[Tensor]]:

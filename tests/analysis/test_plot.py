@@ -7,6 +7,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import czsl_bench
+from czsl_bench.analysis.finished import FinishedRun, Places
+from czsl_bench.analysis.samples import primitive_maps
 from czsl_bench.cli import main
 from czsl_bench.errors import ConfigError
 
@@ -59,6 +61,14 @@ def test_tsne_draws_seen_images_solid_and_unseen_hollow(runs, tmp_path, drawn):
         counts[len(points.get_facecolors()) > 0] += len(points.get_offsets())
     assert counts == {True: 9, False: 12}
     assert [t.get_text() for t in drawn[0].axes[3].get_legend().texts] == ["car", "cat", "tree"]
+
+
+def test_a_few_images_have_the_features_that_they_have_among_all(runs):
+    run = [FinishedRun.open(runs["dcda_prg"]["run_dir"], Places())]
+    few, _ = primitive_maps(run, None, [["old"], ["traffic_light"]], 0, ())[0]
+    many, _ = primitive_maps(run, None, [["old", "wet", "orange"], None], 0, ())[0]
+    assert few.names == many.names[:6] == ["old"] * 6
+    np.testing.assert_allclose(few.features, many.features[:6], atol=1e-5)
 
 
 def test_the_gallery_shows_successes_and_failures_with_their_top_three(runs, tmp_path, drawn):

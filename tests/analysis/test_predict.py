@@ -88,22 +88,20 @@ def test_the_csv_has_a_line_for_each_image(runs, tmp_path, toy_folder):
     assert "'=1+1" in as_csv([{"image": "=1+1", "top": []}])
 
 
-@pytest.mark.parametrize("pair", ["old cat", "wet car", "Faux.Leather traffic_light"])
-def test_retrieval_ranks_by_the_pairs_score(runs, pair):
-    run = runs["clip"]["run_dir"]
-    open_world = pair == "Faux.Leather traffic_light"  # in no pair list
+@pytest.mark.parametrize("pair", ["old cat", "wet car", "old tree"])
+def test_retrieval_ranks_by_the_pairs_lead_over_its_best_rival(runs, pair):
+    run, leads = runs["compcos"]["run_dir"], {}
     found = czsl_bench.retrieve(run, pair, top=99)
     assert [each["score"] for each in found] == sorted((e["score"] for e in found), reverse=True)
     for each in found:
         assert each["match"] == (f"{each['truth']['attr']} {each['truth']['obj']}" == pair)
-    if not open_world:
-        scores = {
-            each["image"]: top["score"]
-            for each in czsl_bench.predict(run, split="test", top=99)
-            for top in each["top"]
-            if f"{top['attr']} {top['obj']}" == pair
-        }
-        assert {Path(e["image"]).name: e["score"] for e in found} == pytest.approx(scores, abs=1e-4)
+    if pair == "old tree":  # in no pair list, so the open world scored it
+        assert found == czsl_bench.retrieve(run, pair, top=99, world="open")
+        return
+    for each in czsl_bench.predict(run, split="test", top=99):
+        scores = {f"{top['attr']} {top['obj']}": top["score"] for top in each["top"]}
+        leads[each["image"]] = scores.pop(pair) - max(scores.values())
+    assert {Path(each["image"]).name: each["score"] for each in found} == pytest.approx(leads)
 
 
 def test_pairs_are_read_as_people_type_them(toy_folder):

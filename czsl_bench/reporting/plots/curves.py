@@ -26,8 +26,17 @@ def draw_curves(entries: Sequence[Entry], path: Path) -> None:
             where = f"{names[ranking.data]}: {', '.join(ranking.setting.phrases())}"
             axes.set_title(wrapped(where, world_title(ranking.world, ranking.feasibility)))
             _panel(axes, sorted(own, key=lambda entry: -entry.scores[-1].mean), labels)
+        for alike in group_by(range(len(panels)), lambda i: panels[i][0].data).values():
+            _share_limits([drawn.axes[i] for i in alike])
         about = "Test split, a line for each seed. In brackets: the standard AUC."
         drawn.supxlabel(wrapped(about, *notes, width=68 * columns), fontsize=7.5)
+
+
+def _share_limits(panels: Sequence[Axes]) -> None:
+    """On one dataset's panels, equal areas must mean equal AUCs."""
+    right, top = (min(1.05 * max(a.dataLim.max[i] for a in panels), 100) or 1 for i in (0, 1))
+    for axes in panels:
+        axes.set(xlim=(0, right), ylim=(0, top))
 
 
 def _panel(axes: Axes, entries: Sequence[Entry], labels: Sequence[str]) -> None:
@@ -44,7 +53,5 @@ def _panel(axes: Axes, entries: Sequence[Entry], labels: Sequence[str]) -> None:
         symbols = "".join(mark.symbol for mark in marks(entry))
         texts.append(wrapped(f"{one_line(entry.label)}{symbols} ({score})", width=28))
     axes.set(xlabel="Seen accuracy (%)", ylabel="Unseen accuracy (%)")
-    axes.set_xlim(0, min(axes.get_xlim()[1], 100))
-    axes.set_ylim(0, min(axes.get_ylim()[1], 100))
     axes.grid()
     legend_below(axes, handles, texts, gap=0.17, ncols=2, handlelength=2.8)

@@ -12,6 +12,7 @@ from czsl_bench.reporting.plots.style import COLOURS, figure
 
 _RIGHT, _WRONG = COLOURS[0], "#A84300"  # the palette's vermilion, darkened for text
 _LINE = 11  # points between lines of text
+_CELL, _PHOTO, _ROW, _FOOT = 1.8, 1.6, 2.8, 0.25  # inches
 
 
 class GalleryRow(NamedTuple):
@@ -22,15 +23,18 @@ class GalleryRow(NamedTuple):
 
 def draw_gallery(rows: Sequence[GalleryRow], path: Path) -> None:
     columns = max(len(row.cases) for row in rows)
-    with figure(path, max(1.8 * columns, 7), 2.75 * len(rows) + 0.25) as drawn:
-        strips = drawn.subfigures(len(rows), squeeze=False)[:, 0]
-        for strip, row in zip(strips, rows, strict=True):
-            strip.suptitle(one_line(row.title), fontsize=9)
-            for number, shown in enumerate(zip(row.photos, row.cases, strict=True), start=1):
-                _case(strip.add_subplot(1, columns, number), *shown)
-        strips[-1].supxlabel(
-            "Under each photo: its true pair, then the top three. * unseen pair", fontsize=8
-        )
+    width, height = _CELL * max(columns, 4), _ROW * len(rows) + _FOOT
+    with figure(path, width, height) as drawn:
+        drawn.set_layout_engine("none")  # it takes no account of the text under the photos
+        for number, row in enumerate(rows):
+            top = height - number * _ROW
+            drawn.text(0.5, (top - 0.2) / height, one_line(row.title), ha="center")
+            for column, shown in enumerate(zip(row.photos, row.cases, strict=True)):
+                left, bottom = (column + 0.5) * width / columns - _PHOTO / 2, top - 0.5 - _PHOTO
+                box = (left / width, bottom / height, _PHOTO / width, _PHOTO / height)
+                _case(drawn.add_axes(box), *shown)
+        key = "Under each photo: its true pair, then the top three. * marks an unseen pair."
+        drawn.text(0.5, 0.08 / height, key, ha="center", size=8)
 
 
 def _case(axes: Axes, photo: Image.Image, case: Mapping[str, Any]) -> None:
@@ -42,7 +46,7 @@ def _case(axes: Axes, photo: Image.Image, case: Mapping[str, Any]) -> None:
     for rank, pair in enumerate(case["top"], start=1):
         sign, colour = ("✓", _RIGHT) if rank == case["rank"] else ("✗", _WRONG)
         lines.append((f"{sign} {_name(pair)}", colour, "normal"))
-    size = min(8, 200 / max(len(text) for text, _, _ in lines))  # a long name still fits
+    size = min(8, 205 / max(len(text) for text, _, _ in lines))  # a long name still fits
     for number, (text, colour, weight) in enumerate(lines, start=1):
         where: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
         axes.annotate(
