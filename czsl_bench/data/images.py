@@ -17,8 +17,8 @@ from czsl_bench.backbones.image import Preprocessing
 from czsl_bench.data.photos import open_image
 from czsl_bench.errors import DataError
 
-# The indices of some images, and the seed of their augmentation.
-Request = tuple[Sequence[int], int]
+# The indices of some images, and the seed of their augmentation or of each one's.
+Request = tuple[Sequence[int], int | list[int]]
 
 
 class ImageTransform:
@@ -43,18 +43,18 @@ class _Decoder(Dataset[Tensor | DataError]):
         self.paths, self.transform = paths, transform
 
     def __getitem__(self, request: Request) -> Tensor | DataError:
-        indices, seed = request
+        indices, seeds = request
+        if isinstance(seeds, int):
+            seeds = np.random.SeedSequence(seeds).generate_state(len(indices)).tolist()
         with torch.random.fork_rng(devices=[]):
             try:
-                return torch.stack([self._image(int(index), seed) for index in indices])
+                return torch.stack(list(map(self._image, indices, seeds)))
             except DataError as error:
                 return error  # raised in a worker, it would arrive wrapped in a traceback
 
     def _image(self, index: int, seed: int) -> Tensor:
         """Seeding each image makes augmentation the same for any workers and processes."""
-        torch.default_generator.manual_seed(
-            int(np.random.SeedSequence([seed, index]).generate_state(1)[0])
-        )
+        torch.default_generator.manual_seed(seed)
         return self.transform(open_image(self.paths[index]))
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from czsl_bench.config import TrainConfig
+from czsl_bench.data.images import Request
 from czsl_bench.data.inputs import Inputs
 from czsl_bench.errors import PluginError
 from czsl_bench.method import Method
@@ -26,11 +27,12 @@ class Draw:
 
     images: np.ndarray
     partners: Mapping[str, np.ndarray]  # as long as `images`; -1 for none
-    seed: int  # of the augmentation
+    seeds: np.ndarray  # of the augmentation: a row for the images, and one for each role
 
     @property
-    def to_load(self) -> list[int]:
-        return np.concatenate([self.images, *(p[p >= 0] for p in self.partners.values())]).tolist()
+    def request(self) -> Request:
+        indices = np.array([self.images, *self.partners.values()], np.int64)
+        return indices[indices >= 0].tolist(), self.seeds[indices >= 0].tolist()
 
 
 def _batch_starts(num_images: int, batch_size: int) -> range:
@@ -65,7 +67,7 @@ def draw_batch(method: Method, images: np.ndarray, seed: int, number: int) -> Dr
                 f"Its sampler returns {indices!r} for {role!r}. "
                 f"Return {len(images)} indices of training images, with -1 for no partner."
             )
-    return Draw(images, partners, int(rng.integers(2**31)))
+    return Draw(images, partners, rng.integers(2**31, size=(1 + len(partners), len(images))))
 
 
 def own_share(steps: Sequence[Sequence[Draw]], method: Method, team: Team) -> list[list[Draw]]:
@@ -77,7 +79,7 @@ def own_share(steps: Sequence[Sequence[Draw]], method: Method, team: Team) -> li
         if team.rank < takers:
             rows = slice(team.rank, None, takers)
             partners = {role: indices[rows] for role, indices in draw.partners.items()}
-            yield Draw(draw.images[rows], partners, draw.seed)
+            yield Draw(draw.images[rows], partners, draw.seeds[:, rows])
 
     return [[own for draw in step for own in cut(draw)] for step in steps]
 
@@ -86,7 +88,7 @@ def load_steps(
     steps: Sequence[Sequence[Draw]], inputs: Inputs, task: Task
 ) -> Iterator[list[Batch]]:
     """Yield each step's batches, on the run's device."""
-    loaded = inputs.batches([(draw.to_load, draw.seed) for step in steps for draw in step])
+    loaded = inputs.batches([draw.request for step in steps for draw in step])
     for step in steps:
         images = islice(loaded, len(step))
         yield [_assemble(draw, each, task) for draw, each in zip(step, images, strict=True)]
