@@ -75,7 +75,7 @@ class Launcher:
                 "--job KEY=VALUE. Each takes a GPU, unless device=cpu."
             ) from error
         log.info(
-            "Submitted %d runs, with their logs in %s. They go on if this command stops; "
+            "Submitted the unfinished runs (%d), with their logs in %s. They go on if this command stops; "
             "`scancel %s` ends them.",
             *(len(jobs), executor.folder, array[0].job_id.partition("_")[0]),
         )
