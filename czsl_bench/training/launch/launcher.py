@@ -75,8 +75,8 @@ class Launcher:
                 "--job KEY=VALUE. Each takes a GPU, unless device=cpu."
             ) from error
         log.info(
-            "Submitted the unfinished runs (%d), with their logs in %s. They go on if this command stops; "
-            "`scancel %s` ends them.",
+            "Submitted the unfinished runs (%d), with their logs in %s. "
+            "They go on if this command stops; `scancel %s` ends them.",
             *(len(jobs), executor.folder, array[0].job_id.partition("_")[0]),
         )
         yield from array
