@@ -20,6 +20,8 @@ TRACKERS = ("tensorboard", "wandb")
 MECHANICS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds", "trackers"}
 MECHANICS |= {"eval.batch_size", "eval.pair_chunk"}
 
+Overrides = Sequence[str] | Mapping[str, Any]  # "key=value" strings, or values by key
+
 
 def require(holds: bool, key: str, value: Any, expected: str) -> None:
     """Refuse a setting that is out of range; call it from a config's `__post_init__`."""
@@ -131,7 +133,7 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield f"{prefix}{key}", value
 
 
-def parse_overrides(overrides: Sequence[str] | Mapping[str, Any]) -> dict[str, Any]:
+def parse_overrides(overrides: Overrides) -> dict[str, Any]:
     """Turn `key=value` strings, or a nested or dotted mapping, into values by dotted key."""
     if isinstance(overrides, Mapping):
         return dict(flatten(overrides))
@@ -146,6 +148,20 @@ def parse_overrides(overrides: Sequence[str] | Mapping[str, Any]) -> dict[str, A
             raise ConfigError(f"Can't read the value in {item!r}. Put it in quotes.") from error
         parsed[key] = cast(dict[str, Any], value)["value"]
     return parsed
+
+
+def with_backbone(overrides: Overrides, backbone: str | None) -> dict[str, Any]:
+    """Parse overrides, and add what `--backbone` says."""
+    settings = ({"backbone.name": backbone} if backbone else {}) | parse_overrides(overrides)
+    if backbone and settings["backbone.name"] != backbone:
+        raise ConfigError("--backbone and backbone.name name different backbones. Give one.")
+    return settings
+
+
+def own_settings(settings: Mapping[str, Any], own: type, every: Iterable[type]) -> dict[str, Any]:
+    """A `method.*` key goes to the configs that have it; one that none has is an error later."""
+    foreign = {key for config in every for key in known_keys(config)} - set(known_keys(own))
+    return {key: value for key, value in settings.items() if key not in foreign}
 
 
 def listed(what: str, given: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """Rebuilds a finished run's model, exactly as it was tested."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from czsl_bench.analysis.finished import FinishedRun
-from czsl_bench.config import MECHANICS, flatten, merge, parse_overrides, require_choice
+from czsl_bench.config import MECHANICS, Overrides, flatten, merge, parse_overrides, require_choice
 from czsl_bench.data.inputs import Inputs
 from czsl_bench.data.layout import SPLITS, Split
 from czsl_bench.data.photos import find_photos
@@ -28,7 +28,6 @@ from czsl_bench.training.scoring import Setting
 
 log = logging.getLogger("czsl_bench")
 
-Overrides = Sequence[str] | Mapping[str, Any]
 Photos = str | Path | Iterable[str | Path]
 
 

@@ -1,11 +1,11 @@
 """Makes a figure of some runs."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from czsl_bench.config import WORLDS, listed, require, require_choice
+from czsl_bench.config import WORLDS, Overrides, listed, require, require_choice
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.files import output_path, user_path
 from czsl_bench.reporting.collect import collect
@@ -29,7 +29,7 @@ def plot(
     seed: int = 0,
     dataset: str | Path | None = None,
     data_root: str | Path | None = None,
-    overrides: Sequence[str] | Mapping[str, Any] = (),
+    overrides: Overrides = (),
     registry: "Registry | None" = None,
 ) -> Path:
     """Draw a "curve", "tsne" or "gallery" of the runs into a PNG, SVG or PDF file.

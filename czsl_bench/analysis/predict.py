@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from czsl_bench.analysis.finished import FinishedRun, Places
-from czsl_bench.analysis.model import Overrides, Photos, TrainedModel, choose_images
-from czsl_bench.config import require
+from czsl_bench.analysis.model import Photos, TrainedModel, choose_images
+from czsl_bench.config import Overrides, require
 from czsl_bench.data.layout import Dataset, Split
 from czsl_bench.errors import ConfigError, did_you_mean
 from czsl_bench.files import output_path, write_text

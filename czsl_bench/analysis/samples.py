@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from czsl_bench.analysis.finished import FinishedRun, require_same_images
-from czsl_bench.analysis.model import Overrides, TrainedModel, choose_images
+from czsl_bench.analysis.model import TrainedModel, choose_images
 from czsl_bench.analysis.predict import predictions_of
+from czsl_bench.config import Overrides
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.photos import open_image
 from czsl_bench.errors import ConfigError, did_you_mean

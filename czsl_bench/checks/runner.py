@@ -3,7 +3,7 @@
 import logging
 import os
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +16,7 @@ import torch
 from czsl_bench.checks import invariance, learning, reproduction
 from czsl_bench.checks.report import Fault, Finding, Report, Status
 from czsl_bench.checks.trial import Trial
-from czsl_bench.config import WORLDS, known_keys, parse_overrides, require
+from czsl_bench.config import WORLDS, Overrides, own_settings, require, with_backbone
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.data.toy import write_toy_dataset
 from czsl_bench.errors import BenchError, ConfigError, PluginError, ScoreError
@@ -30,7 +30,6 @@ log = logging.getLogger("czsl_bench")
 
 TINY_BACKBONES = ("tiny-clip", "tiny-siglip")
 Target = str | MethodSpec | type[Method]
-Overrides = Sequence[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -69,10 +68,8 @@ def check(
     are in the report; only a mistake in the request raises.
     """
     registry = registry or Registry()
-    entries, settings = _entries(methods, registry), _settings(overrides)
-    named = settings.pop("backbone.name", backbone)
-    if backbone and named != backbone:
-        raise ConfigError("--backbone and backbone.name name different backbones. Give one.")
+    entries, settings = _entries(methods, registry), _settings(overrides, backbone)
+    named = settings.pop("backbone.name", None)
     backbones = [named] if named else TINY_BACKBONES
 
     findings: list[Finding] = []
@@ -82,11 +79,9 @@ def check(
             classes.append((entry, method_class(entry)))
         except PluginError as error:
             findings.append(_unbuilt(entry, " and ".join(backbones), None, error))
-    offered = {key for _, cls in classes for key in known_keys(cls.Config)}
     plans = []
     for entry, cls in classes:
-        foreign = offered - set(known_keys(cls.Config))  # as in a run, these go to the others
-        own = {key: value for key, value in settings.items() if key not in foreign}
+        own = own_settings(settings, cls.Config, [each.Config for _, each in classes])
         for name in backbones:
             recipe = resolve_recipe(
                 registry, entry, cls.Config, None, own | {"backbone.name": name}
@@ -138,9 +133,9 @@ def _entries(methods: Target | Iterable[Target], registry: Registry) -> list[Ent
     return entries
 
 
-def _settings(overrides: Overrides) -> dict[str, Any]:
+def _settings(overrides: Overrides, backbone: str | None) -> dict[str, Any]:
     # A recipe's image size is meant for a real backbone, and would make a tiny one slow.
-    settings = {"backbone.image_size": None, **parse_overrides(overrides)}
+    settings = {"backbone.image_size": None, **with_backbone(overrides, backbone)}
     for key, only in (("precision", "float32"), ("device", "cpu")):
         value = settings.setdefault(key, only)
         require(value in (only, "auto"), key, value, f"{only}, which the tolerances are made for")

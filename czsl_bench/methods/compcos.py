@@ -11,7 +11,7 @@ from czsl_bench.config import require_at_least, require_dropout
 from czsl_bench.evaluation.feasibility import feasibility_from_vectors
 from czsl_bench.methods.parts.composer import Composer, Compositions
 from czsl_bench.methods.parts.image_mlp import image_mlp
-from czsl_bench.methods.parts.pair_rows import rows_among
+from czsl_bench.methods.parts.pair_rows import all_pairs, rows_among
 from czsl_bench.methods.parts.word_vectors import (
     FROM_BACKBONE,
     load_word_vectors,
@@ -55,7 +55,7 @@ class CompCos(Method):
         self.composer = Composer(words)
         self.embedder = image_mlp(backbone.image.feature_width, self.composer.width, config.dropout)
         if task.world == "open":
-            pairs = torch.cartesian_prod(torch.arange(task.num_attrs), torch.arange(task.num_objs))
+            pairs = all_pairs(task)
             unseen_mask = rows_among(pairs, task.seen_pairs, task) < 0
             self.register_buffer("all_pairs", pairs, persistent=False)
             self.register_buffer("unseen_mask", unseen_mask, persistent=False)

@@ -10,6 +10,7 @@ from czsl_bench.api import Backbone, Method, Needs, Task
 from czsl_bench.config import require_at_least, require_choice, require_dropout
 from czsl_bench.methods.parts import prompts
 from czsl_bench.methods.parts.graph import CompositionGraph, GraphNetwork
+from czsl_bench.methods.parts.pair_rows import all_pairs
 
 
 @dataclass
@@ -49,8 +50,7 @@ class GIPCOL(Method):
         """Return the pairs [G, 2] of the present world's graph and, if they differ, weights [G]."""
         if self.world == "closed" or self.config.graph == "seen":
             return self.known_pairs, None
-        sizes = self.task.num_attrs, self.task.num_objs
-        pairs = torch.cartesian_prod(*(torch.arange(size, device=self.device) for size in sizes))
+        pairs = all_pairs(self.task).to(self.device)
         if self.feasibility is None:
             return pairs, None
         weights = self.feasibility.to(self.device, torch.float32).clamp(min=0)  # f, [A, O]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl_bench.errors import DataError
-from czsl_bench.reporting.records import RECORD_FILE, Record, check_record, read_json
+from czsl_bench.reporting.records import RECORD_FILE, SOURCES_FILE, Record, check_record, read_json
 
 log = logging.getLogger("czsl_bench")
 
@@ -55,7 +55,7 @@ def _json_files(root: Path) -> Iterator[Path]:
         visited.add(identity)
         folders[:] = sorted(folder for folder in folders if not folder.startswith("."))
         for file in sorted(files):
-            if file.endswith(".json") and not file.startswith(".") and file != "sources.json":
+            if file.endswith(".json") and not file.startswith(".") and file != SOURCES_FILE:
                 yield Path(name, file)
 
 

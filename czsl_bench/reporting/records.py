@@ -12,6 +12,7 @@ from czsl_bench.files import reading, write_text
 
 FORMAT = 1
 RECORD_FILE = "result.json"
+SOURCES_FILE = "sources.json"  # beside a record; it holds the paths that the record leaves out
 METRICS = ("S", "U", "H", "AUC")
 
 Record = Mapping[str, Any]

@@ -1,12 +1,12 @@
 """Runs a study, and makes its table and plot."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.config import listed, parse_overrides
+from czsl_bench.config import Overrides, listed, parse_overrides
 from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.files import output_path, user_path, write_text
 from czsl_bench.processes import is_first
@@ -42,13 +42,13 @@ def study(
     output: str | Path | None = None,
     data_root: str | Path | None = None,
     out: str | Path = "results",
-    overrides: Sequence[str] | Mapping[str, Any] = (),
+    overrides: Overrides = (),
     force: bool = False,
     dry_run: bool = False,
     allow_flaws: bool = False,
     registry: Registry | None = None,
     launcher: str | None = None,
-    job: Sequence[str] | Mapping[str, Any] = (),
+    job: Overrides = (),
 ) -> StudyResult:
     """Run a shipped study, or the one in a YAML file. The first five options replace its own.
 

@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from czsl_bench.config import as_dotted
 from czsl_bench.evaluation import Evaluation
 from czsl_bench.files import atomic_path, split_file, write_text, writing_to
-from czsl_bench.reporting.records import RECORD_FILE, read_record, write_record
+from czsl_bench.reporting.records import RECORD_FILE, SOURCES_FILE, read_record, write_record
 from czsl_bench.team import Team
 from czsl_bench.tensor_files import DamagedFile
 from czsl_bench.training.checkpoints import ResumePoints, State, load_checkpoint, save_checkpoint
@@ -27,7 +27,6 @@ from czsl_bench.training.plan import RunPlan
 
 log = logging.getLogger("czsl_bench")
 
-SOURCES_FILE = "sources.json"
 FINISHING_FILE = ".finishing"  # while it exists, the other files may not be the record's
 _TO_RERUN, _RERUNNING = ".forced", "unfinished-forced"
 

@@ -1,11 +1,11 @@
 """Runs a grid of methods, datasets and seeds. It is safe to repeat."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.config import WORLDS
+from czsl_bench.config import WORLDS, Overrides
 from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.processes import is_first
 from czsl_bench.registry import Registry
@@ -27,13 +27,13 @@ def run(
     worlds: str | Iterable[str] = WORLDS,
     data_root: str | Path | None = None,
     out: str | Path = "results",
-    overrides: Sequence[str] | Mapping[str, Any] = (),
+    overrides: Overrides = (),
     force: bool = False,
     dry_run: bool = False,
     allow_flaws: bool = False,
     registry: Registry | None = None,
     launcher: str | None = None,
-    job: Sequence[str] | Mapping[str, Any] = (),
+    job: Overrides = (),
 ) -> list[dict[str, Any]]:
     """Train and score each method; return the result records, each with its `run_dir`.
 
@@ -58,7 +58,7 @@ class Grid:
         allow_flaws: bool,
         registry: Registry | None,
         launcher: str | None,
-        job: Sequence[str] | Mapping[str, Any],
+        job: Overrides,
     ) -> None:
         self.launcher: Launcher | None = make_launcher(launcher, job)
         if self.launcher and registry:

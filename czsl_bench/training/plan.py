@@ -16,10 +16,11 @@ from czsl_bench.config import (
     MECHANICS,
     WORLDS,
     Config,
+    Overrides,
     flatten,
-    known_keys,
     listed,
-    parse_overrides,
+    own_settings,
+    with_backbone,
 )
 from czsl_bench.data.check import check_before_training
 from czsl_bench.data.layout import Dataset
@@ -125,21 +126,21 @@ class Planner:
         backbone: str | None,
         seeds: int | str | Iterable[int],
         worlds: str | Iterable[str],
-        overrides: Sequence[str] | Mapping[str, Any],
+        overrides: Overrides,
     ) -> list[RunPlan]:
         """Return the runs by method, then dataset, then seed."""
         registry = self.registry
         entries = [registry.get("methods", name) for name in listed("methods", methods)]
         classes = [method_class(entry) for entry in entries]
         seed_list, world_list = _seeds(seeds), _worlds(worlds)
-        settings = ({"backbone.name": backbone} if backbone else {}) | parse_overrides(overrides)
-        if backbone and settings["backbone.name"] != backbone:
-            raise ConfigError("--backbone and backbone.name name different backbones. Give one.")
+        settings = with_backbone(overrides, backbone)
         loaded = self._datasets(datasets)
 
         plans = {}
         for entry, cls in zip(entries, classes, strict=True):
-            own = _own_overrides(settings, entry, cls, classes)
+            own = own_settings(settings, cls.Config, [each.Config for each in classes])
+            for key in sorted(settings.keys() - own.keys()):
+                log.info("%s has no %s, and runs without it.", entry.spec.name, key)
             for source, (dataset, card) in loaded.items():
                 spec = card.spec if card else None
                 recipe = resolve_recipe(registry, entry, cls.Config, spec, own)
@@ -184,17 +185,6 @@ def _portable(value: Any) -> Any:
     if isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
         return repr(value)
     return value
-
-
-def _own_overrides(
-    settings: Mapping[str, Any], entry: Entry, cls: type[Method], classes: Sequence[type[Method]]
-) -> dict[str, Any]:
-    """A `method.*` key goes to the methods that have it; one that none has is an error later."""
-    others = {key for other in classes for key in known_keys(other.Config)}
-    foreign = others - set(known_keys(cls.Config))
-    for key in foreign & set(settings):
-        log.info("%s has no %s, and runs without it.", entry.spec.name, key)
-    return {key: value for key, value in settings.items() if key not in foreign}
 
 
 def _seeds(given: Any) -> list[int]:

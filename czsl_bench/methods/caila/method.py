@@ -12,6 +12,7 @@ from czsl_bench.methods.caila.config import CAILAConfig
 from czsl_bench.methods.caila.image import ImageSide
 from czsl_bench.methods.caila.shift import DonorSampler
 from czsl_bench.methods.caila.text import TextSide
+from czsl_bench.methods.parts.pair_rows import row_table
 
 
 class Visual(NamedTuple):
@@ -39,9 +40,7 @@ class CAILA(Method):
         factors = torch.tensor([1, config.primitive_scale, config.primitive_scale])
         self.log_scales = nn.Parameter((backbone.logit_scale * factors).log())  # s_c, s_a, s_o
 
-        seen_row = torch.full((task.num_attrs, task.num_objs), -1)
-        seen_row[task.seen_pairs.unbind(dim=1)] = torch.arange(len(task.seen_pairs))
-        self.register_buffer("seen_row", seen_row, persistent=False)
+        self.register_buffer("seen_row", row_table(task.seen_pairs, task), persistent=False)
         self.frozen_depth = self.image_side.frozen_depth
         self.sampler = DonorSampler(task, config.shift_rate) if config.shift_rate else None
         self.side_information = ("renamed labels",) if config.aliases else ()

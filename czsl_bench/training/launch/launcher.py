@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from czsl_bench.config import Config, require_choice
+from czsl_bench.config import Config, Overrides, require_choice
 from czsl_bench.errors import BenchError, ConfigError, ResourceError, require_extra
 from czsl_bench.files import writing_to
 from czsl_bench.hardware import Compute, choose_compute
@@ -133,7 +133,7 @@ class Launcher:
         )
 
 
-def make_launcher(name: str | None, job: Sequence[str] | Mapping[str, Any]) -> Launcher | None:
+def make_launcher(name: str | None, job: Overrides) -> Launcher | None:
     """Return the launcher that the user asked for, if any."""
     parameters = read_parameters(job)
     if name is None:

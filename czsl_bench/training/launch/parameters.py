@@ -1,10 +1,10 @@
 """Reads `--job KEY=VALUE`, and completes it to submitit's parameters."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from czsl_bench.config import parse_overrides, require
+from czsl_bench.config import Overrides, parse_overrides, require
 from czsl_bench.errors import ConfigError
 
 # A job that reaches its limit is requeued, and resumes.
@@ -15,7 +15,7 @@ _LISTS = ("slurm_setup", "slurm_teardown", "slurm_srun_args", "local_setup")
 _GPU_COUNTS = {"slurm_gres": r"\bgpu(?::[^:,]+)?:(\d+)\b", "slurm_gpus_per_node": r"(\d+)$"}
 
 
-def read_parameters(job: Sequence[str] | Mapping[str, Any]) -> dict[str, Any]:
+def read_parameters(job: Overrides) -> dict[str, Any]:
     items = [job] if isinstance(job, str) else job
     given = dict(items if isinstance(items, Mapping) else map(_parameter, items))
     if "slurm_time" in given:
