@@ -68,7 +68,19 @@ def test_a_preempted_job_requeues_and_resumes_even_when_forced(run, tmp_path):
     assert list(tmp_path.rglob("*_submitted.pkl")) == submitted
 
 
-def test_a_job_that_loses_one_of_its_processes_does_not_wait_for_ever(run, monkeypatch):
+@pytest.fixture
+def in_the_background():
+    """What a script starts with `&` ignores SIGINT, and so do its children."""
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_a_job_that_loses_one_of_its_processes_does_not_wait_for_ever(
+    run, monkeypatch, in_the_background
+):
+    stopped = []
+
     def tasks():
         children = psutil.Process().children(recursive=True)
         alive = (each for each in children if each.status() != psutil.STATUS_ZOMBIE)
@@ -78,13 +90,14 @@ def test_a_job_that_loses_one_of_its_processes_does_not_wait_for_ever(run, monke
         if len(running := tasks()) == 2:
             running[0].send_signal(signal.SIGSTOP)  # as good as waiting, and it takes no time
             running[1].kill()
+            stopped.append(running[0])
             monkeypatch.setattr(waiting, "_ASK_EVERY", {"local": 1})
         time.sleep(0.1)
 
     monkeypatch.setattr(waiting, "time", SimpleNamespace(sleep=kill_one))
     with pytest.raises(RunsFailed, match="ended without a result"):
         run(launcher="local", job=["tasks_per_node=2"])
-    assert not psutil.wait_procs(tasks(), timeout=30)[1]
+    assert not stopped[0].is_running() or stopped[0].status() == psutil.STATUS_ZOMBIE
 
 
 def test_job_parameters_reach_submitit_as_they_were_typed():

@@ -18,7 +18,7 @@ from czsl_bench.hardware import Compute, choose_compute
 from czsl_bench.processes import started_together
 from czsl_bench.training.launch.job import Job, Outcome
 from czsl_bench.training.launch.parameters import MINUTES, completed, gpus_per_node, read_parameters
-from czsl_bench.training.launch.waiting import left_a_result
+from czsl_bench.training.launch.waiting import end_local_job, left_a_result
 from czsl_bench.training.one_run import finished_record
 from czsl_bench.training.plan import Planner, RunPlan
 
@@ -126,7 +126,7 @@ class Launcher:
             pass
         finally:
             if self.name == "local" and not ended:
-                job.cancel()  # whatever is left of it
+                end_local_job(job)
         return ResourceError(
             f"Job {job.job_id} ended without a result, as when it is cancelled or runs out of "
             f"memory. See {job.paths.stderr}, then repeat the command, without --force, to go on."

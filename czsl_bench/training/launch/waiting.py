@@ -1,4 +1,4 @@
-"""Waits for a job, and notices one that will never give a result."""
+"""Waits for a job, notices one that will never give a result, and ends it."""
 
 import subprocess
 import time
@@ -10,6 +10,7 @@ import psutil
 
 _ASK_EVERY = {"slurm": 30, "local": 10}  # seconds
 _ABSENCES = 3  # in a row; by then a requeued job is back, and a shared disk shows what it wrote
+_GRACE = 3  # seconds
 
 
 def left_a_result(job: Any, launcher: str) -> bool:
@@ -25,6 +26,21 @@ def left_a_result(job: Any, launcher: str) -> bool:
                 break
         time.sleep(1)
     return False
+
+
+def end_local_job(job: Any) -> None:
+    """submitit cancels with SIGINT, which is ignored if a script started this command with `&`."""
+    processes: list[psutil.Process] = []
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process().children():
+            if child.pid == int(job.job_id):
+                processes = [*child.children(recursive=True), child]
+    job.cancel()
+    survivors = psutil.wait_procs(processes, timeout=_GRACE)[1]
+    for process in survivors:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(survivors, timeout=_GRACE)
 
 
 def _left_the_queue(job: Any) -> bool:
