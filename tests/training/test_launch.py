@@ -98,6 +98,7 @@ def test_a_job_that_loses_one_of_its_processes_does_not_wait_for_ever(
     with pytest.raises(RunsFailed, match="ended without a result"):
         run(launcher="local", job=["tasks_per_node=2"])
     assert not stopped[0].is_running() or stopped[0].status() == psutil.STATUS_ZOMBIE
+    assert not psutil.wait_procs(tasks(), timeout=30)[1]
 
 
 def test_job_parameters_reach_submitit_as_they_were_typed():
