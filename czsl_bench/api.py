@@ -10,6 +10,7 @@ from czsl_bench.data.layout import write_layout
 from czsl_bench.errors import BenchError, ConfigError, DataError
 from czsl_bench.files import cache_root
 from czsl_bench.hooks import BackboneSpec, DatasetSpec, MethodSpec, hookimpl
+from czsl_bench.identity import added_setting
 from czsl_bench.method import Method, cosine
 from czsl_bench.task import Batch, Needs, Sampler, Task
 
@@ -33,6 +34,7 @@ __all__ = [
     "Sampler",
     "Task",
     "TextTower",
+    "added_setting",
     "cache_root",
     "cosine",
     "hookimpl",

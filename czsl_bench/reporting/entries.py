@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from czsl_bench.config import MECHANICS, flatten
 from czsl_bench.errors import DataError
+from czsl_bench.identity import added_defaults
 from czsl_bench.reporting.records import METRICS, Record
 
 log = logging.getLogger("czsl_bench")
@@ -199,7 +200,7 @@ def _variants(by_hash: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
     """Name each config by the keys on which they differ, or by its hash if those don't tell."""
     if len(by_hash) == 1:
         return dict.fromkeys(by_hash, "")
-    configs = [dict(flatten(config)) for config in by_hash.values()]
+    configs = [added_defaults() | dict(flatten(config)) for config in by_hash.values()]
     keys = sorted(set().union(*configs) - MECHANICS)
     keys = [key for key in keys if any(c.get(key) != configs[0].get(key) for c in configs)]
     names = [", ".join(_assignment(key, c[key]) for key in keys if key in c) for c in configs]

@@ -13,11 +13,9 @@ from typing import Any
 from torch.utils._pytree import tree_map
 
 from czsl_bench.config import (
-    MECHANICS,
     WORLDS,
     Config,
     Overrides,
-    flatten,
     listed,
     own_settings,
     with_backbone,
@@ -28,6 +26,7 @@ from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError, require_extra
 from czsl_bench.files import hash_json, portable_name, user_path
 from czsl_bench.hardware import Compute, choose_compute
+from czsl_bench.identity import identifying_settings
 from czsl_bench.method import Method
 from czsl_bench.recipes import Recipe, resolve_recipe
 from czsl_bench.registry import Entry, Registry
@@ -78,20 +77,19 @@ class RunPlan:
         return tree_map(_portable, config)
 
     def _hash_without(self, ignored: set[str]) -> str:
-        settings = {
-            key: value for key, value in flatten(self.portable_config) if key not in ignored
-        }
+        settings = identifying_settings(self.portable_config, self.config.method)
+        settings = {key: value for key, value in settings.items() if key not in ignored}
         return hash_json([settings, self.dataset.split_hash, self.dataset.content_hash])
 
     @cached_property
     def config_hash(self) -> str:
         """Shared by the seeds of one experiment."""
-        return self._hash_without(MECHANICS)
+        return self._hash_without(set())
 
     @cached_property
     def training_hash(self) -> str:
         """Shared by experiments that train alike and differ only in evaluation."""
-        return self._hash_without(MECHANICS | (set() if self.needs.per_world else _AFTER_TRAINING))
+        return self._hash_without(set() if self.needs.per_world else _AFTER_TRAINING)
 
     @cached_property
     def code_hash(self) -> str:
