@@ -73,11 +73,13 @@ class TrainConfig:
     augment: bool = False
     augmentation: str = "perspective"
     validate_every: int = 1
+    fraction: float = 1.0  # of each seen pair's training images
 
     def __post_init__(self) -> None:
         require_at_least(0, "train", self, "epochs", "lr", "weight_decay", "lr_step", "lr_gamma")
         require_at_least(1, "train", self, "batch_size", "accumulate", "validate_every")
         require_choice("train.augmentation", self.augmentation, AUGMENTATIONS)
+        require(0 < self.fraction <= 1, "train.fraction", self.fraction, "above 0 and at most 1")
 
 
 @dataclass

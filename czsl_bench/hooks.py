@@ -42,6 +42,7 @@ class DatasetSpec:
     It is looked for under the data root, as `name` or one of `folders`, unless `prepare` is given:
     that takes the data root, makes or finds the folder, and returns it. `defaults` are settings
     for every method, and `recipes` are settings by method name. `card` holds facts for people.
+    A method that has no recipe for this dataset takes its recipe for `recipes_from`, if given.
     """
 
     name: str
@@ -51,6 +52,7 @@ class DatasetSpec:
     defaults: Settings = field(default_factory=dict)
     recipes: Mapping[str, Settings] = field(default_factory=dict)
     card: Mapping[str, Any] = field(default_factory=dict)
+    recipes_from: str | None = None
 
 
 @dataclass(frozen=True)

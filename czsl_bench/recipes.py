@@ -20,7 +20,7 @@ class Recipe:
     """A resolved config, the recipe that it came from and the user's changes to that."""
 
     config: Config
-    name: str  # the dataset's name, or "general"
+    name: str  # the dataset that it was written for, or "general"
     changes: dict[str, Any]
 
 
@@ -58,8 +58,12 @@ def resolve_recipe(
 ) -> Recipe:
     """Return the settings of `method` on `dataset`; None is a folder that has no card."""
     name = method.spec.name
+    recipe_name = dataset.name if dataset else ""
     try:
-        general, specific = _read_recipe(method.spec.recipe, dataset.name if dataset else "")
+        general, specific = _read_recipe(method.spec.recipe, recipe_name)
+        if dataset and dataset.recipes_from and not specific and name not in dataset.recipes:
+            recipe_name = dataset.recipes_from
+            general, specific = _read_recipe(method.spec.recipe, recipe_name)
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise PluginError(
             f"The recipe of {name!r} from {method.origin} can't be read: {error}. Correct it."
@@ -80,7 +84,7 @@ def resolve_recipe(
     before = as_dotted(merge(method_config, layers))
     config = merge(method_config, [*layers, ("the overrides", overrides)])
     changes = {key: value for key, value in as_dotted(config).items() if value != before.get(key)}
-    return Recipe(config, dataset.name if dataset and specific else "general", changes)
+    return Recipe(config, recipe_name if specific else "general", changes)
 
 
 def _last_backbone(layers: list[tuple[str, Settings]]) -> str:

@@ -1,7 +1,7 @@
 summary: Shoes by material and type, from catalogue photos
 source: http://vision.cs.utexas.edu/projects/finegrained/utzap50k/
 credit: Yu and Grauman 2014; split by Purushwalkam et al. 2019
-licence: None stated
+licence: Academic, non-commercial use only
 folders: [ut-zap50k]
 counts:
   attrs: 16

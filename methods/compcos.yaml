@@ -5,7 +5,7 @@ defaults:
   train: {epochs: 30, lr: 5.0e-4, weight_decay: 5.0e-5, batch_size: 64, validate_every: 2}
 datasets:
   mit-states, ut-zappos, cgqa:
-    backbone: {crop_ratio: 0.875}
+    backbone: {name: "timm:resnet18.tv_in1k", crop_ratio: 0.875}
     train: {epochs: 300, lr: 5.0e-5, batch_size: 128, validate_every: 1}
     method: {scale: 20, margin: 0.4, margin_epochs: 15}
   ut-zappos:

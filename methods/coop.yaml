@@ -13,3 +13,5 @@ datasets:
     train: {epochs: 10, batch_size: 128, validate_every: 2}
   demo:
     train: {epochs: 6, batch_size: 50, validate_every: 2}
+  ut-zappos-rebuilt:
+    train: {fraction: 0.05, epochs: 4, batch_size: 256, validate_every: 4}

@@ -15,3 +15,5 @@ datasets:
     train: {epochs: 2}
   demo:
     train: {epochs: 1, batch_size: 16}
+  ut-zappos-rebuilt:
+    train: {fraction: 0.05, epochs: 1, batch_size: 64}

@@ -15,3 +15,5 @@ datasets:
     train: {epochs: 3}
   demo:
     train: {epochs: 4, batch_size: 40, validate_every: 2}
+  ut-zappos-rebuilt:
+    train: {fraction: 0.05, epochs: 1, batch_size: 64}

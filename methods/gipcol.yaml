@@ -16,3 +16,5 @@ datasets:
     train: {epochs: 16, batch_size: 175, validate_every: 4}
   demo:
     train: {epochs: 15, batch_size: 50, validate_every: 5}
+  ut-zappos-rebuilt:
+    train: {fraction: 0.05, epochs: 4, batch_size: 256, validate_every: 4}

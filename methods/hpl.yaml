@@ -16,3 +16,5 @@ datasets:
     train: {epochs: 6, batch_size: 100, validate_every: 3}
   demo:
     train: {epochs: 6, batch_size: 50, validate_every: 2}
+  ut-zappos-rebuilt:
+    train: {fraction: 0.05, epochs: 4, batch_size: 256, validate_every: 4}

@@ -19,3 +19,5 @@ datasets:
     train: {epochs: 1}
   demo:
     train: {batch_size: 16}
+  ut-zappos-rebuilt:
+    train: {fraction: 0.05, epochs: 1, batch_size: 64}

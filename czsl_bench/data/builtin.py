@@ -16,6 +16,7 @@ def czsl_datasets() -> list[DatasetSpec]:
             folders=tuple(card.get("folders", ())),
             defaults=card.get("defaults", {}),
             card=card,
+            recipes_from=card.get("recipes_from"),
         )
         for name, card in cards.items()
     ]

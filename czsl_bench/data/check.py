@@ -105,11 +105,23 @@ def _repeats(first: Split, second: Split) -> list[str]:
 
 
 def _warnings(dataset: Dataset, entry: Entry | None, registry: Registry) -> list[str]:
-    standard = entry or namesake(dataset, registry)
-    warnings = [*departures(dataset, standard.spec if standard else None), *oddities(dataset)]
+    warnings = [*_departures(dataset, entry, registry), *oddities(dataset)]
     if repeats := _repeats(dataset.val, dataset.test):
         warnings.append(f"Validation images also in test ({len(repeats):,}): {some_of(repeats)}.")
     return warnings
+
+
+def _departures(dataset: Dataset, entry: Entry | None, registry: Registry) -> list[str]:
+    standard = entry or namesake(dataset, registry)
+    cards = [each.spec for each in registry.entries("datasets")]
+    return list(departures(dataset, standard.spec if standard else None, cards))
+
+
+def is_standard_split(dataset: Dataset, entry: Entry | None, registry: Registry) -> bool | None:
+    """Say whether a dataset matches the card of its name; None if no card has that name."""
+    if not (entry or namesake(dataset, registry)):
+        return None
+    return not _departures(dataset, entry, registry)
 
 
 def _unreadable(dataset: Dataset) -> dict[Path, str]:
@@ -134,4 +146,4 @@ def _without(split: Split, unusable: Collection[Path]) -> Split:
     kept = [i for i, path in enumerate(split.paths) if path not in unusable]
     if not kept:
         raise DataError(f"No {split.name} image can be read. Restore them in {split.folder}.")
-    return replace(split, images=tuple(split.images[i] for i in kept), labels=split.labels[kept])
+    return split.select(kept)

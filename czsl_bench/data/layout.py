@@ -5,8 +5,9 @@ DATASET/compositional-split-natural/{train,val,test}_pairs.txt
 DATASET/metadata_compositional-split-natural.t7
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
@@ -38,6 +39,28 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.images)
+
+    def select(self, rows: Sequence[int]) -> "Split":
+        """Return the split with only these images, and with its whole pair list."""
+        images = tuple(self.images[row] for row in rows)
+        return replace(self, images=images, labels=self.labels[list(rows)])
+
+    def fraction(self, share: float) -> "Split":
+        """Keep `share` of each pair's images: the nearest whole number, and at least one.
+
+        A pair's images are ranked by a hash of their names, so the choice depends on neither a
+        seed nor the order of the records, and a smaller share is part of a larger one.
+        """
+        if share == 1:
+            return self
+        rows_by_pair = defaultdict(list)
+        for row, pair in enumerate(self.labels.tolist()):
+            rows_by_pair[tuple(pair)].append(row)
+        kept = []
+        for rows in rows_by_pair.values():
+            rows.sort(key=lambda row: hash_json(self.images[row], 64))
+            kept += rows[: max(round(share * len(rows)), 1)]
+        return self.select(sorted(kept))
 
     @cached_property
     def paths(self) -> list[Path]:

@@ -1,4 +1,4 @@
-"""A dataset's counts, and what is odd about its split. No image is opened here."""
+"""A dataset's counts, and what is odd about its split. No image is decoded here."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -87,13 +87,18 @@ def unscorable(dataset: Dataset) -> Iterator[str]:
                 yield f"The {split.name} split has no {kind} images, so it can't be scored."
 
 
-def departures(dataset: Dataset, standard: DatasetSpec | None) -> Iterator[str]:
+def departures(
+    dataset: Dataset, standard: DatasetSpec | None, cards: Iterable[DatasetSpec] = ()
+) -> Iterator[str]:
     """Yield a warning if this is not the split that its name suggests."""
+    same_split = [spec.name for spec in cards if spec.card.get("split_hash") == dataset.split_hash]
     if (len(dataset.attrs), len(dataset.objs)) == _OLDER_CGQA:
         yield (
             "This is the older 453 × 870 C-GQA, not the standard 413 × 674 revision, and figures "
             f"on the two can't be compared. {_APART}"
         )
+    elif standard and same_split and standard.name not in same_split:
+        yield f"This is not the standard {standard.name} split, but {same_split[0]}. {_APART}"
     elif standard and (differences := list(_differences(dataset, standard.card))):
         yield f"This is not the standard {standard.name} split: {some_of(differences)}. {_APART}"
     elif standard and standard.card.get("pairs_hash") not in (None, pairs_hash(dataset)):
@@ -116,6 +121,9 @@ def _differences(dataset: Dataset, card: Mapping[str, Any]) -> Iterator[str]:
             yield f"{found:,} {what}, not {stated:,}"
     if card.get("split_hash") not in (None, dataset.split_hash):
         yield f"its split hash is {dataset.split_hash}, not {card['split_hash']}"
+    readable = all(None not in split.found_hashes for split in dataset.splits)
+    if readable and card.get("content_hash") not in (None, dataset.content_hash):
+        yield f"its images hash to {dataset.content_hash}, not {card['content_hash']}"
 
 
 def _named(dataset: Dataset, pairs: Tensor) -> set[Pair]:

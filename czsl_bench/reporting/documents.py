@@ -22,8 +22,8 @@ FORMATS = {"markdown": ".md", "latex": ".tex", "csv": ".csv", "html": ".html"}
 def document(entries: Sequence[Entry], format: str, mode: str, *, published: bool = False) -> str:
     """With `published` it holds every reported figure, and otherwise only the entries' twins."""
     if format == "csv":
-        twinned = {twin for entry in entries for twin in twins(entry) if mode == "standard"}
-        reported = [figure for figure in reported_figures() if published or figure in twinned]
+        twinned = [twin for entry in entries for twin in twins(entry) if mode == "standard"]
+        reported = reported_figures() if published else list(dict.fromkeys(twinned))
         return spreadsheet(entries, reported, mode)
     shown = [*tables(entries, mode), *(reported_tables() if published else ())]
     if format == "markdown":

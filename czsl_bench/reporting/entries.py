@@ -20,7 +20,7 @@ K = TypeVar("K", bound=Hashable)
 
 # A table's headings state these, so its rows carry no mark for them.
 _IN_HEADINGS = {"backbone.name", "backbone.image_size", "backbone.random_weights"}
-_IN_HEADINGS |= {"eval.topk", "eval.feasibility", "eval.threshold"}
+_IN_HEADINGS |= {"eval.topk", "eval.feasibility", "eval.threshold", "train.fraction"}
 
 
 class Setting(NamedTuple):
@@ -30,10 +30,13 @@ class Setting(NamedTuple):
     backbone: str
     image_size: int
     topk: int
+    train_fraction: float = 1.0
 
     def phrases(self) -> tuple[str, str, str]:
         weights = " (RANDOM WEIGHTS)" * self.random_weights
-        return f"{self.backbone}{weights}", f"{self.image_size} px", f"top-{self.topk}"
+        share = f", {100 * self.train_fraction:.10g}% of the training images"
+        size = f"{self.image_size} px{share if self.train_fraction < 1 else ''}"
+        return f"{self.backbone}{weights}", size, f"top-{self.topk}"
 
 
 class Data(NamedTuple):
@@ -86,6 +89,12 @@ class Entry:
     @property
     def unseen_pairs(self) -> bool:
         return any(record["unseen_pairs_in_training"] for record in self.records)
+
+    @property
+    def standard_split(self) -> bool | None:
+        """None where the dataset has no card, or the records don't say."""
+        stated = {record.get("standard_split") for record in self.records} - {None}
+        return all(stated) if stated else None
 
     @property
     def unaugmented(self) -> bool:
@@ -174,8 +183,15 @@ def _precedence(record: Record) -> tuple[int, float, str]:
 
 
 def ranking_of(record: Record, world: str) -> Ranking:
+    setting = Setting(
+        random_weights=not record["pretrained"],
+        backbone=record["backbone"],
+        image_size=record["image_size"],
+        topk=record["topk"],
+        train_fraction=record["config"].get("train", {}).get("fraction", 1.0),
+    )
     return Ranking(
-        Setting(not record["pretrained"], record["backbone"], record["image_size"], record["topk"]),
+        setting,
         Data(record["dataset"], record["split_hash"], record["content_hash"]),
         world,
         _feasibility(record) if world == "open" else "",

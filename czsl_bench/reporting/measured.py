@@ -121,6 +121,7 @@ def marks(entry: Entry) -> tuple[Mark, ...]:
         (entry.unseen_pairs, Mark("†", "knows the names of unseen pairs in training")),
         (entry.side_information, Mark("‡", f"side information: {entry.side_information}")),
         (entry.changes, Mark("§", f"recipe changed: {entry.changes}")),
+        (entry.standard_split is False, Mark("≠", "not the standard split of this dataset")),
         (entry.unaugmented, Mark("°", "trained without augmentation")),
     )
     return tuple(mark for applies, mark in known if applies)

@@ -4,13 +4,14 @@ import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
 from czsl_bench.files import shipped_folder
 from czsl_bench.reporting.entries import Entry, Setting, group_by
 from czsl_bench.reporting.layout import (
+    MISSING,
     Block,
     Cell,
     Mark,
@@ -38,10 +39,17 @@ class Reported(NamedTuple):
     setting: Setting | None  # None where the paper's weights can't be run here
 
 
+_FOLDER = shipped_folder("_published", "leaderboards/published")
+
+
+@cache
+def _index() -> dict[str, Any]:
+    return yaml.safe_load((_FOLDER / "index.yaml").read_text(encoding="utf-8"))
+
+
 @cache
 def reported_figures() -> tuple[Reported, ...]:
-    folder = shipped_folder("_published", "leaderboards/published")
-    index = yaml.safe_load((folder / "index.yaml").read_text(encoding="utf-8"))
+    index = _index()
     settings = {
         name: Setting(False, backbone["name"], backbone["image_size"], topk=1)
         for name, backbone in index["backbones"].items()
@@ -50,22 +58,32 @@ def reported_figures() -> tuple[Reported, ...]:
         Reported(
             *(source["name"], source["citation"]),
             *(row["world"], row["dataset"], row["method"], row["backbone"]),
-            cells=tuple(Cell(row[name], row.get(f"{name}_se", "")) for name in METRICS),
+            cells=tuple(Cell(row[name] or MISSING, row.get(f"{name}_se", "")) for name in METRICS),
             note=row.get("note", ""),
             method_id=index["methods"][row["method"]],
             setting=settings.get(row["backbone"]),
         )
         for file, source in index["sources"].items()
-        for row in csv.DictReader((folder / file).read_text(encoding="utf-8").splitlines())
+        for row in csv.DictReader((_FOLDER / file).read_text(encoding="utf-8").splitlines())
     )
 
 
 def twins(entry: Entry) -> list[Reported]:
-    """Return what papers report for the entry's method, dataset, world and setting."""
-    ranking = entry.ranking
-    return _by_experiment().get(
-        (entry.method, ranking.data.name, ranking.world, ranking.setting), []
-    )
+    """Return what papers report for the entry's method, dataset, world and setting.
+
+    A copy of a dataset that does not match its card gets no figure.
+    """
+    if entry.standard_split is False:
+        return []
+    setting, data, world, _ = entry.ranking
+    backbone = _index()["same_weights"].get(setting.backbone, setting.backbone)
+    official = _index()["rebuilt_from"].get(data.name, data.name)
+    key = entry.method, official, world, setting._replace(backbone=backbone)
+    figures = _by_experiment().get(key, [])
+    if official == data.name:
+        return figures
+    note = f"reported on the official {official} split, which {data.name} is not"
+    return [f._replace(note="; ".join(filter(None, [f.note, note]))) for f in figures]
 
 
 @cache
@@ -73,9 +91,12 @@ def _by_experiment() -> dict[tuple[str, str, str, Setting | None], list[Reported
     return group_by(reported_figures(), lambda r: (r.method_id, r.dataset, r.world, r.setting))
 
 
-def differences(entry: Entry, twin: Reported) -> list[float]:
-    """Return measured minus reported in points, as METRICS."""
-    return [s.mean - float(cell.value) for s, cell in zip(entry.scores, twin.cells, strict=True)]
+def differences(entry: Entry, twin: Reported) -> list[float | None]:
+    """Return measured minus reported in points, as METRICS; None where no figure is reported."""
+    return [
+        None if cell.value == MISSING else score.mean - float(cell.value)
+        for score, cell in zip(entry.scores, twin.cells, strict=True)
+    ]
 
 
 def reported_tables() -> Iterator[Table]:
@@ -132,7 +153,9 @@ def _against_twins(row: Row) -> Iterator[Row]:
         yield Row(f"{row.label}, difference", row.marks, source, gaps)
 
 
-def _signed(difference: float, reported: Cell) -> Cell:
+def _signed(difference: float | None, reported: Cell) -> Cell:
+    if difference is None:
+        return Cell(MISSING)
     digits = len(reported.value.partition(".")[2])
     return Cell(f"{difference:+z.{digits}f}")
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -44,7 +44,9 @@ class Outcome:
     feasibility: dict[str, Any]
     trained_parameters: int
     image_size: int
+    train_images: int
     pretrained: bool
+    backbone_tuned: bool
     side_information: tuple[str, ...]
 
 
@@ -57,9 +59,14 @@ class Experiment:
         self.plan, self.worlds, self.team, config = plan, worlds, team, plan.config
         self.own_world = worlds[0] if plan.needs.per_world else None
         backbone = load_backbone(config.backbone, plan.compute, registry)
+        self._pretrained = list(backbone.parameters())  # before a method adds any of its own
+        self._searched: list[tuple[Setting, Evaluation]] | None = None
         source = config.eval.feasibility if "open" in worlds else "none"
         self.feasibility, self.feasibility_source = load_source(source, plan.dataset, backbone)
-        task = make_task(plan.dataset, plan.needs, self.own_world, self.feasibility)
+        self.train = plan.dataset.train.fraction(config.train.fraction)
+        task = make_task(
+            replace(plan.dataset, train=self.train), plan.needs, self.own_world, self.feasibility
+        )
         self.method = build_method(plan.method, config.method, backbone, task, plan.seed)
         self.trains = bool(param_groups(self.method)) and config.train.epochs > 0
 
@@ -90,7 +97,7 @@ class Experiment:
             history, earlier_seconds = self._train(folder, reuse, trackers)
             trackers.log_epochs(history)
             scorer = self.scorer()
-            chosen = scorer.choose(val, self.worlds)
+            chosen = self._searched or scorer.choose(val, self.worlds)
             tests = scorer.evaluate(test, [setting for setting, _ in chosen])
             for world, result in zip(self.worlds, tests, strict=True):
                 trackers.log_test(world, result.metrics["standard"])
@@ -102,7 +109,9 @@ class Experiment:
             self.feasibility_source,
             sum(p.numel() for p in method.parameters() if p.requires_grad) if self.trains else 0,
             method.backbone.image.preprocessing.size,
+            len(self.train),
             method.backbone.pretrained,
+            self.trains and any(param.requires_grad for param in self._pretrained),
             tuple(method.side_information),
         )
 
@@ -141,7 +150,7 @@ class Experiment:
                 folder.keep_epochs(self.own_world, history)
 
         trainer = Trainer(
-            *(self.method, self.plan.config, self.plan.seed, self.inputs(self.plan.dataset.train)),
+            *(self.method, self.plan.config, self.plan.seed, self.inputs(self.train)),
             *(self._validation_auc, folder.resume_points(self.own_world), self.plan.code_hash),
             *(self.team, after_epoch),
         )
@@ -151,6 +160,13 @@ class Experiment:
         return history, trainer.earlier_seconds
 
     def _validation_auc(self) -> float:
-        scorer = self.scorer()
-        (result,) = scorer.evaluate(self.val, [scorer.setting(self.own_world or "closed")])
+        scorer, train = self.scorer(), self.plan.config.train
+        world = self.own_world or "closed"
+        # A model that is validated only once is the final one, so one pass serves both purposes.
+        only_once = train.validate_every >= train.epochs
+        if only_once and world == "closed" == self.worlds[0] and not self.method.inference_grid:
+            self._searched = scorer.choose(self.val, self.worlds)
+            _, result = self._searched[0]
+        else:
+            (result,) = scorer.evaluate(self.val, [scorer.setting(world)])
         return result.metrics["standard"]["AUC"]

@@ -20,7 +20,7 @@ from czsl_bench.config import (
     own_settings,
     with_backbone,
 )
-from czsl_bench.data.check import check_before_training
+from czsl_bench.data.check import check_before_training, is_standard_split
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError, require_extra
@@ -56,6 +56,7 @@ class RunPlan:
     dataset_source: str | Path  # the name or folder that the user gave
     overrides: Mapping[str, Any]
     variant: str = ""  # its name in a study
+    standard_split: bool | None = None  # None: the dataset has no card
 
     @property
     def config(self) -> Config:
@@ -141,6 +142,7 @@ class Planner:
                 log.info("%s has no %s, and runs without it.", entry.spec.name, key)
             for source, (dataset, card) in loaded.items():
                 spec = card.spec if card else None
+                standard_split = is_standard_split(dataset, card, registry)
                 recipe = resolve_recipe(registry, entry, cls.Config, spec, own)
                 config = recipe.config
                 if "open" in world_list or config.eval.feasibility != "glove":
@@ -156,6 +158,7 @@ class Planner:
                     plan = RunPlan(
                         *(entry, cls, dataset, plugins, recipe, self.hardware(config)),
                         *(seed, world_list, user_path(self.out), source, own),
+                        standard_split=standard_split,
                     )
                     plans[plan.folder] = plan
         return list(plans.values())

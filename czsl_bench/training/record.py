@@ -29,6 +29,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "backbone": settings["backbone.name"],
         "seed": plan.seed,
         "image_size": first.image_size,
+        "train_images": first.train_images,
         "trained_parameters": max(outcome.trained_parameters for outcome in outcomes),
         "processes": max(outcome.history.processes for outcome in outcomes),
         "resumed_from_step": max(outcome.history.resumed_from_step for outcome in outcomes),
@@ -41,6 +42,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "topk": config.eval.topk,
         "feasibility": feasibility,
         "pretrained": first.pretrained,
+        "backbone_tuned": any(outcome.backbone_tuned for outcome in outcomes),
         "unseen_pairs_in_training": plan.needs.unseen_pairs,
         "side_information": sorted({s for outcome in outcomes for s in outcome.side_information}),
         "augmentation": config.train.augmentation
@@ -51,6 +53,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
             "name": plan.recipe.name,
             "changes": {key: settings.get(key) for key in plan.recipe.changes},
         },
+        "standard_split": plan.standard_split,
         "split_hash": plan.dataset.split_hash,
         "content_hash": plan.dataset.content_hash,
         "config_hash": plan.config_hash,

@@ -10,11 +10,17 @@ sources:
     citation: >-
       Decomposed Soft Prompt Guided Fusion Enhancing for Compositional Zero-Shot Learning,
       supplementary Table 2: the t2i variant, mean ± standard error of 5 seeds.
+  compcos.csv:
+    name: CompCos
+    citation: >-
+      Mancini et al., Open World Compositional Zero-Shot Learning, arXiv 2101.12609, as
+      wizwand.com lists it. Figures that could not be confirmed are left out.
 methods:
   ADE: ade
   CAILA: caila
   CGE: cge
   CLIP: clip
+  CompCos: compcos
   CSP: csp
   DCDA[PRG]: dcda_prg
   DCDA[PRG+N]: dcda_prg_n
@@ -23,10 +29,17 @@ methods:
   GIPCOL: gipcol
   HPL: hpl
   Troika: troika
-# ResNet-18 is absent because CGE's recipe uses other weights than its paper.
+# Plain "ResNet-18" is absent, since papers do not always say whether they tuned it.
 backbones:
+  ResNet-18, frozen: {name: "timm:resnet18.tv_in1k", image_size: 224}
   CLIP ViT-B/32: {name: clip-vit-b32, image_size: 224}
   CLIP ViT-B/16: {name: clip-vit-b16, image_size: 224}
   CLIP ViT-L/14: {name: clip-vit-l14, image_size: 224}
   CLIP ViT-L/14@336px: {name: clip-vit-l14-336, image_size: 336}
   DINO ViT-B/16: {name: "timm:vit_base_patch16_224.dino", image_size: 224}
+# What leaderboards/make_resnet18.py writes.
+same_weights:
+  "timm:local-dir:resnet18.tv_in1k@b71522cc902b": "timm:resnet18.tv_in1k"
+# A rebuilt dataset is shown beside the official one's figures, with a note.
+rebuilt_from:
+  ut-zappos-rebuilt: ut-zappos

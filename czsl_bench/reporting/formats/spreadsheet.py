@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from czsl_bench.reporting.entries import Entry
-from czsl_bench.reporting.layout import one_line
+from czsl_bench.reporting.layout import MISSING, one_line
 from czsl_bench.reporting.records import METRICS
 from czsl_bench.reporting.reported import Reported, differences, twins
 
@@ -17,6 +17,7 @@ _COLUMNS = (
     *("unseen_pairs_in_training", "side_information", "recipe_changes", "without_augmentation"),
     *("trained_parameters", "wall_seconds", "peak_memory_bytes", "hardware"),
     *("split_hash", "content_hash", "config_hash", "source", "note"),
+    *("train_fraction", "standard_split"),
 )
 
 
@@ -43,6 +44,8 @@ def _measured(entry: Entry, mode: str) -> Iterator[dict[str, Any]]:
         "pretrained": not setting.random_weights,
         "image_size": setting.image_size,
         "topk": setting.topk,
+        "train_fraction": setting.train_fraction,
+        "standard_split": entry.standard_split,
         "feasibility": feasibility,
         "split_hash": data.split_hash,
         "content_hash": data.content_hash,
@@ -79,7 +82,7 @@ def _reported(figure: Reported) -> dict[str, Any]:
         "method": figure.method_id,
         "metric": "standard",
         **{column: getattr(figure, column) for column in copied},
-        **{name: cell.value for name, cell in cells.items()},
+        **{name: cell.value for name, cell in cells.items() if cell.value != MISSING},
         **{f"{name}_se": cell.error for name, cell in cells.items()},
     }
 
