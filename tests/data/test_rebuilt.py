@@ -1,0 +1,69 @@
+"""The card of ut-zappos-rebuilt, and copies of a dataset that don't match their card."""
+
+import shutil
+
+import pytest
+
+import czsl_bench
+from czsl_bench.api import DatasetSpec, hookimpl
+from czsl_bench.data.layout import read_dataset
+from czsl_bench.recipes import resolve_recipe
+from czsl_bench.registry import Registry
+from czsl_bench.reporting.leaderboard import render
+from czsl_bench.training.build import method_class
+
+REGISTRY = Registry()
+
+
+def recipe(method, dataset):
+    entry, card = REGISTRY.get("methods", method), REGISTRY.get("datasets", dataset).spec
+    return resolve_recipe(REGISTRY, entry, method_class(entry).Config, card, {})
+
+
+@pytest.mark.parametrize("method", ["compcos", "cge"])
+def test_a_method_without_its_own_recipe_takes_the_papers(method):
+    rebuilt, official = recipe(method, "ut-zappos-rebuilt"), recipe(method, "ut-zappos")
+    assert rebuilt.name == "ut-zappos"
+    assert rebuilt.config.backbone.name == "timm:resnet18.tv_in1k"
+    for section in ("backbone", "train", "method"):
+        assert getattr(rebuilt.config, section) == getattr(official.config, section)
+
+
+def test_the_short_recipes_share_one_protocol():
+    recipes = [recipe(each.spec.name, "ut-zappos-rebuilt") for each in REGISTRY.entries("methods")]
+    short = [each.config for each in recipes if each.name == "ut-zappos-rebuilt"]
+    assert len(short) >= 13
+    protocols = {(c.backbone.name, c.backbone.image_size, c.train.fraction) for c in short}
+    assert protocols == {("siglip-b16", 128, 0.05)}
+
+
+def registry_with(*specs):
+    class Plugin:
+        @hookimpl
+        def czsl_datasets(self):
+            return specs
+
+    return Registry({"cards": Plugin()})
+
+
+def test_a_rebuilt_split_under_the_official_name_is_named(toy_folder):
+    registry = registry_with(
+        DatasetSpec("toy", card={"counts": {"attrs": 4, "objs": 5}}),
+        DatasetSpec("toy-rebuilt", card={"split_hash": read_dataset(toy_folder).split_hash}),
+    )
+    (warning,) = czsl_bench.check_dataset(toy_folder, registry=registry)["warnings"]
+    assert "not the standard toy split, but toy-rebuilt" in warning
+
+
+def test_a_copy_with_other_counts_is_marked_and_gets_no_published_figure(toy_folder, tmp_path):
+    folder = shutil.copytree(toy_folder, tmp_path / "ut-zappos-rebuilt")
+    (record,) = czsl_bench.run("clip", folder, backbone="tiny-clip", out=tmp_path)
+    assert record["standard_split"] is False
+    record |= {"method": "compcos", "backbone": "timm:resnet18.tv_in1k"}
+    record |= {"pretrained": True, "image_size": 224}
+    assert "not the standard split" in render([record])
+    assert "CompCos, reported" not in render([record])
+
+    table = render([record | {"standard_split": True}])
+    assert "CompCos, reported" in table
+    assert "official ut-zappos split, which ut-zappos-rebuilt is not" in table
