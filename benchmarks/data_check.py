@@ -60,7 +60,8 @@ def main() -> None:
             start = time.process_time()
             settings = {"train.epochs": 1, "train.batch_size": 4096, "eval.feasibility": "backbone"}
             [record] = czsl_bench.run(
-                *("csp", args.out / name),
+                "csp",
+                args.out / name,
                 backbone="tiny-clip",
                 out=args.out / "results",
                 overrides=settings | {"precision": "float32"},

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from czsl_bench.hardware import GB
+from czsl_bench.runtime.memory import GB
 
 
 class Cost(NamedTuple):

@@ -10,9 +10,9 @@ from models import METHODS
 from torch import Tensor
 from workloads import Workload
 
-from czsl_bench.hardware import GB
 from czsl_bench.registry import Registry
-from czsl_bench.training.build import repeatable
+from czsl_bench.runtime.memory import GB
+from czsl_bench.runtime.seeds import repeatable
 from czsl_bench.training.step import backpropagate
 
 _HEADERS = "seconds", "estimate GB", "added GB", "process GB"

@@ -6,8 +6,8 @@ import torch
 from measuring import print_row, seconds_of
 from workloads import Workload
 
-from czsl_bench.data.inputs import Inputs
-from czsl_bench.training.build import repeatable
+from czsl_bench.loading.inputs import Inputs
+from czsl_bench.runtime.seeds import repeatable
 from czsl_bench.training.scoring import prepare
 from czsl_bench.training.step import Optimiser, backpropagate
 

@@ -20,14 +20,14 @@ from PIL import Image
 
 from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.config import WORLDS, known_keys
-from czsl_bench.data.inputs import Inputs
 from czsl_bench.data.layout import SPLITS, Dataset, read_dataset, write_layout
-from czsl_bench.hardware import choose_compute
+from czsl_bench.loading.inputs import Inputs
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Entry, Registry
+from czsl_bench.runs.feasibility import load_source
+from czsl_bench.runtime.hardware import choose_compute
 from czsl_bench.training.batches import draw_batch, load_steps
 from czsl_bench.training.build import build_method, make_task, method_class, param_groups
-from czsl_bench.training.feasibility import load_source
 from czsl_bench.training.scoring import Scorer
 from czsl_bench.training.step import Optimiser
 
@@ -89,7 +89,7 @@ def try_recipe(registry: Registry, entry: Entry, benchmark: str, dataset: Datase
             losses.append(Optimiser(method.train(), config.train).step(batches))
             method.eval().end_epoch(1)
         scorer = Scorer(method, dataset, config.eval, feasibility)
-        for _, result in scorer.choose(val, [own_world] if own_world else WORLDS):
+        for _, result in scorer.select_settings(val, [own_world] if own_world else WORLDS):
             if not math.isfinite(result.metrics["standard"]["AUC"]):
                 raise ValueError("the AUC is not finite")
     trained = sum(param.numel() for param in method.parameters() if param.requires_grad)

@@ -12,7 +12,7 @@ import torch
 
 from czsl_bench.config import PRECISIONS
 from czsl_bench.errors import BenchError
-from czsl_bench.hardware import choose_compute
+from czsl_bench.runtime.hardware import choose_compute
 
 SECTIONS = {
     "evaluator": evaluator.speed,

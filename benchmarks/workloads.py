@@ -14,14 +14,14 @@ from torch import Tensor
 from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import BackboneConfig
-from czsl_bench.data.images import Request
-from czsl_bench.data.inputs import Inputs
 from czsl_bench.data.layout import Dataset, Split
-from czsl_bench.hardware import choose_compute
+from czsl_bench.loading.images import Request
+from czsl_bench.loading.inputs import Inputs
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Registry
+from czsl_bench.runtime.hardware import choose_compute
 from czsl_bench.task import Batch
-from czsl_bench.training.batches import Draw, draw_epoch, load_steps
+from czsl_bench.training.batches import BatchIndices, draw_epoch, load_steps
 from czsl_bench.training.build import build_method, make_task, method_class
 from czsl_bench.training.scoring import Scorer
 
@@ -85,7 +85,7 @@ class Workload:
         scorer.evaluate(inputs, [scorer.setting(world)])
 
     @cached_property
-    def first_step(self) -> list[list[Draw]]:
+    def first_step(self) -> list[list[BatchIndices]]:
         return draw_epoch(self.method, self.config.train, seed=0, epoch=0)[:1]
 
 
@@ -108,7 +108,10 @@ def _dataset(name: str, lists: PairLists, folder: Path, test_images: int) -> Dat
     labels = torch.cat([lists.test[seen][:half], lists.test[~seen][: test_images - half]])
     looped = tuple(photos[i % _PHOTOS] for i in range(len(lists.train)))
     return Dataset(
-        *(name, folder, lists.attrs, lists.objs),
+        name,
+        folder,
+        lists.attrs,
+        lists.objs,
         Split("train", folder, looped, lists.train, lists.train),
         Split("val", folder, photos[:_PHOTOS], lists.val[:_PHOTOS], lists.val),
         Split("test", folder, photos[:test_images], labels, lists.test),

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 _PUBLIC = {
-    "run": "czsl_bench.training.grid:run",
+    "run": "czsl_bench.runs.grid:run",
     "study": "czsl_bench.studies.command:study",
     "score": "czsl_bench.evaluation:score_file",
     "leaderboard": "czsl_bench.reporting.leaderboard:leaderboard",
@@ -17,8 +17,8 @@ _PUBLIC = {
     "plot": "czsl_bench.analysis.plot:plot",
     "list_available": "czsl_bench.registry:list_available",
     "check": "czsl_bench.checks:check",
-    "cache_contents": "czsl_bench.data.cache_folder:cache_contents",
-    "clear_cache": "czsl_bench.data.cache_folder:clear_cache",
+    "cache_contents": "czsl_bench.loading.cache_folder:cache_contents",
+    "clear_cache": "czsl_bench.loading.cache_folder:clear_cache",
     "download_dataset": "czsl_bench.data.download.command:download_dataset",
     "import_dataset": "czsl_bench.data.importing.command:import_dataset",
     "check_dataset": "czsl_bench.data.check:check_dataset",

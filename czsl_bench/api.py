@@ -1,17 +1,26 @@
 """All that a plugin imports."""
 
-from czsl_bench.backbones.blocks import SITES, Block
-from czsl_bench.backbones.image import ImageTower, Preprocessing
+from czsl_bench.backbones.blocks import SITES, Block, fused_attention
+from czsl_bench.backbones.image import Depth, ImageTower, Preprocessing
 from czsl_bench.backbones.prompts import EMPTY, join, stack
 from czsl_bench.backbones.text import TextTower
 from czsl_bench.backbones.towers import Backbone
-from czsl_bench.config import BackboneConfig
+from czsl_bench.config import (
+    BackboneConfig,
+    require,
+    require_at_least,
+    require_choice,
+    require_dropout,
+)
 from czsl_bench.data.layout import write_layout
-from czsl_bench.errors import BenchError, ConfigError, DataError
-from czsl_bench.files import cache_root
+from czsl_bench.data.word_vectors import read_word_vectors
+from czsl_bench.errors import BenchError, ConfigError, DataError, did_you_mean
+from czsl_bench.evaluation.feasibility import feasibility_from_vectors
 from czsl_bench.hooks import BackboneSpec, DatasetSpec, MethodSpec, hookimpl
 from czsl_bench.identity import added_setting
 from czsl_bench.method import Method, cosine
+from czsl_bench.runtime.files import cache_root, portable_name, user_path
+from czsl_bench.runtime.hardware import Compute, full_precision
 from czsl_bench.task import Batch, Needs, Sampler, Task
 
 __all__ = [
@@ -23,9 +32,11 @@ __all__ = [
     "Batch",
     "BenchError",
     "Block",
+    "Compute",
     "ConfigError",
     "DataError",
     "DatasetSpec",
+    "Depth",
     "ImageTower",
     "Method",
     "MethodSpec",
@@ -37,8 +48,19 @@ __all__ = [
     "added_setting",
     "cache_root",
     "cosine",
+    "did_you_mean",
+    "feasibility_from_vectors",
+    "full_precision",
+    "fused_attention",
     "hookimpl",
     "join",
+    "portable_name",
+    "read_word_vectors",
+    "require",
+    "require_at_least",
+    "require_choice",
+    "require_dropout",
     "stack",
+    "user_path",
     "write_layout",
 ]

@@ -17,8 +17,8 @@ PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 AUGMENTATIONS = ("perspective", "crop")
 TRACKERS = ("tensorboard", "wandb")
 # Keys that decide how a result is reached, not what it is.
-MECHANICS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds", "trackers"}
-MECHANICS |= {"eval.batch_size", "eval.pair_chunk"}
+EXECUTION_KEYS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds", "trackers"}
+EXECUTION_KEYS |= {"eval.batch_size", "eval.pair_chunk"}
 
 Overrides = Sequence[str] | Mapping[str, Any]  # "key=value" strings, or values by key
 

@@ -1,18 +1,13 @@
 """What a plugin registers. Free of torch, so that listing stays quick; `api` re-exports it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pluggy
 
-if TYPE_CHECKING:
-    from czsl_bench.backbones.towers import Backbone
-    from czsl_bench.config import BackboneConfig
-    from czsl_bench.method import Method
+from czsl_bench.config import BackboneConfig
 
 GROUP = "czsl_bench"
 hookspec = pluggy.HookspecMarker(GROUP)
@@ -30,7 +25,7 @@ class MethodSpec:
     """
 
     name: str
-    method: type[Method] | str
+    method: type | str  # a subclass of Method
     summary: str = ""
     recipe: Path | Settings = field(default_factory=dict)
 
@@ -60,7 +55,7 @@ class BackboneSpec:
     """A backbone, loaded anew for each run. A name with a colon, as `timm:MODEL`, is a family."""
 
     name: str
-    load: Callable[[BackboneConfig], Backbone] | str
+    load: Callable[[BackboneConfig], Any] | str  # it returns a Backbone
     summary: str = ""
     defaults: Settings = field(default_factory=dict)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import field, fields, is_dataclass
 from typing import Any, TypeVar
 
-from czsl_bench.config import MECHANICS, Config, as_dotted, flatten
+from czsl_bench.config import EXECUTION_KEYS, Config, as_dotted, flatten
 
 T = TypeVar("T")
 
@@ -49,5 +49,5 @@ def identifying_settings(config: Mapping[str, Any], method_config: Any) -> dict[
     return {
         key: value
         for key, value in flatten(config)
-        if key not in MECHANICS and not (key in defaults and value == defaults[key])
+        if key not in EXECUTION_KEYS and not (key in defaults and value == defaults[key])
     }

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from czsl_bench.backbones.image import Depth
 from czsl_bench.backbones.towers import Backbone
-from czsl_bench.hardware import full_precision
+from czsl_bench.runtime.hardware import full_precision
 from czsl_bench.task import Batch, Needs, Sampler, Task
 
 

@@ -9,8 +9,9 @@ import yaml
 
 from czsl_bench.config import BackboneConfig, Config, as_dotted, flatten, merge
 from czsl_bench.errors import PluginError
-from czsl_bench.hooks import DatasetSpec, Settings
+from czsl_bench.hooks import DatasetSpec, MethodSpec, Settings, hookimpl
 from czsl_bench.registry import Entry, Registry
+from czsl_bench.runtime.files import shipped_folder
 
 _SECTIONS = {"class", "summary", "extends", "defaults", "datasets"}
 
@@ -101,3 +102,14 @@ def _for_backbone(layers: list[tuple[str, Settings]], backbone: str) -> list[tup
             dotted.pop("backbone.image_size", None)
         kept.append((source, dotted))
     return kept
+
+
+@hookimpl
+def czsl_methods() -> list[MethodSpec]:
+    """Register the built-in methods. Each shipped recipe names its class."""
+    paths = shipped_folder("_recipes", "methods").glob("*.yaml")
+    recipes = {path: read_yaml(path) for path in paths}
+    return [
+        MethodSpec(path.stem, recipe["class"], recipe["summary"], path)
+        for path, recipe in recipes.items()
+    ]

@@ -73,7 +73,8 @@ class Registry:
             self.failures[source.plugin] = f"{type(error).__name__}: {error}"
             log.warning(
                 "Leaving out %s, which failed to load: %s. Repair or uninstall it.",
-                *(source.origin, self.failures[source.plugin]),
+                source.origin,
+                self.failures[source.plugin],
             )
             return
         for kind, spec in offered:

@@ -16,8 +16,22 @@ DATASET = "set-cards"
 RECORDS = HERE / "records" / DATASET
 ABLATIONS = HERE / "ablations"
 METHODS = (
-    *("clip", "coop", "csp", "hpl", "gipcol", "dfsp_t2i", "dfsp_i2t", "dfsp_bif", "troika"),
-    *("caila", "dcda_rd", "dcda_prg", "dcda_prg_n", "cge", "compcos", "ade"),
+    "clip",
+    "coop",
+    "csp",
+    "hpl",
+    "gipcol",
+    "dfsp_t2i",
+    "dfsp_i2t",
+    "dfsp_bif",
+    "troika",
+    "caila",
+    "dcda_rd",
+    "dcda_prg",
+    "dcda_prg_n",
+    "cge",
+    "compcos",
+    "ade",
 )
 SEEDS = {"csp": (0, 1, 2), "dcda_prg": (0, 1, 2)}
 PLOTTED = ("dfsp_t2i", "troika", "dcda_prg", "csp", "clip")

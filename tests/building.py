@@ -1,13 +1,13 @@
 """Builds methods on the toy dataset, for tests that look inside them."""
 
-from czsl_bench.checks.subject import Subject
+from czsl_bench.checks.toy_model import ToyModel
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Registry
 from czsl_bench.training.build import method_class
 
 
-class Built(Subject):
+class Built(ToyModel):
     """A method with its general recipe and `settings` as its `method.*` keys, in float32."""
 
     def __init__(self, name, backbone, folder, *, world=None, feasibility=None, **settings):

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from czsl_bench import hardware
 from czsl_bench.config import parse_overrides
 from czsl_bench.errors import ConfigError
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Registry, list_available
+from czsl_bench.runtime import hardware
 from czsl_bench.training.build import method_class
 
 BENCHMARKS = ("mit-states", "ut-zappos", "cgqa")

@@ -13,10 +13,10 @@ from czsl_bench.data.check import check_before_training
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.files import reading, user_path
+from czsl_bench.records import RECORD_FILE, SOURCES_FILE, read_record
 from czsl_bench.registry import Registry
-from czsl_bench.reporting.records import RECORD_FILE, SOURCES_FILE, read_record
-from czsl_bench.training.folder import FINISHING_FILE, images_name
+from czsl_bench.runs.folder import FINISHING_FILE, images_name
+from czsl_bench.runtime.files import reading, user_path
 
 
 @dataclass(frozen=True)

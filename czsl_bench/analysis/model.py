@@ -10,20 +10,28 @@ import torch
 from torch import Tensor
 
 from czsl_bench.analysis.finished import FinishedRun
-from czsl_bench.config import MECHANICS, Overrides, flatten, merge, parse_overrides, require_choice
-from czsl_bench.data.inputs import Inputs
+from czsl_bench.backbones.loading import load_backbone
+from czsl_bench.config import (
+    EXECUTION_KEYS,
+    Overrides,
+    flatten,
+    merge,
+    parse_overrides,
+    require_choice,
+)
 from czsl_bench.data.layout import SPLITS, Split
 from czsl_bench.data.photos import find_photos
 from czsl_bench.errors import ConfigError, DataError, ScoreError, WeightsError
-from czsl_bench.hardware import choose_compute
 from czsl_bench.recipes import Recipe
 from czsl_bench.registry import Registry
-from czsl_bench.tensor_files import DamagedFile
+from czsl_bench.runs.feasibility import load_source
+from czsl_bench.runs.folder import checkpoint_name
+from czsl_bench.runs.plan import RunPlan
+from czsl_bench.runtime.hardware import choose_compute
+from czsl_bench.runtime.tensor_files import DamagedFile
 from czsl_bench.training.build import method_class
 from czsl_bench.training.checkpoints import load_checkpoint, restore_state
-from czsl_bench.training.experiment import Experiment
-from czsl_bench.training.folder import checkpoint_name
-from czsl_bench.training.plan import RunPlan
+from czsl_bench.training.model import Model
 from czsl_bench.training.scoring import Setting
 
 log = logging.getLogger("czsl_bench")
@@ -38,11 +46,22 @@ class TrainedModel:
         self.run, self.dataset, record = run, run.dataset, run.record
         registry = run.places.registry or Registry()
         plan = _plan(run, world, parse_overrides(overrides), registry)
-        self._experiment = Experiment(plan, [world], registry)
-        self.method, self.scorer = self._experiment.method, self._experiment.scorer()
+        backbone = load_backbone(plan.config.backbone, plan.compute, registry)
+        source = plan.config.eval.feasibility if world == "open" else "none"
+        feasibility, self._feasibility_source = load_source(source, self.dataset, backbone)
+        self._model = Model(
+            plan.method,
+            plan.config,
+            self.dataset,
+            backbone,
+            seed=plan.seed,
+            world=world,
+            feasibility=feasibility,
+        )
+        self.method, self.scorer = self._model.method, self._model.scorer()
         self.setting = Setting(world, record["selection"][world]["inference"])
         if record["trained_parameters"]:
-            self._restore(run.folder / checkpoint_name(self._experiment.own_world))
+            self._restore(run.folder / checkpoint_name(self._model.own_world))
         if record["code_hash"] != plan.code_hash:
             log.warning("The code has changed since %s was trained, so scores may too.", run.label)
 
@@ -67,26 +86,21 @@ class TrainedModel:
             listed = self.seen_grid.clone()
             listed[split.pairs.unbind(dim=1)] = True
             return listed[self.pairs.unbind(dim=1)]
-        feasibility, recorded = self._experiment.feasibility, self.run.record["feasibility"]
+        feasibility, recorded = self._model.feasibility, self.run.record["feasibility"]
         if feasibility is None:
             return torch.ones_like(self.seen)
-        if self._experiment.feasibility_source["name"] != recorded["name"]:
+        if self._feasibility_source["name"] != recorded["name"]:
             raise DataError(
                 f"The run's feasibility came from {recorded['name']}, and here it would come from "
-                f"{self._experiment.feasibility_source['name']}. Restore that file."
+                f"{self._feasibility_source['name']}. Restore that file."
             )
         threshold = torch.tensor(recorded["thresholds"]["exact"], dtype=torch.float32)
         return self.seen | (feasibility.float().flatten().cpu() >= threshold)
 
     def encodings(self, split: Split) -> Iterator[tuple[range, Any]]:
         """Encode a split in batches. Only the dataset's own splits go through the cache."""
-        config = self._experiment.plan.config
-        inputs = Inputs(
-            *(split, self.method.backbone, self.method.frozen_depth),
-            cache=config.cache and any(split is own for own in self.dataset.splits),
-            workers=config.workers,
-        )
-        return self.scorer.encodings(inputs)
+        is_own = any(split is own for own in self.dataset.splits)
+        return self.scorer.encodings(self._model.inputs(split, cache=is_own))
 
     def scores(self, split: Split) -> Iterator[np.ndarray]:
         """Yield each image's scores [P] in float64, with validation's bias on the unseen pairs."""
@@ -127,16 +141,25 @@ def _plan(run: FinishedRun, world: str, overrides: dict[str, Any], registry: Reg
     record = run.record
     entry = registry.get("methods", record["method"])
     cls = method_class(entry)
-    recorded = {key: value for key, value in flatten(record["config"]) if key not in MECHANICS}
+    recorded = {key: value for key, value in flatten(record["config"]) if key not in EXECUTION_KEYS}
     files = {key: path for key, path in run.sources.get("files", {}).items() if key in recorded}
     layers = [(f"the record in {run.folder}", recorded | files), ("the overrides", overrides)]
     config = merge(cls.Config, layers)
     compute = choose_compute(config.device, config.precision, config.memory_gb)
     plan = RunPlan(
-        *(entry, cls, run.dataset, [], Recipe(config, record["recipe"]["name"], {}), compute),
-        *(record["seed"], (world,), run.folder, run.dataset.folder, overrides),
+        entry,
+        cls,
+        run.dataset,
+        [],
+        Recipe(config, record["recipe"]["name"], {}),
+        compute,
+        record["seed"],
+        (world,),
+        run.folder,
+        run.dataset.folder,
+        overrides,
     )
-    free = MECHANICS | {"precision"} | ({"eval.feasibility"} if world == "closed" else set())
+    free = EXECUTION_KEYS | {"precision"} | ({"eval.feasibility"} if world == "closed" else set())
     for key, value in flatten(plan.portable_config):
         if key not in free and recorded.get(key, value) != value:
             raise ConfigError(

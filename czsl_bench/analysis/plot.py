@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from czsl_bench.config import WORLDS, Overrides, listed, require, require_choice
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.files import output_path, user_path
 from czsl_bench.reporting.collect import collect
 from czsl_bench.reporting.entries import make_entries
 from czsl_bench.reporting.plots import PLOT_SUFFIXES
+from czsl_bench.runtime.files import output_path, user_path
 
 if TYPE_CHECKING:
     from czsl_bench.registry import Registry

@@ -15,9 +15,9 @@ from czsl_bench.analysis.model import Photos, TrainedModel, choose_images
 from czsl_bench.config import Overrides, require
 from czsl_bench.data.layout import Dataset, Split
 from czsl_bench.errors import ConfigError, did_you_mean
-from czsl_bench.files import output_path, write_text
 from czsl_bench.registry import Registry
 from czsl_bench.reporting.formats.spreadsheet import plain
+from czsl_bench.runtime.files import output_path, write_text
 
 
 def predict(

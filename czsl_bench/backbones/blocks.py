@@ -5,7 +5,7 @@ from typing import Any, Literal
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.hardware import full_precision
+from czsl_bench.runtime.hardware import full_precision
 
 Site = Literal["attend", "feed"]
 SITES: tuple[Site, Site] = ("attend", "feed")

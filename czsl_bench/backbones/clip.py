@@ -18,7 +18,7 @@ from czsl_bench.backbones.tokenizer import Tokenizer, from_open_clip
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import BackboneConfig
 from czsl_bench.errors import ConfigError, did_you_mean
-from czsl_bench.files import user_path
+from czsl_bench.runtime.files import user_path
 
 
 def wrap(model: Any, tokenizer: Tokenizer, images: Preprocessing, *, pretrained: bool) -> Backbone:
@@ -69,7 +69,9 @@ def _load(config: BackboneConfig, model_name: str, weights: str) -> Backbone:
     stock = open_clip.get_model_preprocess_cfg(model)
     size = stock["size"] if isinstance(stock["size"], int) else stock["size"][0]
     images = Preprocessing(
-        *(size, tuple(stock["mean"]), tuple(stock["std"])),
+        size,
+        tuple(stock["mean"]),
+        tuple(stock["std"]),
         squash=stock["resize_mode"] == "squash",
         interpolation=stock["interpolation"],
     )

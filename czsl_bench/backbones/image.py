@@ -41,6 +41,11 @@ class ImageTower(nn.Module):
     def num_tokens(self) -> int:
         return self.prefix_tokens + self.grid**2
 
+    @property
+    def pooled_tokens(self) -> slice:
+        """The tokens that `pool` may read."""
+        return slice(None)
+
     def embed(self, pixels: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -110,6 +115,11 @@ class OpenClipImageTower(ImageTower):
         self.blocks = nn.ModuleList(OpenClipBlock(block) for block in visual.transformer.resblocks)
         self.width, self.feature_width = visual.proj.shape
         self.grid, self.prefix_tokens = visual.grid_size[0], 1
+
+    @property
+    def pooled_tokens(self) -> slice:
+        class_token_only = self.inner.attn_pool is None and self.inner.pool_type == "tok"
+        return slice(1) if class_token_only else slice(None)
 
     def embed(self, pixels: Tensor) -> Tensor:
         return self.inner._embeds(pixels)

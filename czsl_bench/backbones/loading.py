@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import torch
 
-from czsl_bench.backbones.towers import Backbone
+from czsl_bench.backbones.towers import STAND_IN_TEXT, Backbone
 from czsl_bench.config import BackboneConfig
 from czsl_bench.errors import BenchError, PluginError, WeightsError
-from czsl_bench.hardware import Compute
 from czsl_bench.registry import Registry
+from czsl_bench.runtime.hardware import Compute
 
 
 def load_backbone(
@@ -31,6 +31,8 @@ def load_backbone(
     image.resize(config.image_size or image.preprocessing.size)
     image.preprocessing = replace(image.preprocessing, crop_ratio=config.crop_ratio)
     backbone.name = config.name
+    if backbone.text_tower is None:
+        backbone.load_name_reader = lambda: load_backbone(STAND_IN_TEXT, compute, registry).text
     return backbone.requires_grad_(False).place(compute or Compute()).eval()
 
 

@@ -1,4 +1,4 @@
-"""Prompts as rows of token indices, and the layouts in which many run through a tower at once.
+"""Prompts as rows of token indices, and how many are packed to run through a tower at once.
 
 A prompt's *body* is its tokens without the start, end and padding tokens, which the tower adds.
 Bodies of several lengths share a tensor [N, L] by ending in `EMPTY`.
@@ -36,7 +36,7 @@ def stack(*groups: Tensor) -> Tensor:
     return torch.cat([pad(group, (0, length - group.shape[1]), value=EMPTY) for group in groups])
 
 
-class Layout:
+class PackedPrompts:
     """Prompts as a flat list of token states [T, D] that ends with the N pooled ones.
 
     `ids` is [N, L], framed and padded; `pooled_at` is [N]. On a causal tower a token's state
@@ -86,7 +86,7 @@ class Layout:
 
 
 def count_shared_states(ids: Tensor, pooled_at: Tensor) -> int:
-    """Return the T of a layout that shares, without building it."""
+    """Return the T of `PackedPrompts` with `share`, without building it."""
     return len(_owners(ids, pooled_at).unique())
 
 

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from czsl_bench.backbones.blocks import SITES, OpenClipBlock, Site
-from czsl_bench.backbones.prompts import EMPTY, Layout, count_shared_states, pad_bodies
+from czsl_bench.backbones.prompts import EMPTY, PackedPrompts, count_shared_states, pad_bodies
 from czsl_bench.backbones.tokenizer import Tokenizer, readable
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.hardware import Compute
+from czsl_bench.runtime.hardware import Compute
 
 Half = tuple[int, Site]  # a block's index, and which half of it
 Adapter = Callable[[int, Site, Tensor], Tensor]
@@ -105,8 +105,8 @@ class TextTower(nn.Module):
         `updates[block, site]` maps all N pooled states after that half to what is added to them.
         """
         ids, pooled_at, table = self._framed(bodies, table)
-        layouts, recompute = self._layouts(ids, pooled_at)
-        size = layouts[0].count
+        chunks, recompute = self._chunks(ids, pooled_at)
+        size = chunks[0].count
         run = partial(checkpoint, self._run, use_reentrant=False) if recompute else self._run
         updates = updates or {}
         halves = self._halves()
@@ -114,23 +114,23 @@ class TextTower(nn.Module):
             raise ConfigError(f"The text tower has no {sorted(unknown)}. Adapt fewer blocks.")
 
         # Chunks advance one by one from update to update, since an update needs them all.
-        states: list[Any] = [None] * len(layouts)
+        states: list[Any] = [None] * len(chunks)
         stretch: list[Half] = []
         for half in halves:
             stretch.append(half)
             if half in updates or half == halves[-1]:
-                for i, layout in enumerate(layouts):
-                    states[i] = run(layout, states[i], table, stretch, adapter, self.shortcuts)
+                for i, packed in enumerate(chunks):
+                    states[i] = run(packed, states[i], table, stretch, adapter, self.shortcuts)
                 stretch = []
             if half in updates:
-                _add_to_pooled(states, updates[half](_pooled(layouts, states)).split(size))
-        pooled = _pooled(layouts, states)
-        del layouts, states
+                _add_to_pooled(states, updates[half](_pooled(chunks, states)).split(size))
+        pooled = _pooled(chunks, states)
+        del chunks, states
         return torch.cat([self.pool(chunk).float() for chunk in pooled.split(size)])
 
     def _run(
         self,
-        layout: Layout,
+        packed: PackedPrompts,
         x: Any,
         table: Tensor,
         halves: list[Half],
@@ -138,15 +138,15 @@ class TextTower(nn.Module):
         ends_pooled: bool = False,
     ) -> Tensor:
         if x is None:
-            x = table.index_select(0, layout.ids)
-            x = x + self.positional_embedding.index_select(0, layout.positions)
+            x = table.index_select(0, packed.ids)
+            x = x + self.positional_embedding.index_select(0, packed.positions)
         for index, site in halves:
             block = self.blocks[index]
             if site == "attend":
                 # Past the last attention, nothing reads the other positions.
                 pooled_only = ends_pooled and index == len(self.blocks) - 1
-                h = layout.attend(block, x, pooled_only=pooled_only)
-                x = x[-layout.count :] if pooled_only else x
+                h = packed.attend(block, x, pooled_only=pooled_only)
+                x = x[-packed.count :] if pooled_only else x
             else:
                 h = block.feed(x)
             x = x + (adapter(index, site, h) if adapter else h)
@@ -164,16 +164,16 @@ class TextTower(nn.Module):
             pad_row = len(table) - 1  # `_framed` puts it last
             ids = nn.functional.pad(ids, (0, extra), value=pad_row)
 
-        def run(layout: Layout, table: Tensor) -> Tensor:
-            x = self._run(layout, None, table, self._halves())
+        def run(packed: PackedPrompts, table: Tensor) -> Tensor:
+            x = self._run(packed, None, table, self._halves())
             return nn.functional.embedding(
-                layout.states[:, slice(None) if keep is None else keep], x
+                packed.states[:, slice(None) if keep is None else keep], x
             )
 
-        # With the last position as the pooled one, a layout keeps them all.
-        layouts, recompute = self._layouts(ids, torch.full_like(ids[:, 0], ids.shape[1] - 1))
+        # With the last position as the pooled one, packing keeps them all.
+        chunks, recompute = self._chunks(ids, torch.full_like(ids[:, 0], ids.shape[1] - 1))
         step = partial(checkpoint, run, use_reentrant=False) if recompute else run
-        return torch.cat([step(layout, table) for layout in layouts])
+        return torch.cat([step(packed, table) for packed in chunks])
 
     def held_bytes(self, bodies: Tensor, updates: int, training: bool) -> int:
         """Estimate what `forward` holds at once, however it chunks, given so many updates."""
@@ -202,25 +202,25 @@ class TextTower(nn.Module):
         ids, pooled_at = self.frame(bodies, range(len(table), len(table) + len(special)))
         return ids, pooled_at, torch.cat([table.float(), special])
 
-    def _layouts(self, ids: Tensor, pooled_at: Tensor) -> tuple[list[Layout], bool]:
+    def _chunks(self, ids: Tensor, pooled_at: Tensor) -> tuple[list[PackedPrompts], bool]:
         """Return the prompts in chunks, and whether backward must recompute each chunk."""
         (count, length), training = ids.shape, torch.is_grad_enabled()
-        budget = self.compute.memory // 2  # the other half is the image side's
+        budget = self.compute.budget.text_tower
         per_state = self.width * _SAVED_PER_STATE * max(self.compute.dtype.itemsize, 3)
         if self.compute.device.type == "cpu":
             count = min(count, _CPU_CHUNK_TOKENS * (3 if self.causal else 1) // length)
 
-        def split(size: int) -> list[Layout]:
+        def split(size: int) -> list[PackedPrompts]:
             size, share = max(min(size, count), 1), self.causal and self.shortcuts
-            chunks = zip(ids.split(size), pooled_at.split(size), strict=True)
-            return [Layout(*chunk, causal=self.causal, share=share) for chunk in chunks]
+            parts = zip(ids.split(size), pooled_at.split(size), strict=True)
+            return [PackedPrompts(*part, causal=self.causal, share=share) for part in parts]
 
         if not training:
             return split(budget // (length * per_state)), False
         whole = split(count)
         # Under mixed precision, backward also keeps each chunk's own cast of the weights.
         casts = 0 if self.compute.precision == "float32" else 2 * 12 * self.width**2
-        per_block = sum(layout.rows.numel() * per_state + casts for layout in whole)
+        per_block = sum(packed.rows.numel() * per_state + casts for packed in whole)
         if per_block * len(self.blocks) <= budget:
             return whole, False
         return split(budget // (2 * length * per_state * len(self.blocks))), True
@@ -232,5 +232,5 @@ def _add_to_pooled(states: list[Tensor], added: Sequence[Tensor]) -> None:
         states[i] = torch.cat([rest, pooled + delta])
 
 
-def _pooled(layouts: list[Layout], states: list[Tensor]) -> Tensor:
-    return torch.cat([x[-layout.count :] for layout, x in zip(layouts, states, strict=True)])
+def _pooled(chunks: list[PackedPrompts], states: list[Tensor]) -> Tensor:
+    return torch.cat([x[-packed.count :] for packed, x in zip(chunks, states, strict=True)])

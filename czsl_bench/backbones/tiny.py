@@ -31,7 +31,8 @@ def tiny_siglip_model() -> Any:
     text = {**_TEXT, "no_causal_mask": True, "pool_type": "last", "proj_bias": True}
     model = open_clip.CustomTextCLIP(48, {**_IMAGE, "layers": 1}, text)
     model.visual = VisionTransformer(
-        *(32, 8),
+        32,
+        8,
         num_classes=0,
         embed_dim=48,
         depth=8,

@@ -1,6 +1,6 @@
 """A backbone: an image tower, usually a text tower, and the scale of their logits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from czsl_bench.backbones.image import ImageTower
 from czsl_bench.backbones.text import TextTower
 from czsl_bench.errors import ConfigError
-from czsl_bench.hardware import Compute, full_precision
+from czsl_bench.runtime.hardware import Compute, full_precision
 
 STAND_IN_TEXT = "siglip-b16"  # reads names for a backbone that has no text tower
 
@@ -29,6 +29,8 @@ class Backbone(nn.Module):
         self.image, self.text_tower = image, text
         self.logit_scale, self.pretrained = logit_scale, pretrained
         self.name, self.compute = type(self).__name__, Compute()  # `load_backbone` sets both
+        # If there is no text tower, `load_backbone` sets this to load the one of STAND_IN_TEXT.
+        self.load_name_reader: Callable[[], TextTower] | None = None
 
     @property
     def text(self) -> TextTower:
@@ -59,10 +61,6 @@ class Backbone(nn.Module):
 
     def name_vectors(self, names: Sequence[str]) -> Tensor:
         """Return each name's text feature [N, E], in float32 on the CPU."""
-        text = self.text_tower
-        if text is None:
-            from czsl_bench.backbones.loading import load_backbone
-
-            text = load_backbone(STAND_IN_TEXT, self.compute).text
+        text = self.load_name_reader() if self.load_name_reader else self.text
         with torch.no_grad(), full_precision(self.compute.device):
             return text(text.pieces(names)).cpu()

@@ -103,7 +103,9 @@ def _is_plain_vit(model: Any) -> bool:
 
 def _preprocessing(stock: dict[str, Any], size: int) -> Preprocessing:
     return Preprocessing(
-        *(size, tuple(stock["mean"]), tuple(stock["std"])),
+        size,
+        tuple(stock["mean"]),
+        tuple(stock["std"]),
         squash=stock["crop_mode"] == "squash",
         interpolation=stock["interpolation"],
     )

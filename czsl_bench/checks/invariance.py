@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import torch
 
+from czsl_bench.checks.case import CheckCase
 from czsl_bench.checks.report import Fault
 from czsl_bench.checks.tables import IMAGES, Table, all_scores, require_same, tolerance
-from czsl_bench.checks.trial import Trial
 from czsl_bench.errors import ResourceError
 
 _SMALL_BUDGET = 2**19  # bytes: a few prompts of a tiny tower at a time
 
 
-def scores(trial: Trial) -> None:
+def scores(case: CheckCase) -> None:
     """Scores have the right shape, are finite, and tell images and pairs apart."""
-    for world, table in all_scores(trial.untrained).items():
+    for world, table in all_scores(case.untrained).items():
         for dim, same, cause in (
             (1, "image", "`encode` or `score` drops the image, or averages over the batch."),
             (2, "pair", "`prepare` or `score` drops the pairs, or averages over them."),
@@ -24,27 +24,27 @@ def scores(trial: Trial) -> None:
                 raise Fault(f"Every {same} gets the same scores in the {world} world.", cause)
 
 
-def repeat(trial: Trial) -> None:
+def repeat(case: CheckCase) -> None:
     """Scoring again gives the same scores."""
     cause = (
         "Dropout or noise that stays on in evaluation (F.dropout needs training=self.training), "
         "or a tensor that scoring changes in place."
     )
-    for table, expected in trial.tables:
-        for again in (table, Table(table.subject, table.world)):
+    for table, expected in case.tables:
+        for again in (table, Table(table.model, table.world)):
             require_same(expected, again.scores(), "when the same images are scored again", cause)
 
 
-def batch(trial: Trial) -> None:
+def batch(case: CheckCase) -> None:
     """An image's scores don't depend on its batch mates or their order."""
     cause = (
         "`encode` or `score` mixes the images of a batch: attention that takes the batch for the "
         "sequence (nn.MultiheadAttention needs batch_first=True), a mean, softmax or norm over "
         "dimension 0, or a reshape where a transpose is meant."
     )
-    for table, expected in trial.tables:
-        tower, count = table.subject.backbone.image, len(IMAGES)
-        others = [i for i in range(len(trial.dataset.val)) if i not in IMAGES]
+    for table, expected in case.tables:
+        tower, count = table.model.backbone.image, len(IMAGES)
+        others = [i for i in range(len(case.dataset.val)) if i not in IMAGES]
         require_same(expected, table.scores(IMAGES[:1]), "when an image is scored alone", cause)
         rolled = table.scores(IMAGES[2:] + IMAGES[:2]).roll(2, dims=1)
         require_same(expected, rolled, "when the batch is reordered", cause)
@@ -57,9 +57,9 @@ def batch(trial: Trial) -> None:
             require_same(expected, got, f"in a batch of {size} images, as many as {what}", cause)
 
 
-def chunks(trial: Trial) -> None:
+def chunks(case: CheckCase) -> None:
     """Neither the chunks of columns nor the memory budget changes a score."""
-    for table, expected in trial.tables:
+    for table, expected in case.tables:
         require_same(
             expected,
             table.scores(chunks=table.columns.tensor_split([1, 4, 4 + len(IMAGES)])),
@@ -67,13 +67,13 @@ def chunks(trial: Trial) -> None:
             "`score` normalises or attends over the columns that it is given, or changes its "
             "inputs in place. Work on the whole list of pairs belongs in `prepare`.",
         )
-        backbone, compute = table.subject.backbone, table.subject.backbone.compute
+        backbone, compute = table.model.backbone, table.model.backbone.compute
         backbone.place(replace(compute, memory=_SMALL_BUDGET))
         try:
             with suppress(ResourceError):  # a refusal is no wrong score
                 require_same(
                     expected,
-                    Table(table.subject, table.world).scores(),
+                    Table(table.model, table.world).scores(),
                     "under a small memory budget",
                     "Something that runs on one chunk at a time, such as a text adapter, mixes the "
                     "rows of its chunk. Pass `updates` to the text tower to see all prompts.",
@@ -82,9 +82,9 @@ def chunks(trial: Trial) -> None:
             backbone.place(compute)
 
 
-def order(trial: Trial) -> None:
+def order(case: CheckCase) -> None:
     """The order of the candidates changes nothing."""
-    for table, expected in trial.tables:
+    for table, expected in case.tables:
         shuffle = torch.randperm(len(table.columns), generator=torch.Generator().manual_seed(0))
         require_same(
             expected[..., shuffle],
@@ -94,7 +94,7 @@ def order(trial: Trial) -> None:
         )
         require_same(
             expected[..., shuffle],
-            Table(table.subject, table.world, shuffle).scores(),
+            Table(table.model, table.world, shuffle).scores(),
             "when `prepare` gets the same pairs in another order",
             "`prepare` assumes an order, sorts the pairs or ignores them. Row i of what it returns "
             "must belong to pairs[i].",

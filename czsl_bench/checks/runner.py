@@ -14,8 +14,8 @@ from typing import Any
 import torch
 
 from czsl_bench.checks import invariance, learning, reproduction
+from czsl_bench.checks.case import CheckCase
 from czsl_bench.checks.report import Fault, Finding, Report, Status
-from czsl_bench.checks.trial import Trial
 from czsl_bench.config import WORLDS, Overrides, own_settings, require, with_backbone
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.data.toy import write_toy_dataset
@@ -24,7 +24,8 @@ from czsl_bench.hooks import MethodSpec
 from czsl_bench.method import Method
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Entry, Registry
-from czsl_bench.training.build import method_class, repeatable
+from czsl_bench.runtime.seeds import repeatable
+from czsl_bench.training.build import method_class
 
 log = logging.getLogger("czsl_bench")
 
@@ -34,7 +35,7 @@ Target = str | MethodSpec | type[Method]
 
 @dataclass(frozen=True)
 class Check:
-    run: Callable[[Trial], None]
+    run: Callable[[CheckCase], None]
     after: tuple[str, ...] = ()  # checks whose failure would make this one mislead
     trains: bool = False  # applies only to a method that trains
 
@@ -95,7 +96,7 @@ def check(
             log.info("[%d/%d] %s on %s", number, len(plans), entry.spec.name, config.backbone.name)
             folder = Path(root) / str(number)
             with _cache_in(folder):
-                findings += _run(Trial(entry, config, dataset, registry, world, folder))
+                findings += _run(CheckCase(entry, config, dataset, registry, world, folder))
     return Report(tuple(findings))
 
 
@@ -154,15 +155,15 @@ def _cache_in(folder: Path) -> Iterator[None]:
             os.environ["CZSL_BENCH_CACHE"] = before
 
 
-def _run(trial: Trial) -> list[Finding]:
-    entry, backbone = trial.entry, trial.config.backbone.name
-    finding = partial(Finding, entry.spec.name, entry.origin, backbone, trial.world)
+def _run(case: CheckCase) -> list[Finding]:
+    entry, backbone = case.entry, case.config.backbone.name
+    finding = partial(Finding, entry.spec.name, entry.origin, backbone, case.world)
     try:
-        trains = bool(trial.untrained.trained)
+        trains = bool(case.untrained.trained)
     except Exception as error:
         if isinstance(error, BenchError) and not isinstance(error, PluginError):
             raise  # the request is at fault, as with a backbone that can't be had
-        return [_unbuilt(entry, backbone, trial.world, error)]
+        return [_unbuilt(entry, backbone, case.world, error)]
 
     findings = {"interface": finding("interface", "passed")}
     for each in CHECKS:
@@ -174,8 +175,8 @@ def _run(trial: Trial) -> list[Finding]:
             status = "skipped"
         else:
             try:
-                with _cache_in(trial.folder / name):  # none sees the features of another
-                    each.run(trial)
+                with _cache_in(case.folder / name):  # none sees the features of another
+                    each.run(case)
             except Exception as error:
                 fault = _as_fault(error, entry)
                 status, told = "failed", [fault.seen, fault.cause]

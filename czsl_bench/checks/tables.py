@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from czsl_bench.checks.report import Fault
-from czsl_bench.checks.subject import Subject
+from czsl_bench.checks.toy_model import ToyModel
 from czsl_bench.config import WORLDS
-from czsl_bench.data.inputs import Inputs
+from czsl_bench.loading.inputs import Inputs
 from czsl_bench.training import scoring
 
 # Validation images of several pairs. No other size in the toy dataset or a tiny tower is seven.
@@ -22,12 +22,12 @@ Tables = dict[str, Tensor]  # by world
 class Table:
     """Scores [K, B, C] in one world, under K settings of the method's inference weights."""
 
-    def __init__(self, subject: Subject, world: str, order: Tensor | None = None) -> None:
-        self.subject, self.world, self.method = subject, world, subject.method.eval()
-        pairs = subject.dataset.world_pairs(world)
+    def __init__(self, model: ToyModel, world: str, order: Tensor | None = None) -> None:
+        self.model, self.world, self.method = model, world, model.method.eval()
+        pairs = model.dataset.world_pairs(world)
         self.columns = torch.arange(len(pairs))
         pairs = pairs if order is None else pairs[order]
-        self.prepared = scoring.prepare(self.method, pairs, world, subject.feasibility)
+        self.prepared = scoring.prepare(self.method, pairs, world, model.feasibility)
         # A weight of zero hides a branch, so the grid's middle and end are scored as well.
         grid = self.method.inference_grid
         middle = {name: values[len(values) // 2] for name, values in grid.items()}
@@ -41,7 +41,7 @@ class Table:
         inputs: Inputs | None = None,
     ) -> Tensor:
         """Encode the images once, and score them against each chunk of columns in turn."""
-        encoded = scoring.encode(self.method, self.subject.images(indices, inputs))
+        encoded = scoring.encode(self.method, self.model.images(indices, inputs))
 
         def block(columns: Tensor, setting: Any) -> Tensor:
             return scoring.score(
@@ -62,13 +62,13 @@ class Table:
         return scores
 
 
-def worlds_of(subject: Subject) -> Sequence[str]:
+def worlds_of(model: ToyModel) -> Sequence[str]:
     """Return the worlds in which a run would score this model."""
-    return [subject.task.world] if subject.task.world else WORLDS
+    return [model.task.world] if model.task.world else WORLDS
 
 
-def all_scores(subject: Subject, inputs: Inputs | None = None) -> Tables:
-    return {world: Table(subject, world).scores(inputs=inputs) for world in worlds_of(subject)}
+def all_scores(model: ToyModel, inputs: Inputs | None = None) -> Tables:
+    return {world: Table(model, world).scores(inputs=inputs) for world in worlds_of(model)}
 
 
 def tolerance(scores: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from czsl_bench.errors import BenchError
-from czsl_bench.processes import is_first
+from czsl_bench.runtime.environment import is_main_process
 
 COMMANDS = {
     "run": "train methods, score them and print their leaderboard",
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log, handler = logging.getLogger("czsl_bench"), _StandardError()
     level, propagate = log.level, log.propagate
     log.addHandler(handler)
-    log.setLevel(logging.INFO if is_first() else logging.ERROR)
+    log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     log.propagate = False
     try:
         return args.execute(args)

@@ -4,7 +4,7 @@ import argparse
 
 from tabulate import tabulate
 
-from czsl_bench.data.cache_folder import cache_contents, clear_cache, features_root
+from czsl_bench.loading.cache_folder import cache_contents, clear_cache, features_root
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

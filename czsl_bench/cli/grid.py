@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from czsl_bench.errors import BenchError, RunsFailed
-from czsl_bench.processes import is_first
+from czsl_bench.runtime.environment import is_main_process
 
 Records = list[dict[str, Any]]
 
@@ -43,7 +43,7 @@ def report(work: Callable[[], tuple[Records, str | None]], args: argparse.Namesp
         with redirect_stdout(sys.stderr):  # whatever a plugin prints must not spoil the JSON
             records, table = work()
     except RunsFailed as failed:
-        if not is_first():
+        if not is_main_process():
             return 0  # torchrun would stop the first process before it had named the failures
         if failed.records:
             _show(failed.records, None, args)
@@ -51,7 +51,7 @@ def report(work: Callable[[], tuple[Records, str | None]], args: argparse.Namesp
             raise
         print(f"czsl-bench: error: {failed}", file=sys.stderr)
         return 1
-    if is_first():
+    if is_main_process():
         _show(records, table, args)
     return 0
 

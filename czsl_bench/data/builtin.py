@@ -1,8 +1,8 @@
 """Registers a dataset for each shipped card."""
 
-from czsl_bench.files import shipped_folder
 from czsl_bench.hooks import DatasetSpec, hookimpl
 from czsl_bench.recipes import read_yaml
+from czsl_bench.runtime.files import shipped_folder
 
 
 @hookimpl

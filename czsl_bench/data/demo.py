@@ -13,7 +13,7 @@ from filelock import FileLock
 from PIL import Image, ImageDraw
 
 from czsl_bench.data.layout import METADATA, write_layout
-from czsl_bench.files import cache_root, writing_to
+from czsl_bench.runtime.files import cache_root, writing_to
 
 _VERSION = 1  # raise it when the drawing changes
 _SIDE = 256  # drawn large, then halved for smooth edges

@@ -18,7 +18,7 @@ from torch import Tensor
 from czsl_bench.data.limits import check_vocabulary
 from czsl_bench.data.metadata import image_path, load_records, text
 from czsl_bench.errors import DataError
-from czsl_bench.files import atomic_path, hash_file, hash_json, write_text
+from czsl_bench.runtime.files import atomic_path, hash_file, hash_json, write_text
 
 SPLITS = ("train", "val", "test")
 PAIR_LISTS = "compositional-split-natural"

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from czsl_bench.data.layout import METADATA, Dataset, missing_parts, read_dataset
 from czsl_bench.errors import DataError, did_you_mean
-from czsl_bench.files import user_path
 from czsl_bench.hooks import DatasetSpec
 from czsl_bench.registry import Entry, Registry
+from czsl_bench.runtime.files import user_path
 
 log = logging.getLogger("czsl_bench")
 

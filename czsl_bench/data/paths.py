@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from czsl_bench.files import writing_to
+from czsl_bench.runtime.files import writing_to
 
 
 def contained(name: str) -> str | None:

@@ -12,8 +12,8 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from czsl_bench.data.limits import MAX_PIXELS
 from czsl_bench.errors import DataError
-from czsl_bench.files import reading, user_path
-from czsl_bench.progress import progress
+from czsl_bench.runtime.files import reading, user_path
+from czsl_bench.runtime.progress import progress
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"}
 SUFFIXES |= {".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm"}

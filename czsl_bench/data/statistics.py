@@ -7,8 +7,8 @@ from tabulate import tabulate
 from torch import Tensor
 
 from czsl_bench.data.layout import SPLITS, Dataset, Pair
-from czsl_bench.files import hash_json
 from czsl_bench.hooks import DatasetSpec
+from czsl_bench.runtime.files import hash_json
 
 _OLDER_CGQA = (453, 870)
 _APART = "Its results are ranked apart, by split hash."

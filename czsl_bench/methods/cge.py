@@ -7,9 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Method, Needs, Task
-from czsl_bench.config import require_at_least, require_choice, require_dropout
-from czsl_bench.hardware import full_precision
+from czsl_bench.api import (
+    Backbone,
+    Method,
+    Needs,
+    Task,
+    full_precision,
+    require_at_least,
+    require_choice,
+    require_dropout,
+)
 from czsl_bench.methods.parts.graph import CompositionGraph, GraphNetwork
 from czsl_bench.methods.parts.image_mlp import image_mlp
 from czsl_bench.methods.parts.pair_rows import rows_among

@@ -6,9 +6,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Needs, Task
-from czsl_bench.config import require_at_least, require_dropout
-from czsl_bench.evaluation.feasibility import feasibility_from_vectors
+from czsl_bench.api import (
+    Backbone,
+    Batch,
+    Method,
+    Needs,
+    Task,
+    feasibility_from_vectors,
+    require_at_least,
+    require_dropout,
+)
 from czsl_bench.methods.parts.composer import Composer, Compositions
 from czsl_bench.methods.parts.image_mlp import image_mlp
 from czsl_bench.methods.parts.pair_rows import all_pairs, rows_among

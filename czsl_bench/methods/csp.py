@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from czsl_bench.api import Backbone, Method, Task
-from czsl_bench.config import require_dropout
+from czsl_bench.api import Backbone, Method, Task, require_dropout
 from czsl_bench.methods.parts.prompts import (
     primitive_embeddings,
     primitive_rows,

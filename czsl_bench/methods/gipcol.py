@@ -6,8 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from czsl_bench.api import Backbone, Method, Needs, Task
-from czsl_bench.config import require_at_least, require_choice, require_dropout
+from czsl_bench.api import (
+    Backbone,
+    Method,
+    Needs,
+    Task,
+    require_at_least,
+    require_choice,
+    require_dropout,
+)
 from czsl_bench.methods.parts import prompts
 from czsl_bench.methods.parts.graph import CompositionGraph, GraphNetwork
 from czsl_bench.methods.parts.pair_rows import all_pairs

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Task, cosine
-from czsl_bench.config import require, require_dropout
+from czsl_bench.api import Backbone, Batch, Method, Task, cosine, require, require_dropout
 from czsl_bench.methods.parts import prompts
 
 # The first of equally good values wins, so the release's 0.5 leads.

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from czsl_bench.errors import DataError
+from czsl_bench.records import Record
 from czsl_bench.reporting.collect import collect
 from czsl_bench.reporting.documents import FORMATS, document, tables
 from czsl_bench.reporting.entries import Entry, group_by
 from czsl_bench.reporting.formats.markdown import markdown
 from czsl_bench.reporting.measured import measured_tables, worlds_side_by_side
-from czsl_bench.reporting.records import Record
 from czsl_bench.reporting.reported import reported_tables
 
 NO_RECORDS = "No measured results are committed.\n"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl_bench.errors import DataError
-from czsl_bench.reporting.records import RECORD_FILE, SOURCES_FILE, Record, check_record, read_json
+from czsl_bench.records import RECORD_FILE, SOURCES_FILE, Record, check_record, read_json
 
 log = logging.getLogger("czsl_bench")
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from czsl_bench.config import MECHANICS, flatten
+from czsl_bench.config import EXECUTION_KEYS, flatten
 from czsl_bench.errors import DataError
 from czsl_bench.identity import added_defaults
-from czsl_bench.reporting.records import METRICS, Record
+from czsl_bench.records import METRICS, Record
 
 log = logging.getLogger("czsl_bench")
 T = TypeVar("T")
@@ -110,7 +110,7 @@ class Entry:
             _assignment(key, value)
             for record in self.records
             for key, value in record["recipe"]["changes"].items()
-            if key not in MECHANICS and key not in _IN_HEADINGS
+            if key not in EXECUTION_KEYS and key not in _IN_HEADINGS
         }
         return ", ".join(sorted(changes))
 
@@ -217,7 +217,7 @@ def _variants(by_hash: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
     if len(by_hash) == 1:
         return dict.fromkeys(by_hash, "")
     configs = [added_defaults() | dict(flatten(config)) for config in by_hash.values()]
-    keys = sorted(set().union(*configs) - MECHANICS)
+    keys = sorted(set().union(*configs) - EXECUTION_KEYS)
     keys = [key for key in keys if any(c.get(key) != configs[0].get(key) for c in configs)]
     names = [", ".join(_assignment(key, c[key]) for key in keys if key in c) for c in configs]
     uses = Counter(names)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from czsl_bench.records import METRICS
 from czsl_bench.reporting.entries import Entry, group_by
-from czsl_bench.reporting.records import METRICS
 
 MISSING = "–"
 

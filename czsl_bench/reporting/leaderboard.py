@@ -7,7 +7,7 @@ from pathlib import Path
 
 from czsl_bench.config import MODES
 from czsl_bench.errors import ConfigError, DataError, did_you_mean
-from czsl_bench.files import output_path, user_path, write_text
+from czsl_bench.records import Record, check_record
 from czsl_bench.reporting.checkout import (
     NO_RECORDS,
     committed_records,
@@ -17,7 +17,7 @@ from czsl_bench.reporting.checkout import (
 from czsl_bench.reporting.collect import collect
 from czsl_bench.reporting.documents import FORMATS, document
 from czsl_bench.reporting.entries import make_entries, warn_of_mixed_code
-from czsl_bench.reporting.records import Record, check_record
+from czsl_bench.runtime.files import output_path, user_path, write_text
 
 log = logging.getLogger("czsl_bench")
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from czsl_bench.records import METRICS
 from czsl_bench.reporting.entries import Data, Entry, Score, group_by
 from czsl_bench.reporting.layout import (
     MISSING,
@@ -16,7 +17,6 @@ from czsl_bench.reporting.layout import (
     paper_order,
     world_title,
 )
-from czsl_bench.reporting.records import METRICS
 
 _DATASETS_PER_TABLE = 3  # as many as fit across a page
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from czsl_bench.files import shipped_folder
+from czsl_bench.records import METRICS
 from czsl_bench.reporting.entries import Entry, Setting, group_by
 from czsl_bench.reporting.layout import (
     MISSING,
@@ -21,7 +21,7 @@ from czsl_bench.reporting.layout import (
     paper_order,
     world_title,
 )
-from czsl_bench.reporting.records import METRICS
+from czsl_bench.runtime.files import shipped_folder
 
 
 class Reported(NamedTuple):
@@ -56,8 +56,12 @@ def reported_figures() -> tuple[Reported, ...]:
     }
     return tuple(
         Reported(
-            *(source["name"], source["citation"]),
-            *(row["world"], row["dataset"], row["method"], row["backbone"]),
+            source["name"],
+            source["citation"],
+            row["world"],
+            row["dataset"],
+            row["method"],
+            row["backbone"],
             cells=tuple(Cell(row[name] or MISSING, row.get(f"{name}_se", "")) for name in METRICS),
             note=row.get("note", ""),
             method_id=index["methods"][row["method"]],

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from czsl_bench.records import METRICS, Record
 from czsl_bench.reporting.entries import Entry, Score, average, group_by, make_entries
 from czsl_bench.reporting.layout import Block, Cell, Mark, Result, Row, Table, world_title
 from czsl_bench.reporting.measured import caption, column_names, figures, marks
-from czsl_bench.reporting.records import METRICS, Record
 
 _CHOSEN = Mark("¶", "chosen: the best AUC on validation")
 

@@ -8,17 +8,17 @@ from typing import Any
 
 from czsl_bench.config import Overrides, listed, parse_overrides
 from czsl_bench.errors import ConfigError, RunsFailed
-from czsl_bench.files import output_path, user_path, write_text
-from czsl_bench.processes import is_first
 from czsl_bench.registry import Registry
 from czsl_bench.reporting.formats.latex import latex
 from czsl_bench.reporting.formats.markdown import markdown
 from czsl_bench.reporting.leaderboard import render
 from czsl_bench.reporting.plots import PLOT_SUFFIXES
 from czsl_bench.reporting.trials import Trial, make_trials, trial_tables, variant_name
+from czsl_bench.runs.grid import Grid
+from czsl_bench.runs.plan import RunPlan
+from czsl_bench.runtime.environment import is_main_process
+from czsl_bench.runtime.files import output_path, user_path, write_text
 from czsl_bench.studies.definition import Study, read_study
-from czsl_bench.training.grid import Grid
-from czsl_bench.training.plan import RunPlan
 
 log = logging.getLogger("czsl_bench")
 
@@ -88,7 +88,7 @@ def study(
     varied = bool(spec.variants) or several
     tables = trial_tables(spec.title, trials, spec.axis) if varied else None
     table = markdown(tables) if tables else render(records)
-    for file in files if is_first() else ():
+    for file in files if is_main_process() else ():
         if file.suffix.lower() in PLOT_SUFFIXES:
             from czsl_bench.reporting.plots.sweep import draw_sweep
 

@@ -11,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from czsl_bench.config import WORLDS, flatten
 from czsl_bench.errors import ConfigError, did_you_mean
-from czsl_bench.files import reading, shipped_folder, user_path
+from czsl_bench.runtime.files import reading, shipped_folder, user_path
 
 _LISTS = {"methods": (), "datasets": ("demo",), "backbones": (), "seeds": (0,), "worlds": WORLDS}
 _KEYS = ("title", *_LISTS, "overrides", "variants", "sweep")

@@ -1,1 +1,1 @@
-"""From a request to result records: plans runs, trains them and scores them."""
+"""Builds a model, trains it and scores it."""

@@ -10,19 +10,19 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from czsl_bench.config import TrainConfig
-from czsl_bench.data.images import Request
-from czsl_bench.data.inputs import Inputs
 from czsl_bench.errors import PluginError
+from czsl_bench.loading.images import Request
+from czsl_bench.loading.inputs import Inputs
 from czsl_bench.method import Method
+from czsl_bench.runtime.distributed import Processes
+from czsl_bench.runtime.seeds import derived_seed
 from czsl_bench.task import Batch, Task
-from czsl_bench.team import Team
-from czsl_bench.training.build import derived_seed
 
 _ORDER, _PARTNERS = 0, 1  # separate random streams
 
 
 @dataclass(frozen=True)
-class Draw:
+class BatchIndices:
     """A batch before its images are loaded: indices into the training split."""
 
     images: np.ndarray
@@ -45,17 +45,19 @@ def steps_per_epoch(num_images: int, train: TrainConfig) -> int:
     return -(-len(_batch_starts(num_images, train.batch_size)) // train.accumulate)
 
 
-def draw_epoch(method: Method, train: TrainConfig, seed: int, epoch: int) -> list[list[Draw]]:
+def draw_epoch(
+    method: Method, train: TrainConfig, seed: int, epoch: int
+) -> list[list[BatchIndices]]:
     """Return the batches of each optimiser step of an epoch, counted from 0."""
     num_images = len(method.task.train_seen_idx)
     order = np.random.default_rng(derived_seed(seed, _ORDER, epoch)).permutation(num_images)
     batches = np.split(order, list(_batch_starts(num_images, train.batch_size))[1:])
     first = epoch * len(batches)
-    draws = [draw_batch(method, images, seed, first + i) for i, images in enumerate(batches)]
-    return [draws[i : i + train.accumulate] for i in range(0, len(draws), train.accumulate)]
+    drawn = [draw_batch(method, images, seed, first + i) for i, images in enumerate(batches)]
+    return [drawn[i : i + train.accumulate] for i in range(0, len(drawn), train.accumulate)]
 
 
-def draw_batch(method: Method, images: np.ndarray, seed: int, number: int) -> Draw:
+def draw_batch(method: Method, images: np.ndarray, seed: int, number: int) -> BatchIndices:
     """Draw the partners of a batch, if the method wants any."""
     rng = np.random.default_rng(derived_seed(seed, _PARTNERS, number))
     drawn = method.sampler(images.copy(), number, rng) if method.sampler else {}
@@ -67,35 +69,39 @@ def draw_batch(method: Method, images: np.ndarray, seed: int, number: int) -> Dr
                 f"Its sampler returns {indices!r} for {role!r}. "
                 f"Return {len(images)} indices of training images, with -1 for no partner."
             )
-    return Draw(images, partners, rng.integers(2**31, size=(1 + len(partners), len(images))))
+    return BatchIndices(
+        images, partners, rng.integers(2**31, size=(1 + len(partners), len(images)))
+    )
 
 
-def own_share(steps: Sequence[Sequence[Draw]], method: Method, team: Team) -> list[list[Draw]]:
+def own_share(
+    steps: Sequence[Sequence[BatchIndices]], method: Method, processes: Processes
+) -> list[list[BatchIndices]]:
     """Cut this process's rows out of each batch. A small batch leaves the last processes out."""
     least = 2 if any(isinstance(module, _BatchNorm) for module in method.modules()) else 1
 
-    def cut(draw: Draw) -> Iterator[Draw]:
-        takers = min(team.size, max(len(draw.images) // least, 1))
-        if team.rank < takers:
-            rows = slice(team.rank, None, takers)
-            partners = {role: indices[rows] for role, indices in draw.partners.items()}
-            yield Draw(draw.images[rows], partners, draw.seeds[:, rows])
+    def cut(batch: BatchIndices) -> Iterator[BatchIndices]:
+        takers = min(processes.size, max(len(batch.images) // least, 1))
+        if processes.rank < takers:
+            rows = slice(processes.rank, None, takers)
+            partners = {role: indices[rows] for role, indices in batch.partners.items()}
+            yield BatchIndices(batch.images[rows], partners, batch.seeds[:, rows])
 
-    return [[own for draw in step for own in cut(draw)] for step in steps]
+    return [[own for batch in step for own in cut(batch)] for step in steps]
 
 
 def load_steps(
-    steps: Sequence[Sequence[Draw]], inputs: Inputs, task: Task
+    steps: Sequence[Sequence[BatchIndices]], inputs: Inputs, task: Task
 ) -> Iterator[list[Batch]]:
     """Yield each step's batches, on the run's device."""
-    loaded = inputs.batches([draw.request for step in steps for draw in step])
+    loaded = inputs.batches([batch.request for step in steps for batch in step])
     for step in steps:
         images = islice(loaded, len(step))
-        yield [_assemble(draw, each, task) for draw, each in zip(step, images, strict=True)]
+        yield [_assemble(batch, each, task) for batch, each in zip(step, images, strict=True)]
 
 
-def _assemble(draw: Draw, images: Tensor, task: Task) -> Batch:
-    roles = [draw.images, *draw.partners.values()]
+def _assemble(batch: BatchIndices, images: Tensor, task: Task) -> Batch:
+    roles = [batch.images, *batch.partners.values()]
     batches = []
     for indices, part in zip(
         roles, images.split([int((r >= 0).sum()) for r in roles]), strict=True
@@ -105,4 +111,4 @@ def _assemble(draw: Draw, images: Tensor, task: Task) -> Batch:
         labels = (*task.seen_pairs[seen_idx].unbind(dim=1), seen_idx, torch.from_numpy(rows))
         attr_idx, obj_idx, seen_idx, batch_rows = (label.to(images.device) for label in labels)
         batches.append(Batch(part, attr_idx, obj_idx, seen_idx, batch_rows))
-    return replace(batches[0], partners=dict(zip(draw.partners, batches[1:], strict=True)))
+    return replace(batches[0], partners=dict(zip(batch.partners, batches[1:], strict=True)))

@@ -2,12 +2,8 @@
 
 import dataclasses
 import inspect
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from omegaconf.errors import OmegaConfBaseException
 from torch import Tensor
@@ -18,6 +14,7 @@ from czsl_bench.data.layout import Dataset
 from czsl_bench.errors import PluginError
 from czsl_bench.method import Method
 from czsl_bench.registry import Entry
+from czsl_bench.runtime.seeds import derived_seed, seed_everything
 from czsl_bench.task import Needs, Task
 
 _SIGNATURES = {"prepare": 1, "encode": 1, "score": 3, "loss": 1, "param_groups": 0, "end_epoch": 1}
@@ -71,11 +68,6 @@ def make_task(
     )
 
 
-def derived_seed(*keys: int) -> int:
-    """Return a seed that depends on all of `keys`, and on nothing that ran before."""
-    return int(np.random.SeedSequence([len(keys), *keys]).generate_state(1)[0])
-
-
 def build_method(entry: Entry, config: Any, backbone: Backbone, task: Task, seed: int) -> Method:
     """Return the seeded method, in evaluation mode, with exactly its `param_groups` unfrozen."""
     seed_everything(derived_seed(seed))
@@ -121,26 +113,3 @@ def trained_in_trunk(method: Method) -> list[str]:
         return []
     reached = torch.autograd.grad(features.sum(), list(trained.values()), allow_unused=True)
     return [name for name, gradient in zip(trained, reached, strict=True) if gradient is not None]
-
-
-def seed_everything(seed: int) -> None:
-    """Seed the global generators that a method might draw from."""
-    torch.manual_seed(seed)
-    np.random.seed(seed)
-    random.seed(seed)
-
-
-@contextmanager
-def repeatable(device: torch.device) -> Iterator[None]:
-    """On the CPU, sum gradients in a fixed order, so that one seed gives one result."""
-    if device.type != "cpu" or torch.are_deterministic_algorithms_enabled():
-        yield
-        return
-    settings: Any = torch.utils.deterministic
-    fill, settings.fill_uninitialized_memory = settings.fill_uninitialized_memory, False
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    try:
-        yield
-    finally:
-        torch.use_deterministic_algorithms(False)
-        settings.fill_uninitialized_memory = fill

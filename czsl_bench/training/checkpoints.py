@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from czsl_bench.errors import WeightsError
 from czsl_bench.method import Method
-from czsl_bench.tensor_files import DamagedFile, load_tensors, save_tensors
+from czsl_bench.runtime.tensor_files import DamagedFile, load_tensors, save_tensors
 
 log = logging.getLogger("czsl_bench")
 

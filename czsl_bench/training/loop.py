@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from czsl_bench.config import Config
-from czsl_bench.data.inputs import Inputs
+from czsl_bench.loading.inputs import Inputs
 from czsl_bench.method import Method
-from czsl_bench.progress import progress
-from czsl_bench.team import ALONE, Team
+from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
+from czsl_bench.runtime.progress import progress
+from czsl_bench.runtime.seeds import derived_seed, seed_everything
 from czsl_bench.training.batches import draw_epoch, load_steps, own_share, steps_per_epoch
-from czsl_bench.training.build import derived_seed, seed_everything
 from czsl_bench.training.checkpoints import ResumePoints, State, restore_state, trained_state
 from czsl_bench.training.step import Optimiser
 
@@ -50,13 +50,13 @@ class Trainer:
         validate: Callable[[], float],
         resume_points: ResumePoints,
         code_hash: str | None = None,
-        team: Team = ALONE,
+        processes: Processes = SINGLE_PROCESS,
         after_epoch: Callable[[History], None] = lambda history: None,
     ) -> None:
         self.method, self.config, self.seed = method, config, seed
-        self.team, self.after_epoch = team, after_epoch
+        self.processes, self.after_epoch = processes, after_epoch
         self.inputs, self.validate, self.resume_points = inputs, validate, resume_points
-        self.optimiser = Optimiser(method, config.train, team)
+        self.optimiser = Optimiser(method, config.train, processes)
         self.history = History(code_hash=code_hash)
         self.best: State = {}
         self._per_epoch = steps_per_epoch(len(inputs.split), config.train)
@@ -66,7 +66,7 @@ class Trainer:
 
     def fit(self) -> History:
         self._resume()
-        self.history.processes = max(self.history.processes, self.team.size)
+        self.history.processes = max(self.history.processes, self.processes.size)
         with progress("Training", self._total, "step", initial=self.history.step) as bar:
             for epoch in range(self.history.step // self._per_epoch, self.config.train.epochs):
                 self._train_epoch(epoch, bar)
@@ -79,9 +79,9 @@ class Trainer:
         steps = draw_epoch(self.method, self.config.train, self.seed, epoch)
         self.method.train()
         self.optimiser.start_epoch(epoch)
-        remaining = own_share(steps[history.step % self._per_epoch :], self.method, self.team)
+        remaining = own_share(steps[history.step % self._per_epoch :], self.method, self.processes)
         for batches in load_steps(remaining, self.inputs, self.method.task):
-            seed_everything((derived_seed(self.seed, history.step) + self.team.rank) % 2**32)
+            seed_everything((derived_seed(self.seed, history.step) + self.processes.rank) % 2**32)
             loss = self.optimiser.step(batches)
             history.step += 1
             history.loss_sum += loss
@@ -92,7 +92,7 @@ class Trainer:
                 self._end_epoch(epoch + 1)
                 wait = min(wait, self._save_seconds / _SAVE_SHARE)
             due = time.monotonic() - self._saved_at >= wait
-            if due and history.step < self._total and self.team.leads:
+            if due and history.step < self._total and self.processes.is_main:
                 self._save()
 
     def _end_epoch(self, epoch: int) -> None:
@@ -130,7 +130,7 @@ class Trainer:
         self._save_seconds = self._saved_at - self._counted_to
 
     def _resume(self) -> None:
-        if (point := self.team.from_leader(self.resume_points.load)) is None:
+        if (point := self.processes.run_on_main(self.resume_points.load)) is None:
             return
         parts, about = point
         restore_state(self.method, parts["now"])

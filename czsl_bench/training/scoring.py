@@ -11,14 +11,14 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from czsl_bench.config import EvalConfig
-from czsl_bench.data.inputs import Inputs
 from czsl_bench.data.layout import Dataset, Split
 from czsl_bench.errors import PluginError
 from czsl_bench.evaluation import Evaluation, Evaluator
-from czsl_bench.hardware import full_precision
+from czsl_bench.loading.inputs import Inputs
 from czsl_bench.method import Method
-from czsl_bench.progress import progress
-from czsl_bench.team import ALONE, Team
+from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
+from czsl_bench.runtime.hardware import full_precision
+from czsl_bench.runtime.progress import progress
 
 
 @dataclass(frozen=True)
@@ -102,18 +102,20 @@ class Scorer:
         dataset: Dataset,
         config: EvalConfig,
         feasibility: Tensor | None,
-        team: Team = ALONE,
+        processes: Processes = SINGLE_PROCESS,
     ) -> None:
         self.method, self.dataset, self.config = method.eval(), dataset, config
         self.feasibility = feasibility  # [A, O]
-        self.team = team
+        self.processes = processes
         self._prepared: dict[str, Any] = {}
 
     def evaluator(self, split: Split, setting: Setting) -> Evaluator:
         feasibility = self.feasibility if setting.world == "open" else None
         return Evaluator(
-            *(self.dataset.world_pairs(setting.world), self.dataset.train.pairs),
-            *(split.pairs, split.labels),
+            self.dataset.world_pairs(setting.world),
+            self.dataset.train.pairs,
+            split.pairs,
+            split.labels,
             world=setting.world,
             topk=self.config.topk,
             feasibility=None if feasibility is None else feasibility.flatten(),
@@ -129,17 +131,19 @@ class Scorer:
             for setting, evaluator in zip(settings, evaluators, strict=True):
                 for i, block in enumerate(self.blocks(encoded, len(rows), setting)):
                     evaluator.update(block, rows.start, i * self.config.pair_chunk)
-        if self.team.size > 1:
+        if self.processes.size > 1:
             for evaluator in evaluators:
-                for rank, part in enumerate(self.team.gather(evaluator.part())):
-                    if rank != self.team.rank:
+                for rank, part in enumerate(self.processes.all_gather(evaluator.part())):
+                    if rank != self.processes.rank:
                         evaluator.merge(part)
         return [evaluator.finish() for evaluator in evaluators]
 
     def encodings(self, inputs: Inputs) -> Iterator[tuple[range, Any]]:
         """Yield this process's batches. They are whole, so each rounds as in one process."""
         count, size = len(inputs.split), self.config.batch_size
-        batches = self.team.share([range(i, min(i + size, count)) for i in range(0, count, size)])
+        batches = self.processes.shard(
+            [range(i, min(i + size, count)) for i in range(0, count, size)]
+        )
         loaded = inputs.batches([(list(rows), 0) for rows in batches])
         with progress(f"Scoring {inputs.split.name}", sum(map(len, batches)), "image") as bar:
             for rows, images in zip(batches, loaded, strict=True):
@@ -167,7 +171,9 @@ class Scorer:
         thresholds = None if given is None else {"standard": given, "exact": given}
         return Setting(world, inference or {}, thresholds)
 
-    def choose(self, val: Inputs, worlds: Sequence[str]) -> list[tuple[Setting, Evaluation]]:
+    def select_settings(
+        self, val: Inputs, worlds: Sequence[str]
+    ) -> list[tuple[Setting, Evaluation]]:
         """Search each world's inference weights and thresholds; the first best AUC wins."""
         grid = self.method.inference_grid
         points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]

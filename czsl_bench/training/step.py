@@ -11,8 +11,8 @@ from torch.utils._pytree import tree_map_only
 from czsl_bench.config import TrainConfig
 from czsl_bench.errors import PluginError, ScoreError
 from czsl_bench.method import Method
+from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
 from czsl_bench.task import Batch
-from czsl_bench.team import ALONE, Team
 from czsl_bench.training.build import param_groups
 from czsl_bench.training.checkpoints import changing_buffers
 
@@ -71,13 +71,15 @@ def backpropagate(
     return total
 
 
-def pool_gradients(method: Method, loss: float, images: int, team: Team) -> float:
+def average_gradients(method: Method, loss: float, images: int, processes: Processes) -> float:
     """Turn each process's mean over its `images` into the mean over all; return that loss.
 
     DistributedDataParallel would not do: shares are uneven, and `StepCache` runs a second backward.
     """
     params = [param for param in method.parameters() if param.requires_grad]
-    reports = team.gather((loss, images, {i for i, p in enumerate(params) if p.grad is not None}))
+    reports = processes.all_gather(
+        (loss, images, {i for i, p in enumerate(params) if p.grad is not None})
+    )
     total = sum(count for _, count, _ in reports)
     gradients = []
     # Adam skips a weight without a gradient, so one that no process reached must stay without.
@@ -85,17 +87,19 @@ def pool_gradients(method: Method, loss: float, images: int, team: Team) -> floa
         gradient = params[i].grad
         params[i].grad = gradient = torch.zeros_like(params[i]) if gradient is None else gradient
         gradients.append(gradient.mul_(images / total))
-    team.add_up(gradients)
+    processes.all_reduce(gradients)
     if buffers := changing_buffers(method):
-        team.follow_leader(buffers)
+        processes.broadcast(buffers)
     return sum(each * count for each, count, _ in reports) / total
 
 
 class Optimiser:
     """Adam with coupled weight decay, as in all the papers, and the recipe's schedule."""
 
-    def __init__(self, method: Method, train: TrainConfig, team: Team = ALONE) -> None:
-        self.method, self.train, self.team = method, train, team
+    def __init__(
+        self, method: Method, train: TrainConfig, processes: Processes = SINGLE_PROCESS
+    ) -> None:
+        self.method, self.train, self.processes = method, train, processes
         compute = method.backbone.compute
         self.adam = torch.optim.Adam(
             param_groups(method),
@@ -116,10 +120,10 @@ class Optimiser:
 
     def step(self, batches: Sequence[Batch]) -> float:
         loss = backpropagate(self.method, batches, self.scaler.scale)
-        if self.team.size > 1:
+        if self.processes.size > 1:
             self.scaler.scale(torch.zeros((), device=self.method.device))  # in case it had no batch
             images = sum(len(batch.seen_idx) for batch in batches)
-            loss = pool_gradients(self.method, loss, images, self.team)
+            loss = average_gradients(self.method, loss, images, self.processes)
         if not math.isfinite(loss):
             raise ScoreError(
                 f"The training loss is {'NaN' if math.isnan(loss) else 'infinite'}. "

@@ -53,8 +53,10 @@ def test_tsne_draws_seen_images_solid_and_unseen_hollow(runs, tmp_path, drawn):
     given = [runs[name]["run_dir"] for name in ("dcda_prg", "clip")]
     czsl_bench.plot("tsne", given, tmp_path / "map.png", objs="car,cat,tree")
     assert [axes.get_title().split(": ")[1] for axes in drawn[0].axes] == [
-        *("attribute features, by attribute", "object features, by object"),
-        *("image features, by attribute", "image features, by object"),
+        "attribute features, by attribute",
+        "object features, by object",
+        "image features, by attribute",
+        "image features, by object",
     ]
     counts = {True: 0, False: 0}
     for points in drawn[0].axes[0].collections:

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from czsl_bench.backbones.loading import load_backbone
-from czsl_bench.backbones.prompts import Layout, count_shared_states, pad_bodies
-from czsl_bench.hardware import Compute
+from czsl_bench.backbones.prompts import PackedPrompts, count_shared_states, pad_bodies
+from czsl_bench.runtime.hardware import Compute
 
 
 def branching_bodies(count):
@@ -43,4 +43,4 @@ def test_each_distinct_prefix_is_one_state():
     rows = zip(ids.tolist(), pooled_at.tolist(), strict=True)
     expected = len({tuple(row[: i + 1]) for row, end in rows for i in range(end)}) + len(ids)
     assert count_shared_states(ids, pooled_at) == expected
-    assert len(Layout(ids, pooled_at, causal=True, share=True).ids) == expected
+    assert len(PackedPrompts(ids, pooled_at, causal=True, share=True).ids) == expected

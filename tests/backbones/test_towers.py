@@ -7,9 +7,9 @@ from czsl_bench.backbones import siglip, tiny
 from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.backbones.prompts import join
 from czsl_bench.config import BackboneConfig
-from czsl_bench.data.images import ImageTransform
 from czsl_bench.errors import ConfigError, DataError, WeightsError
-from czsl_bench.hardware import Compute
+from czsl_bench.loading.images import ImageTransform
+from czsl_bench.runtime.hardware import Compute
 
 TINY = {"tiny-clip": tiny.tiny_clip_model, "tiny-siglip": tiny.tiny_siglip_model}
 PROMPTS = ["a photo of red car", "a photo of red sports car", "a photo of red car", "wet", "a cat"]

@@ -17,7 +17,7 @@ from shared_files import shared
 from czsl_bench.data.download import fetch
 from czsl_bench.data.layout import METADATA, PAIR_LISTS, read_dataset
 from czsl_bench.data.metadata import load_records
-from czsl_bench.training.feasibility import feasibility_file
+from czsl_bench.runs.feasibility import feasibility_file
 
 PADDING = {"padding": random.Random(0).randbytes(1_500_000)}  # several of the library's chunks
 

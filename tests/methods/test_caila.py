@@ -8,13 +8,13 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from czsl_bench.errors import ConfigError
-from czsl_bench.hardware import Compute
 from czsl_bench.methods.caila.adapters import ConceptAdapters
 from czsl_bench.methods.caila.config import CAILAConfig
 from czsl_bench.methods.caila.shift import DonorSampler
 from czsl_bench.methods.parts.adapters import zero
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Registry
+from czsl_bench.runtime.hardware import Compute
 
 
 def gradients(method, batch):

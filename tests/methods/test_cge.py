@@ -6,10 +6,10 @@ from building import Built
 from torch.nn import functional as F
 from word_files import write_word_vectors
 
-import czsl_bench.training.grid
+import czsl_bench.runs.grid
 from czsl_bench.errors import ConfigError
 from czsl_bench.methods.cge import CGE
-from czsl_bench.tensor_files import load_tensors
+from czsl_bench.runtime.tensor_files import load_tensors
 
 
 @pytest.fixture
@@ -92,8 +92,9 @@ def test_a_finetuned_resnet_is_saved_with_its_statistics(toy_folder, tmp_path):
         "train": {"epochs": 1},
         "precision": "float32",
     }
-    (record,) = czsl_bench.training.grid.run(
-        *("cge", toy_folder),
+    (record,) = czsl_bench.runs.grid.run(
+        "cge",
+        toy_folder,
         backbone="timm:test_resnet",
         worlds="closed",
         out=tmp_path,

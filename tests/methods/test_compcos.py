@@ -8,8 +8,8 @@ from word_files import write_word_vectors
 
 from czsl_bench.api import Task, cosine
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.files import portable_name
 from czsl_bench.methods.compcos import CompCos, CompCosConfig
+from czsl_bench.runtime.files import portable_name
 from czsl_bench.training.checkpoints import restore_state, trained_state
 
 

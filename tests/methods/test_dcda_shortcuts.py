@@ -4,7 +4,7 @@ import pytest
 import torch
 from building import Built
 
-from czsl_bench.hardware import Compute
+from czsl_bench.runtime.hardware import Compute
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from torch.testing import assert_close
 
 from czsl_bench.api import cosine
 from czsl_bench.errors import ConfigError
-from czsl_bench.hardware import Compute
 from czsl_bench.methods.troika.method import TroikaConfig
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Registry
+from czsl_bench.runtime.hardware import Compute
 from czsl_bench.training.step import backpropagate
 
 

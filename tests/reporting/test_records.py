@@ -5,8 +5,8 @@ import pytest
 
 from czsl_bench import run
 from czsl_bench.errors import DataError
+from czsl_bench.records import read_record
 from czsl_bench.reporting.leaderboard import leaderboard, render
-from czsl_bench.reporting.records import read_record
 
 
 def _paths(value, path=()):

@@ -13,7 +13,7 @@ PAPER = {"dataset": "mit-states", "backbone": "clip-vit-l14", "image_size": 224}
 def test_every_figure_is_shown_with_its_backbone_and_none_is_ranked(grids):
     tables = list(reported_tables())
     counts = [sum(bool(r) for b in t.blocks for row in b.rows for r in row.results) for t in tables]
-    assert counts == [65, 16]
+    assert counts == [65, 16, 2]
     text = markdown(tables)
     assert "**" not in text and "<u>" not in text
     assert grids(text)[0]["CSP"][:5] == ["CLIP ViT-L/14", "46.6", "49.9", "36.3", "19.4"]

@@ -8,13 +8,18 @@ def test_the_winner_has_the_best_mean_on_validation_whatever_the_test_says(recor
         return label, made | {"validation": record(auc=validation)["worlds"]}
 
     runs = [
-        *(run("lucky", 1, 0, 0.50, 0.6), run("lucky", 1, 1, 0.10, 0.6)),
-        *(run("steady", 2, 0, 0.34, 0.2), run("steady", 2, 1, 0.36, 0.3)),
-        *(run("tied", 3, 0, 0.36, 0.4), run("tied", 3, 1, 0.34, 0.4)),
+        run("lucky", 1, 0, 0.50, 0.6),
+        run("lucky", 1, 1, 0.10, 0.6),
+        run("steady", 2, 0, 0.34, 0.2),
+        run("steady", 2, 1, 0.36, 0.3),
+        run("tied", 3, 0, 0.36, 0.4),
+        run("tied", 3, 1, 0.34, 0.4),
     ]
     trials = make_trials(runs, ["closed"])
     assert [(t.variant, t.chosen) for t in trials] == [
-        *(("lucky", False), ("steady", True), ("tied", False))
+        ("lucky", False),
+        ("steady", True),
+        ("tied", False),
     ]
     text = markdown(trial_tables("Rates", trials, None))
     (rows,) = grids(text)

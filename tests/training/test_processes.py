@@ -4,16 +4,16 @@ import os
 import subprocess
 import sys
 
+import distributed_work
 import numpy as np
 import pytest
-import teamwork
 import torch
 from building import Built
 
 import czsl_bench
 from czsl_bench.config import TrainConfig
 from czsl_bench.errors import ConfigError
-from czsl_bench.team import Team, join_team
+from czsl_bench.runtime.distributed import Processes, init_processes
 from czsl_bench.training.batches import draw_epoch, own_share
 
 
@@ -22,14 +22,14 @@ def pair(toy_folder, tmp_path_factory):
     out = tmp_path_factory.mktemp("pair")
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     command += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
-    command += ["--local-addr", "127.0.0.1", teamwork.__file__, toy_folder, out]
+    command += ["--local-addr", "127.0.0.1", distributed_work.__file__, toy_folder, out]
     subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True, timeout=600)
     return [torch.load(out / f"{rank}.pt") for rank in (0, 1)]
 
 
 @pytest.fixture(scope="module")
 def alone(toy_folder, tmp_path_factory):
-    return teamwork.everything(toy_folder, tmp_path_factory.mktemp("alone"))
+    return distributed_work.everything(toy_folder, tmp_path_factory.mktemp("alone"))
 
 
 def test_evaluation_is_exactly_that_of_one_process(pair, alone):
@@ -41,7 +41,7 @@ def test_each_shard_of_the_cache_is_filled_by_one_process(pair, alone):
     assert [each["evaluations"]["shards_filled"] for each in (*pair, alone)] == [2, 2, 4]
 
 
-@pytest.mark.parametrize("method", teamwork.METHODS)
+@pytest.mark.parametrize("method", distributed_work.METHODS)
 def test_gradients_are_those_of_one_process_to_rounding(method, pair, alone):
     (losses, steps), (expected_losses, expected) = (
         x["gradients"][method] for x in (pair[0], alone)
@@ -91,7 +91,7 @@ def test_partners_do_not_depend_on_the_number_of_processes(size, toy_folder):
         stacked = (np.stack([draw.images, *draw.partners.values()], axis=1) for draw in draws)
         return sorted(row for each in stacked for row in each.tolist())
 
-    shares = [own_share(steps, method, Team(rank, size)) for rank in range(size)]
+    shares = [own_share(steps, method, Processes(rank, size)) for rank in range(size)]
     for step, *parts in zip(steps, *shares, strict=True):
         assert rows(draw for part in parts for draw in part) == rows(step)
         assert len(rows(step)[0]) == 3
@@ -101,13 +101,13 @@ def test_partners_do_not_depend_on_the_number_of_processes(size, toy_folder):
 def test_setups_that_would_hang_or_repeat_work_are_refused(monkeypatch, toy_folder):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(ConfigError, match="CUDA_VISIBLE_DEVICES"):
-        join_team([torch.device("cuda:0")])
+        init_processes([torch.device("cuda:0")])
     with pytest.raises(ConfigError, match="RANK is not"):
-        join_team([torch.device("cpu")])
+        init_processes([torch.device("cpu")])
     torchrun = {"RANK": "0", "MASTER_ADDR": "127.0.0.1", "TORCHELASTIC_RUN_ID": "x"}
     for name, value in {**torchrun, "LOCAL_WORLD_SIZE": "99"}.items():
         monkeypatch.setenv(name, value)
     with pytest.raises(ConfigError, match="99 processes need a GPU each"):
-        join_team([torch.device("cuda")])
+        init_processes([torch.device("cuda")])
     with pytest.raises(ConfigError, match="without torchrun"):
         czsl_bench.run("clip", toy_folder, launcher="local")

@@ -18,8 +18,8 @@ from typing import Any
 from czsl_bench.data import limits
 from czsl_bench.data.paths import contained
 from czsl_bench.errors import DataError
-from czsl_bench.files import writing_to
-from czsl_bench.progress import progress
+from czsl_bench.runtime.files import writing_to
+from czsl_bench.runtime.progress import progress
 
 _BLOCK = 2**20
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)

@@ -7,8 +7,8 @@ from pathlib import Path
 from czsl_bench.data.layout import METADATA, write_layout
 from czsl_bench.data.metadata import image_path, load_records, text
 from czsl_bench.errors import DataError
-from czsl_bench.files import shipped_folder
 from czsl_bench.recipes import read_yaml
+from czsl_bench.runtime.files import shipped_folder
 
 _NUMBERS = {"1": "one", "2": "two", "3": "three"}
 

@@ -16,9 +16,9 @@ from czsl_bench.data.layout import missing_parts, read_dataset
 from czsl_bench.data.locate import resolve_data_root, usual_folders
 from czsl_bench.data.paths import move_in, staging
 from czsl_bench.errors import ConfigError, DataError, ResourceError, did_you_mean
-from czsl_bench.files import shipped_folder, user_path, writing_to
 from czsl_bench.recipes import read_yaml
 from czsl_bench.registry import Registry
+from czsl_bench.runtime.files import shipped_folder, user_path, writing_to
 
 log = logging.getLogger("czsl_bench")
 

@@ -11,8 +11,8 @@ from gdown.exceptions import DownloadError
 
 from czsl_bench.data.limits import MAX_ARCHIVE_BYTES
 from czsl_bench.errors import DataError
-from czsl_bench.files import writing_to
-from czsl_bench.progress import progress
+from czsl_bench.runtime.files import writing_to
+from czsl_bench.runtime.progress import progress
 
 log = logging.getLogger("czsl_bench")
 

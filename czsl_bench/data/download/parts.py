@@ -12,7 +12,7 @@ from czsl_bench.data.download.archives import Archive
 from czsl_bench.data.download.fetch import fetch
 from czsl_bench.data.paths import move_in, staging
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.files import hash_json
+from czsl_bench.runtime.files import hash_json
 
 log = logging.getLogger("czsl_bench")
 

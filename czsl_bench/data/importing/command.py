@@ -27,8 +27,8 @@ from czsl_bench.data.paths import move_in, staging
 from czsl_bench.data.photos import find_unreadable
 from czsl_bench.data.statistics import oddities, some_of, summarise
 from czsl_bench.errors import DataError
-from czsl_bench.files import user_path, writing_to
-from czsl_bench.progress import progress
+from czsl_bench.runtime.files import user_path, writing_to
+from czsl_bench.runtime.progress import progress
 
 log = logging.getLogger("czsl_bench")
 

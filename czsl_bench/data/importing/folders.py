@@ -38,7 +38,8 @@ def read_folders(root: Path) -> list[Row]:
     if others:
         log.warning(
             "Leaving out %d files that are no photos or are in no pair's folder, first %s.",
-            *(len(others), others[0]),
+            len(others),
+            others[0],
         )
     check_spellings(rows)
     return rows

@@ -119,7 +119,8 @@ def _warn_of_ignored_split(
             name = f" ({header[i]!r})" if i < len(header) and header[i] else ""
             log.warning(
                 "Column %d%s looks like a split, and is ignored. To keep it, name it 'split'.",
-                *(i + 1, name),
+                i + 1,
+                name,
             )
 
 

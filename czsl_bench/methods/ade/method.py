@@ -8,8 +8,17 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Needs, Task, cosine
-from czsl_bench.config import require, require_at_least, require_dropout
+from czsl_bench.api import (
+    Backbone,
+    Batch,
+    Method,
+    Needs,
+    Task,
+    cosine,
+    require,
+    require_at_least,
+    require_dropout,
+)
 from czsl_bench.methods.ade.block import ConceptBlock
 from czsl_bench.methods.ade.transport import similarity
 from czsl_bench.methods.parts.attention import heads_for

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from czsl_bench.hardware import full_precision
+from czsl_bench.api import full_precision
 from czsl_bench.methods.ade.block import ConceptBlock, Reading
 from czsl_bench.methods.parts.recompute import runner
 

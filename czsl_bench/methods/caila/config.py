@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from czsl_bench.config import require, require_at_least, require_dropout
+from czsl_bench.api import require, require_at_least, require_dropout
 
 
 @dataclass

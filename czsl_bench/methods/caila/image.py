@@ -5,9 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from czsl_bench.api import SITES, Backbone, Block, ImageTower
-from czsl_bench.backbones.image import Depth
-from czsl_bench.config import require
+from czsl_bench.api import SITES, Backbone, Block, Depth, ImageTower, require
 from czsl_bench.methods.caila.adapters import MIXTURE, PRIMITIVES, ConceptAdapters, layer_norms
 from czsl_bench.methods.caila.config import CAILAConfig
 from czsl_bench.methods.parts.recompute import block_runner
@@ -66,7 +64,8 @@ class ImageSide(nn.Module):
     def _through(self, backbone: Backbone, blocks: range, x: Tensor, concept: str) -> Tensor:
         # All of a step's passes decide alike. The mixture counts as two, being twice as long.
         passes = 2 * len(self.lower) + 4 * len(self.upper)
-        run = block_runner(x[:, : backbone.image.num_tokens], passes, backbone.compute.memory // 2)
+        memory = backbone.compute.budget.image_tower_without_heads
+        run = block_runner(x[:, : backbone.image.num_tokens], passes, memory)
         for index in blocks:
             x = run(self._block, backbone.image.blocks[index], index, x, concept)
         return x

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Task, cosine
-from czsl_bench.hardware import full_precision
+from czsl_bench.api import Backbone, Batch, Method, Task, cosine, full_precision
 from czsl_bench.methods.caila.config import CAILAConfig
 from czsl_bench.methods.caila.image import ImageSide
 from czsl_bench.methods.caila.shift import DonorSampler

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from czsl_bench.api import EMPTY, SITES, ConfigError, Task, TextTower, join
-from czsl_bench.errors import did_you_mean
+from czsl_bench.api import EMPTY, SITES, ConfigError, Task, TextTower, did_you_mean, join
 from czsl_bench.methods.caila.adapters import PRIMITIVES, ConceptAdapters, layer_norms
 from czsl_bench.methods.caila.config import CAILAConfig
 from czsl_bench.methods.parts.prompts import WrittenPrompts

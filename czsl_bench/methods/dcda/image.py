@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from czsl_bench.api import SITES, ImageTower
-from czsl_bench.backbones.image import Depth, OpenClipImageTower
+from czsl_bench.api import SITES, Depth, ImageTower
 from czsl_bench.methods.dcda.config import DCDAConfig, last_blocks, sites_of
 from czsl_bench.methods.parts.adapters import Bottleneck, zero
 from czsl_bench.methods.parts.attention import Attention, FeedForward
@@ -59,7 +58,7 @@ class ImageSide(nn.Module):
     def __init__(self, tower: ImageTower, config: DCDAConfig) -> None:
         super().__init__()
         depth, width = len(tower.blocks), tower.width
-        self.pooled_tokens = _pooled_tokens(tower)
+        self.pooled_tokens = tower.pooled_tokens
         adapted = (
             last_blocks("method.v_blocks", config.v_blocks, depth) if config.v_adapters else ()
         )
@@ -127,9 +126,3 @@ class ImageSide(nn.Module):
     def _half(self, place: str, half: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         h = half(x)
         return (h + self.bottlenecks[place](h) if place in self.bottlenecks else h) + x
-
-
-def _pooled_tokens(tower: ImageTower) -> slice:
-    """Return the tokens that `pool` may read. CLIP reads its class token alone."""
-    clip = isinstance(tower, OpenClipImageTower) and tower.inner.attn_pool is None
-    return slice(1) if clip and tower.inner.pool_type == "tok" else _ALL  # type: ignore[union-attr]

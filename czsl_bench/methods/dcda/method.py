@@ -51,7 +51,7 @@ class DCDA(Method):
 
     def loss(self, batch: Batch) -> Tensor:
         auxiliaries = [batch.partners[role].images for role in ("attr", "obj") if batch.partners]
-        memory = self.backbone.compute.memory // 4  # the text tower takes half, and the graph some
+        memory = self.backbone.compute.budget.image_tower
         encoded = self.image_side(self.backbone.image, [batch.images, *auxiliaries], memory)
         columns = torch.arange(len(self.seen_pairs), device=self.device)
         scores = self.score(encoded, self.prepare_seen(), columns)

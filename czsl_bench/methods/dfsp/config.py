@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from czsl_bench.config import require, require_at_least, require_choice, require_dropout
+from czsl_bench.api import require, require_at_least, require_choice, require_dropout
 
 
 @dataclass

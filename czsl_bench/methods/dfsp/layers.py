@@ -15,8 +15,7 @@ def in_chunks(
     run: Callable[[Tensor], Tensor], rows: Tensor, row_bytes: int, memory: int, dim: int = 0
 ) -> Tensor:
     """Return `run(rows)`, taking few enough rows at a time; its results are joined along `dim`."""
-    # The text tower claims half of the budget, and several of these calls are alive at once.
-    chunks = rows.split(max(memory // 8 // row_bytes, 1))
+    chunks = rows.split(max(memory // row_bytes, 1))
     call = runner(recompute=len(chunks) > 1)
     return torch.cat([call(run, chunk) for chunk in chunks], dim)
 

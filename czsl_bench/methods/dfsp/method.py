@@ -54,9 +54,9 @@ class DFSP(Method):
         """Encode the pairs, and decompose them all, whichever of them are scored later."""
         text, rows = self.backbone.text, prompts.primitive_rows(pairs, self.task)
         bodies, table = prompts.soft_prompts(self.context, self.dropout(self.vocabulary), rows)
-        memory, prompt_bytes = self.backbone.compute.memory, BLOCK_BYTES * self._prompt_values
+        memory, prompt_bytes = self._chunk_bytes, BLOCK_BYTES * self._prompt_values
         # Backward needs all of T anyway, and the tower can only budget for what it gets at once.
-        size = len(pairs) if torch.is_grad_enabled() else max(memory // 8 // prompt_bytes, 1)
+        size = len(pairs) if torch.is_grad_enabled() else max(memory // prompt_bytes, 1)
         sums = table.new_zeros(len(self.vocabulary), len(self.positions), text.width)
         t, t_fused = [], []
         for chunk, chunk_rows in zip(bodies.split(size), rows.split(size), strict=True):
@@ -77,7 +77,7 @@ class DFSP(Method):
         return prepared
 
     def encode(self, images: Tensor) -> Named:
-        tokens, memory = images.float(), self.backbone.compute.memory
+        tokens, memory = images.float(), self._chunk_bytes
         v = in_chunks(self.backbone.image.pool, tokens, BLOCK_BYTES * tokens[0].numel(), memory)
         encoded = {"V": tokens, "v": v.float()}
         if not self.into_image:
@@ -95,7 +95,7 @@ class DFSP(Method):
             return self.backbone.image.pool(self.image_self(x)).float()
 
         image_bytes = 3 * BLOCK_BYTES * tokens[0].numel()  # two blocks and the pooling head
-        return in_chunks(fuse, tokens, image_bytes, self.backbone.compute.memory)
+        return in_chunks(fuse, tokens, image_bytes, self._chunk_bytes)
 
     def fuse_primitives(self, tokens: Tensor, decomposed: Tensor) -> Tensor:
         """Return U at the pooled position, [B, N, d]: each primitive as each image sees it."""
@@ -110,7 +110,7 @@ class DFSP(Method):
 
         primitives = torch.arange(count, device=tokens.device)
         each = 2 * BLOCK_BYTES * len(tokens) * self._prompt_values
-        return in_chunks(fuse, primitives, each, self.backbone.compute.memory, dim=1)
+        return in_chunks(fuse, primitives, each, self._chunk_bytes, dim=1)
 
     def fuse_pairs(self, primitives: Tensor, rows: Tensor) -> Tensor:
         """Return t′ [B, C, E] from U and the pairs' rows [C, 2] in it."""
@@ -156,6 +156,10 @@ class DFSP(Method):
         return 4 * sequences * self._prompt_values + features
 
     @property
+    def _chunk_bytes(self) -> int:
+        return self.backbone.compute.budget.head(among=2)  # chunks of images hold chunks of pairs
+
+    @property
     def _prompt_values(self) -> int:
         return len(self.positions) * self.backbone.text.width
 
@@ -169,7 +173,7 @@ class DFSP(Method):
         self, v: Tensor, tokens: Tensor, prepared: Named, columns: Tensor
     ) -> Tensor:
         """Return [B, C]. Each image has its own t′, so both axes go in chunks."""
-        memory, pair_bytes = self.backbone.compute.memory, _PAIR_BYTES * self.backbone.text.width
+        memory, pair_bytes = self._chunk_bytes, _PAIR_BYTES * self.backbone.text.width
 
         def of_images(image_idx: Tensor) -> Tensor:
             primitives = self.fuse_primitives(tokens[image_idx], prepared["D"])

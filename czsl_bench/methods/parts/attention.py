@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from czsl_bench.backbones.blocks import fused_attention
+from czsl_bench.api import fused_attention
 
 
 def heads_for(width: int) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.hardware import full_precision
+from czsl_bench.api import full_precision
 from czsl_bench.methods.parts.word_vectors import WordVectors
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from czsl_bench.hardware import full_precision
+from czsl_bench.api import full_precision
 from czsl_bench.methods.parts.recompute import runner
 
 with warnings.catch_warnings():

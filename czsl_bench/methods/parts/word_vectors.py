@@ -5,10 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Task
-from czsl_bench.config import require
-from czsl_bench.data.word_vectors import read_word_vectors
-from czsl_bench.files import portable_name, user_path
+from czsl_bench.api import Backbone, Task, portable_name, read_word_vectors, require, user_path
 
 FROM_BACKBONE = "backbone"
 _NORM = 3.0  # about that of word2vec's vectors, which the papers' rates were chosen for

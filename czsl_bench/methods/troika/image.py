@@ -25,7 +25,7 @@ class ParallelAdapters(nn.Module):
     def forward(self, backbone: Backbone, x: Tensor) -> Tensor:
         """Return P [B, 1 + patches, E], which starts with v_c, from embedded tokens."""
         tower = backbone.image
-        run = block_runner(x, len(tower.blocks), backbone.compute.memory // 4)
+        run = block_runner(x, len(tower.blocks), backbone.compute.budget.image_tower)
         for block, adapters in zip(tower.blocks, self.blocks, strict=True):
             x = run(_adapted, block, adapters, x)
         return tower.project(tower.summary_and_patches(x)).float()

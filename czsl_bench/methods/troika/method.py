@@ -7,8 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, ConfigError, Method, Task, join, stack
-from czsl_bench.config import require_at_least, require_dropout
+from czsl_bench.api import (
+    Backbone,
+    Batch,
+    ConfigError,
+    Method,
+    Task,
+    join,
+    require_at_least,
+    require_dropout,
+    stack,
+)
 from czsl_bench.methods.parts.prompts import primitive_embeddings, primitive_rows, word_embeddings
 from czsl_bench.methods.troika.image import ParallelAdapters, disentangler
 from czsl_bench.methods.troika.traction import Traction

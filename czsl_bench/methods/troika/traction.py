@@ -5,13 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from czsl_bench.api import cosine
-from czsl_bench.hardware import Compute
+from czsl_bench.api import Compute, cosine
 from czsl_bench.methods.parts.attention import Attention, FeedForward, QuickGELU
 from czsl_bench.methods.parts.recompute import runner
 
 _HELD_PER_QUERY = 32  # values that a layer holds, for each value of a query
-_BUDGET_PARTS = 12  # a branch gets one: the text tower takes half, and the image tower a quarter
+_BRANCHES = 3  # which share the memory
 
 
 class TractionLayer(nn.Module):
@@ -49,6 +48,6 @@ class Traction(nn.Module):
         weights = self.layers[0].attention.heads * patches.shape[1]
         held_layers = len(self.layers) if torch.is_grad_enabled() else 1
         per_candidate = len(v) * held_layers * (_HELD_PER_QUERY * t.shape[1] + weights) * 4
-        chunks = t.split(max(compute.memory // _BUDGET_PARTS // per_candidate, 1))
+        chunks = t.split(max(compute.budget.head(among=_BRANCHES) // per_candidate, 1))
         run = runner(recompute=len(chunks) > 1)
         return torch.cat([run(pulled_cosine, chunk) for chunk in chunks], dim=1)

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from czsl_bench.records import METRICS
 from czsl_bench.reporting.entries import group_by
 from czsl_bench.reporting.layout import MISSING, Cell, Mark, Row, Table, one_line
-from czsl_bench.reporting.records import METRICS
 
 _PREAMBLE = "% Made by czsl-bench leaderboard. Needs \\usepackage{booktabs,graphicx}.\n"
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
+from czsl_bench.records import METRICS
 from czsl_bench.reporting.layout import Block, Cell, Mark, Table, one_line
-from czsl_bench.reporting.records import METRICS
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 # An underscore inside a word is no markup, and method names are full of them.

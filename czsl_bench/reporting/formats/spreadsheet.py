@@ -5,19 +5,42 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from czsl_bench.records import METRICS
 from czsl_bench.reporting.entries import Entry
 from czsl_bench.reporting.layout import MISSING, one_line
-from czsl_bench.reporting.records import METRICS
 from czsl_bench.reporting.reported import Reported, differences, twins
 
 _COLUMNS = (
-    *("kind", "dataset", "world", "method", "variant", "metric", "n"),
+    "kind",
+    "dataset",
+    "world",
+    "method",
+    "variant",
+    "metric",
+    "n",
     *(f"{name}{suffix}" for name in METRICS for suffix in ("", "_se")),
-    *("backbone", "pretrained", "image_size", "topk", "feasibility", "selection", "seeds"),
-    *("unseen_pairs_in_training", "side_information", "recipe_changes", "without_augmentation"),
-    *("trained_parameters", "wall_seconds", "peak_memory_bytes", "hardware"),
-    *("split_hash", "content_hash", "config_hash", "source", "note"),
-    *("train_fraction", "standard_split"),
+    "backbone",
+    "pretrained",
+    "image_size",
+    "topk",
+    "feasibility",
+    "selection",
+    "seeds",
+    "unseen_pairs_in_training",
+    "side_information",
+    "recipe_changes",
+    "without_augmentation",
+    "trained_parameters",
+    "wall_seconds",
+    "peak_memory_bytes",
+    "hardware",
+    "split_hash",
+    "content_hash",
+    "config_hash",
+    "source",
+    "note",
+    "train_fraction",
+    "standard_split",
 )
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from string import Template
 
+from czsl_bench.records import METRICS
 from czsl_bench.reporting.entries import Entry
-from czsl_bench.reporting.layout import Block, Cell, Mark, Result, Row, Table, one_line
-from czsl_bench.reporting.records import METRICS
+from czsl_bench.reporting.layout import MISSING, Block, Cell, Mark, Result, Row, Table, one_line
 
 _COSTS = ("Parameters", "Time", "Memory")
 _PLOT = 280  # the side of the plotting area, in the chart's units
@@ -70,6 +70,8 @@ def _panel(
 
 
 def _cell(cell: Cell) -> str:
+    if cell.value == MISSING:
+        return f"<td>{MISSING}</td>"
     value = (cell.value, f"<b>{cell.value}</b>", f"<u>{cell.value}</u>")[cell.place]
     error = f"<small> ± {cell.error}</small>" if cell.error else ""
     return _number(float(cell.value), value + error)

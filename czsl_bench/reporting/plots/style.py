@@ -11,8 +11,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from czsl_bench.files import atomic_path
 from czsl_bench.reporting.layout import one_line
+from czsl_bench.runtime.files import atomic_path
 
 # Okabe and Ito's palette, with a grey in place of its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9", "#777777")

@@ -6,10 +6,10 @@ from pathlib import Path
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from czsl_bench.records import METRICS
 from czsl_bench.reporting.entries import group_by
 from czsl_bench.reporting.layout import world_title
 from czsl_bench.reporting.plots.style import figure, line_style, wrapped
-from czsl_bench.reporting.records import METRICS
 from czsl_bench.reporting.trials import Trial, shared_traits
 
 

@@ -41,7 +41,8 @@ def _map(axes: Axes, shown: FeatureMap) -> None:
         for seen in (True, False):
             x, y = points[(names == name) & (shown.seen == seen)].T
             axes.scatter(
-                *(x, y),
+                x,
+                y,
                 s=18,
                 marker=MARKERS[number],
                 facecolors=COLOURS[number] if seen else "none",

@@ -1,0 +1,110 @@
+"""A method built as a run builds it, with its images, batches and scores within reach."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from czsl_bench.backbones.loading import load_backbone
+from czsl_bench.config import Config
+from czsl_bench.data.layout import Dataset, Split
+from czsl_bench.loading.inputs import Inputs
+from czsl_bench.registry import Entry, Registry
+from czsl_bench.runtime.hardware import Compute
+from czsl_bench.runtime.seeds import seed_everything
+from czsl_bench.task import Batch
+from czsl_bench.training import scoring
+from czsl_bench.training.batches import draw_batch, load_steps
+from czsl_bench.training.model import Model
+from czsl_bench.training.step import backpropagate
+
+
+class ToyModel(Model):
+    """One method on a pristine backbone, in float32 on the CPU, with seed 0."""
+
+    def __init__(
+        self,
+        entry: Entry,
+        config: Config,
+        dataset: Dataset,
+        registry: Registry,
+        world: str | None = None,
+        feasibility: Tensor | None = None,
+    ) -> None:
+        backbone = load_backbone(config.backbone, Compute(), registry)
+        super().__init__(
+            entry,
+            config,
+            dataset,
+            backbone,
+            seed=0,
+            world=world or "closed",
+            feasibility=feasibility,
+        )
+
+    @torch.no_grad()
+    def perturb(self, scale: float | None = None, seed: int = 1) -> Self:
+        """Move every trained weight, since an adapter at zero passes any test of invariance.
+
+        Without `scale`, each tensor moves by an amount that suits it.
+        """
+        generator = torch.Generator().manual_seed(seed)
+        for param in self.trained.values():
+            noise = torch.randn(param.shape, generator=generator)
+            # A lone gate must not stay near zero by an unlucky draw.
+            param += scale * noise if scale is not None else _step(param) * (noise + noise.sign())
+        return self
+
+    def inputs(self, split: Split, *, cache: bool = False, augment: bool = False) -> Inputs:
+        """Bypass the cache unless asked, so that a check of the cache has a plain path to match."""
+        depth = self.method.frozen_depth
+        augmentation = self.config.train.augmentation if augment else None
+        return Inputs(split, self.backbone, depth, cache=cache, augmentation=augmentation)
+
+    def images(self, indices: Iterable[int] = range(6), inputs: Inputs | None = None) -> Tensor:
+        """Return validation images as `encode` receives them."""
+        return next((inputs or self.inputs(self.dataset.val)).batches([(list(indices), 0)]))
+
+    def batch(
+        self,
+        indices: Iterable[int] = range(0, 27, 4),
+        number: int = 0,
+        inputs: Inputs | None = None,
+    ) -> Batch:
+        """Return training images, with the partners that batch `number` would get."""
+        draw = draw_batch(self.method, np.array(indices), 0, number)
+        return next(load_steps([[draw]], inputs or self.inputs(self.dataset.train), self.task))[0]
+
+    def scores(
+        self, images: Tensor | None = None, pairs: Tensor | None = None, world: str = "open"
+    ) -> Tensor:
+        """Score as evaluation does; by default six validation images against a whole world."""
+        method = self.method.eval()
+        images = self.images() if images is None else images
+        pairs = self.dataset.world_pairs(world) if pairs is None else pairs
+        encoded, prepared = scoring.encode(method, images), scoring.prepare(method, pairs, world)
+        return scoring.score(method, encoded, prepared, torch.arange(len(pairs)), len(images))
+
+    def gradients(
+        self,
+        indices: Iterable[int] = range(0, 27, 4),
+        number: int = 0,
+        inputs: Inputs | None = None,
+    ) -> tuple[float, dict[str, Tensor]]:
+        """Return a batch's training loss, and the gradient of each parameter that it reaches."""
+        self.method.train()
+        seed_everything(number)
+        loss = backpropagate(self.method, [self.batch(indices, number, inputs)])
+        gradients = {name: p.grad for name, p in self.trained.items() if p.grad is not None}
+        self.method.zero_grad()
+        return loss, gradients
+
+
+def _step(param: Tensor) -> float:
+    """Enough to open a layer that starts at zero; too little to flip a temperature's sign."""
+    size = float(param.square().mean().sqrt())
+    if param.ndim > 1 and param.numel():
+        return max(0.1 * size, 0.15 / param[0].numel() ** 0.5)
+    return 0.1 * size if size > 5e-3 else 0.05

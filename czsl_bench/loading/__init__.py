@@ -1,0 +1,1 @@
+"""Images to batches: decoding, transforms and the feature cache."""

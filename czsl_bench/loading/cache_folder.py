@@ -1,0 +1,45 @@
+"""Shows and clears the feature cache, without importing torch."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from czsl_bench.runtime.files import cache_root, writing_to
+
+ABOUT_FILE = "about.txt"
+
+
+@dataclass(frozen=True)
+class CacheEntry:
+    """The features of one trunk, for any number of datasets."""
+
+    folder: Path
+    about: str
+    size_bytes: int
+
+
+def features_root() -> Path:
+    return cache_root() / "features"
+
+
+def cache_contents() -> list[CacheEntry]:
+    """Return what the feature cache holds."""
+    entries = []
+    for about in sorted(features_root().glob(f"*/{ABOUT_FILE}")):
+        size = 0
+        for file in about.parent.iterdir():
+            with suppress(FileNotFoundError):  # a run may be renaming it
+                size += file.stat().st_size
+        text = about.read_text(encoding="utf-8", errors="replace")
+        entries.append(CacheEntry(about.parent, text, size))
+    return entries
+
+
+def clear_cache() -> int:
+    """Delete the cached features, and nothing else; return the bytes freed."""
+    entries = cache_contents()
+    for entry in entries:
+        with writing_to(entry.folder):
+            shutil.rmtree(entry.folder)
+    return sum(entry.size_bytes for entry in entries)

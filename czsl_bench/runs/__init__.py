@@ -1,0 +1,1 @@
+"""A run: its plan, identity, folder, record, cost and launch."""

@@ -1,0 +1,55 @@
+"""Gets the open world's feasibility scores from the source that `eval.feasibility` names."""
+
+from pathlib import Path
+
+from torch import Tensor
+
+from czsl_bench.backbones.towers import Backbone
+from czsl_bench.data.layout import Dataset
+from czsl_bench.data.word_vectors import read_word_vectors
+from czsl_bench.errors import ConfigError, DataError, did_you_mean
+from czsl_bench.evaluation.feasibility import feasibility_from_vectors, load_feasibility
+from czsl_bench.runtime.files import cache_root, portable_name, user_path
+
+GLOVE_FILE = "glove.6B.300d.txt"
+_NAMED = ("none", "backbone", "glove")
+
+
+def feasibility_file(source: str, dataset: Dataset) -> Path | None:
+    """Return the file that `source` reads, if it reads one."""
+    if source == "glove":
+        folders = (dataset.folder.parent, dataset.folder.parent / "glove", cache_root() / "glove")
+        for folder in folders:
+            if (folder / GLOVE_FILE).is_file():
+                return folder / GLOVE_FILE
+        raise DataError(
+            f"The open world of {dataset.name} needs the GloVe vectors, and {GLOVE_FILE} is not in "
+            f"{' or '.join(map(str, folders))}. Fetch it with `czsl-bench data download glove "
+            f"--data-root {dataset.folder.parent}`, give another file as eval.feasibility=FILE, "
+            "or use eval.feasibility=backbone or --worlds closed."
+        )
+    if source in _NAMED:
+        return None
+    if not (path := user_path(source)).is_file():
+        raise ConfigError(
+            f"eval.feasibility={source} is no file.{did_you_mean(source, _NAMED)} "
+            f"Set it to {', '.join(_NAMED)}, or a file of scores or word vectors."
+        )
+    return path
+
+
+def load_source(
+    source: str, dataset: Dataset, backbone: Backbone
+) -> tuple[Tensor | None, dict[str, str | None]]:
+    """Return feasibility [A, O], and what the record says of it. `backbone` must be pristine."""
+    if source == "none":
+        return None, {"source": "none", "name": None}
+    shape, seen = (len(dataset.attrs), len(dataset.objs)), dataset.train.pairs
+    names, path = dataset.attrs + dataset.objs, feasibility_file(source, dataset)
+    name = portable_name(str(path) if path else backbone.name_reader)
+    if path and path.suffix in (".pt", ".pth", ".npy"):
+        return load_feasibility(path, *shape, seen).view(shape), {"source": "scores", "name": name}
+    vectors = read_word_vectors(path, names) if path else backbone.name_vectors(names)
+    attr_vectors, obj_vectors = vectors.split(shape)
+    scores = feasibility_from_vectors(attr_vectors, obj_vectors, seen).view(shape)
+    return scores, {"source": source if source in _NAMED else "vectors", "name": name}

@@ -1,0 +1,95 @@
+"""Assembles a finished run's result record."""
+
+import platform
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from czsl_bench.config import flatten
+from czsl_bench.records import FORMAT
+from czsl_bench.runs.cost import CostMeter
+from czsl_bench.runs.experiment import Outcome, WorldResult
+from czsl_bench.runs.plan import RunPlan
+
+_LIBRARIES = ("czsl-bench", "torch", "open_clip_torch", "torch_geometric", "timm")
+
+
+def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> dict[str, Any]:
+    config, first, settings = plan.config, outcomes[0], dict(flatten(plan.portable_config))
+    results = {r.setting.world: (r, outcome) for outcome in outcomes for r in outcome.results}
+    selecting_world = "own" if plan.needs.per_world else "closed"
+    feasibility = None
+    if "open" in results:
+        result, outcome = results["open"]
+        feasibility = {**outcome.feasibility, "thresholds": result.setting.thresholds}
+    return {
+        "format": FORMAT,
+        "method": plan.method.spec.name,
+        "dataset": plan.dataset.name,
+        "backbone": settings["backbone.name"],
+        "seed": plan.seed,
+        "image_size": first.image_size,
+        "train_images": first.train_images,
+        "trained_parameters": max(outcome.trained_parameters for outcome in outcomes),
+        "processes": max(outcome.history.processes for outcome in outcomes),
+        "resumed_from_step": max(outcome.history.resumed_from_step for outcome in outcomes),
+        "worlds": {world: result.test.metrics for world, (result, _) in results.items()},
+        "validation": {world: result.val.metrics for world, (result, _) in results.items()},
+        "selection": {
+            "rule": f"best standard AUC on validation, {selecting_world} world",
+            **{world: _choices(*each) for world, each in results.items()},
+        },
+        "topk": config.eval.topk,
+        "feasibility": feasibility,
+        "pretrained": first.pretrained,
+        "backbone_tuned": any(outcome.backbone_tuned for outcome in outcomes),
+        "unseen_pairs_in_training": plan.needs.unseen_pairs,
+        "side_information": sorted({s for outcome in outcomes for s in outcome.side_information}),
+        "augmentation": config.train.augmentation
+        if config.train.augment and first.trained_parameters
+        else None,
+        "precision": plan.compute.precision,
+        "recipe": {
+            "name": plan.recipe.name,
+            "changes": {key: settings.get(key) for key in plan.recipe.changes},
+        },
+        "standard_split": plan.standard_split,
+        "split_hash": plan.dataset.split_hash,
+        "content_hash": plan.dataset.content_hash,
+        "config_hash": plan.config_hash,
+        "code_hash": _code_hash(plan, outcomes),
+        "config": plan.portable_config,
+        "versions": {
+            "python": platform.python_version(),
+            **{library: version(library) for library in _LIBRARIES},
+            **{entry.package: entry.version for entry in plan.plugins if entry.package},
+        },
+        "cost": {
+            "wall_seconds": round(cost.seconds + sum(o.earlier_seconds for o in outcomes), 1),
+            "peak_memory_bytes": cost.peak_bytes,
+            "hardware": plan.compute.describe(),
+        },
+        "curves": {world: _curve(result) for world, (result, _) in results.items()},
+    }
+
+
+def _code_hash(plan: RunPlan, outcomes: Sequence[Outcome]) -> str:
+    """A model that older code trained keeps that code's hash."""
+    hashes = (outcome.history.code_hash for outcome in outcomes)
+    return (
+        next((each for each in hashes if each not in (None, plan.code_hash)), None)
+        or plan.code_hash
+    )
+
+
+def _choices(result: WorldResult, outcome: Outcome) -> dict[str, Any]:
+    return {
+        "epoch": outcome.history.epoch,
+        "inference": {name: float(value) for name, value in result.setting.inference.items()},
+        "bias": dict(result.val.bias),
+    }
+
+
+def _curve(result: WorldResult) -> dict[str, list[float]]:
+    seen, unseen = ([round(float(x), 4) for x in side] for side in result.test.curves["standard"])
+    return {"seen": seen, "unseen": unseen}

@@ -1,0 +1,1 @@
+"""Devices, processes, seeds, progress and files. Nothing here knows of CZSL."""

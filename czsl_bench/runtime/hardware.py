@@ -1,0 +1,97 @@
+"""Chooses the device, precision and memory budget from the hardware."""
+
+import platform
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from czsl_bench.errors import ConfigError
+from czsl_bench.runtime.memory import GB, MemoryBudget
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Where and how a run computes. Weights stay float32; `precision` is autocast's."""
+
+    device: torch.device = torch.device("cpu")  # noqa: RUF009 - a device is immutable
+    precision: str = "float32"
+    memory: int = 8 * GB  # bytes that activations may take
+
+    @property
+    def budget(self) -> MemoryBudget:
+        return MemoryBudget(self.memory)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return getattr(torch, self.precision)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """Return a context in which matrix products run at the chosen precision."""
+        if self.precision == "float32":
+            return full_precision(self.device)
+        return torch.autocast(self.device.type, self.dtype)
+
+    def describe(self) -> dict[str, Any]:
+        """Return the hardware, for a result record."""
+        cuda = self.device.type == "cuda"
+        name = torch.cuda.get_device_name(self.device) if cuda else _processor()
+        return {"device": self.device.type, "name": name, "threads": torch.get_num_threads()}
+
+
+def full_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Return a context that turns autocast off."""
+    return torch.autocast(device.type, enabled=False)
+
+
+def choose_compute(
+    device: str = "auto", precision: str = "auto", memory_gb: float | None = None
+) -> Compute:
+    """Resolve each "auto" (or None) from the hardware, and refuse a device that is not there."""
+    chosen = _choose_device(device)
+    if precision == "auto":
+        precision = _fastest_precision(chosen)
+    memory = _total_memory(chosen) // 3 if memory_gb is None else int(memory_gb * GB)
+    return Compute(chosen, precision, memory)
+
+
+def _choose_device(name: str) -> torch.device:
+    available = ["cpu"]
+    if torch.backends.mps.is_available():
+        available = ["mps", *available]
+    if torch.cuda.is_available():
+        available = ["cuda", *(f"cuda:{i}" for i in range(torch.cuda.device_count())), *available]
+    if name != "auto" and name not in available:
+        raise ConfigError(
+            f"device={name} is not available here. Choose one of: auto, {', '.join(available)}."
+        )
+    return torch.device(available[0] if name == "auto" else name)
+
+
+def _fastest_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float16"
+    # Without the instructions for it, bfloat16 is several times slower than float32.
+    probes = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
+    native = device.type == "cpu" and any(getattr(torch.cpu, probe, bool)() for probe in probes)
+    return "bfloat16" if native else "float32"
+
+
+def _total_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    total = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # a container's limit, where there is one
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+def _processor() -> str:
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()

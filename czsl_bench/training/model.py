@@ -1,0 +1,96 @@
+"""A method on its backbone, with the inputs and the scorer of one dataset."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import Tensor
+
+from czsl_bench.backbones.towers import Backbone
+from czsl_bench.config import Config
+from czsl_bench.data.layout import Dataset, Split
+from czsl_bench.errors import PluginError, ResourceError
+from czsl_bench.loading.inputs import Inputs
+from czsl_bench.registry import Entry
+from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
+from czsl_bench.runtime.memory import GB
+from czsl_bench.training.build import (
+    build_method,
+    make_task,
+    method_class,
+    param_groups,
+    trained_in_trunk,
+)
+from czsl_bench.training.scoring import Scorer
+
+
+class Model:
+    """Builds a method on a pristine `backbone`. `run`, `predict` and `check` all start here.
+
+    `world` matters only to a method that trains once per world. `feasibility` is [A, O].
+    """
+
+    def __init__(
+        self,
+        entry: Entry,
+        config: Config,
+        dataset: Dataset,
+        backbone: Backbone,
+        *,
+        seed: int,
+        world: str = "closed",
+        feasibility: Tensor | None = None,
+        processes: Processes = SINGLE_PROCESS,
+    ) -> None:
+        self.config, self.backbone = config, backbone
+        self.feasibility, self.processes = feasibility, processes
+        self.dataset = replace(dataset, train=dataset.train.fraction(config.train.fraction))
+        self.needs = method_class(entry).needs(config.method)
+        self.own_world = world if self.needs.per_world else None
+        self.task = make_task(self.dataset, self.needs, self.own_world, feasibility)
+        pretrained = list(backbone.parameters())  # before the method can add its own
+        self.method = build_method(entry, config.method, backbone, self.task, seed)
+        self.trains = bool(param_groups(self.method)) and config.train.epochs > 0
+        self.tunes_backbone = self.trains and any(param.requires_grad for param in pretrained)
+
+    @property
+    def trained(self) -> dict[str, Tensor]:
+        """The parameters that train, by name."""
+        return {name: p for name, p in self.method.named_parameters() if p.requires_grad}
+
+    def scorer(self) -> Scorer:
+        """Return a scorer for the weights as they are now."""
+        return Scorer(self.method, self.dataset, self.config.eval, self.feasibility, self.processes)
+
+    def inputs(self, split: Split, *, cache: bool = True, augment: bool = False) -> Inputs:
+        """Return a split's images as `encode` receives them."""
+        return Inputs(
+            split,
+            self.backbone,
+            self.method.frozen_depth,
+            augmentation=self.config.train.augmentation if augment else None,
+            cache=cache and self.config.cache,
+            workers=self.config.workers,
+            processes=self.processes,
+        )
+
+    def require_runnable(self, worlds: Sequence[str]) -> None:
+        """Refuse now what would fail, or silently not train, later in the run."""
+        dataset, scorer, budget = self.dataset, self.scorer(), self.backbone.compute.memory
+        if self.trains and (hidden := trained_in_trunk(self.method)):
+            raise PluginError(
+                f"It trains {hidden[0]}, inside the part that its frozen_depth calls frozen, where "
+                'no gradient reaches. Lower frozen_depth, or set it to "pixels".'
+            )
+        phases = {"training": (dataset.train.pairs, True)} if self.trains else {}
+        for world in worlds:
+            phases[f"the {world} world"] = (dataset.world_pairs(world), False)
+            for split in (dataset.val, dataset.test):
+                scorer.evaluator(split, scorer.setting(world))
+        for phase, (pairs, training) in phases.items():
+            needed = self.method.held_bytes(pairs.to(self.method.device), training)
+            if needed > budget:
+                raise ResourceError(
+                    f"The {len(pairs):,} pairs of {phase} need about {needed / GB:.2f} GB at once, "
+                    f"and the budget is {budget / GB:.2f} GB. Raise memory_gb, choose a backbone "
+                    "with shorter prompts (CLIP), or leave the open world out (--worlds closed)."
+                )

@@ -1,0 +1,370 @@
+import csv
+import enum
+import importlib
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from building import Built
+from safetensors.torch import load_file
+
+import czsl_bench
+from czsl_bench.api import MethodSpec, Needs, hookimpl
+from czsl_bench.cli import main
+from czsl_bench.data.layout import read_dataset
+from czsl_bench.errors import RunsFailed
+from czsl_bench.evaluation import Evaluator
+from czsl_bench.methods.csp import CSP
+from czsl_bench.registry import Registry
+from czsl_bench.runs import plan
+from czsl_bench.runs.experiment import Experiment
+from czsl_bench.training import loop, scoring
+
+QUICK = ["precision=float32", "device=cpu", "train.epochs=2", "train.batch_size=10"]
+
+
+@pytest.fixture
+def run(toy_folder, tmp_path):
+    def call(methods="csp", *overrides, plugin=None, **options):
+        if plugin:
+            hook = hookimpl(lambda: [MethodSpec("custom", plugin)])
+            options["registry"] = Registry({"mine": SimpleNamespace(czsl_methods=hook)})
+        options = {
+            "datasets": toy_folder,
+            "backbone": "tiny-clip",
+            "out": tmp_path / "out",
+        } | options
+        return czsl_bench.run(methods, overrides=[*QUICK, *overrides], **options)
+
+    return call
+
+
+@pytest.fixture
+def command(toy_folder, tmp_path, capsys):
+    def call(*words):
+        flags = [
+            "--datasets",
+            str(toy_folder),
+            "--backbone",
+            "tiny-clip",
+            "--out",
+            str(tmp_path / "out"),
+        ]
+        return main(["run", *QUICK, *flags, *words]), *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def no_training(monkeypatch):
+    return lambda: monkeypatch.setattr(loop.Trainer, "fit", lambda self: pytest.fail("trained"))
+
+
+def weights(record):
+    return load_file(Path(record["run_dir"]) / "checkpoint.safetensors")
+
+
+def test_the_command_prints_records_in_order_and_keeps_them(command, tmp_path):
+    code, out, _ = command("--methods", "dcda_prg,clip,csp", "method.gnn_hidden=8", "--json")
+    records = json.loads(out)
+    assert code == 0
+    assert [r["method"] for r in records] == ["dcda_prg", "clip", "csp"]
+    assert [r["trained_parameters"] for r in records[1:]] == [0, 9 * 32]
+    for record in records:
+        assert (record["format"], record["dataset"], record["image_size"]) == (1, "toy", 32)
+        assert record["feasibility"]["source"] == "backbone"
+        assert list(record["worlds"]) == ["closed", "open"]
+        assert list(record["worlds"]["open"]["standard"]) == [
+            "S",
+            "U",
+            "H",
+            "AUC",
+            "attr_acc",
+            "obj_acc",
+        ]
+        stored = (Path(record.pop("run_dir")) / "result.json").read_text()
+        assert json.loads(stored) == record
+        assert str(tmp_path.parent) not in stored
+
+
+def test_the_command_prints_a_table_on_standard_output_alone(command):
+    code, out, err = command("--methods", "clip", "--worlds", "closed")
+    assert code == 0
+    assert "AUC" in out
+    assert "[1/1] clip on toy" in err
+    assert "[1/1]" not in out
+
+
+def test_the_record_is_what_the_evaluator_makes_of_the_whole_score_matrix(run, toy_folder):
+    (record,) = run("clip", "eval.batch_size=4", "eval.pair_chunk=3", "eval.feasibility=none")
+    built = Built("clip", "tiny-clip", toy_folder)
+    test = built.dataset.test
+    images = next(built.inputs(test).batches([(range(len(test)), 0)]))
+    for world in ("closed", "open"):
+        pairs = built.dataset.world_pairs(world)
+        evaluator = Evaluator(pairs, built.task.seen_pairs, test.pairs, test.labels, world=world)
+        evaluator.update(built.scores(images, pairs), 0, 0)
+        assert record["worlds"][world] == evaluator.finish().metrics
+
+
+def test_the_best_validation_epoch_is_tested_and_the_test_split_is_scored_once(run, monkeypatch):
+    (second,) = run("csp", "train.validate_every=2")
+    aucs, splits, evaluate = iter([0.1, 0.5, 0.5, 0.2]), [], scoring.Scorer.evaluate
+
+    def spy(self, inputs, settings):
+        splits.append(inputs.split.name)
+        return evaluate(self, inputs, settings)
+
+    monkeypatch.setattr(Experiment, "_validation_auc", lambda self: next(aucs))
+    monkeypatch.setattr(scoring.Scorer, "evaluate", spy)
+    (record,) = run("csp", "train.epochs=4")
+    assert record["selection"]["closed"]["epoch"] == 2
+    assert splits == ["val", "test"]
+    assert torch.equal(weights(record)["vocabulary"], weights(second)["vocabulary"])
+    assert record["worlds"] == second["worlds"]
+    with (Path(record["run_dir"]) / "epochs.csv").open() as file:
+        assert [row["val_auc"] for row in csv.DictReader(file)] == ["0.1", "0.5", "0.5", "0.2"]
+
+
+def test_a_result_depends_on_the_seed_and_not_on_what_ran_before(run, tmp_path):
+    tuning = ["method.image_tower=finetuned", "method.gnn_hidden=8", "train.lr=0.01"]
+    _, after = run("dcda_rd,csp", *tuning)
+    alone, other = run("csp", "train.lr=0.01", out=tmp_path / "alone", seeds="0,1")
+    assert after["worlds"] == alone["worlds"]
+    assert list(weights(alone)) == ["vocabulary"]
+    assert torch.equal(weights(after)["vocabulary"], weights(alone)["vocabulary"])
+    assert not torch.equal(weights(other)["vocabulary"], weights(alone)["vocabulary"])
+    assert other["config_hash"] == alone["config_hash"]
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_mixed_precision_trains_with_augmentation_and_says_so(run, precision):
+    (record,) = run("csp", f"precision={precision}", "train.augment=true", "train.accumulate=2")
+    assert (record["precision"], record["augmentation"]) == (precision, "perspective")
+    assert weights(record)["vocabulary"].dtype == torch.float32
+
+
+def test_a_finished_run_is_skipped_and_gains_worlds_without_training(run, no_training, tmp_path):
+    (both,) = run(out=tmp_path / "both")
+    assert [item["status"] for item in run(dry_run=True)] == ["would run"]
+    assert not (tmp_path / "out").exists()
+    (closed,) = run(worlds="closed")
+    no_training()
+    assert run(worlds="closed") == [closed]
+    assert run(worlds="open")[0]["worlds"] == both["worlds"]
+    assert [item["status"] for item in run(dry_run=True)] == ["finished"]
+    (unmasked,) = run("csp", "eval.feasibility=none")
+    assert unmasked["feasibility"] == {"source": "none", "name": None, "thresholds": None}
+    assert torch.equal(weights(unmasked)["vocabulary"], weights(both)["vocabulary"])
+    with pytest.raises(pytest.fail.Exception, match="trained"):
+        run(force=True)
+    kept = json.loads((Path(closed["run_dir"]) / "result.json").read_text())
+    assert kept["worlds"] == both["worlds"]  # the failed rerun lost nothing
+    assert torch.equal(weights(closed)["vocabulary"], weights(both)["vocabulary"])
+    assert [item["status"] for item in run(dry_run=True)] == ["would run"]
+
+
+def test_feasibility_files_are_recorded_by_content_and_thresholds_can_be_given(
+    run, toy_folder, tmp_path
+):
+    dataset, vectors = read_dataset(toy_folder), tmp_path / "vectors.txt"
+    names = sorted({*dataset.attrs, *dataset.objs})
+    vectors.write_text("".join(f"{name} 1 {i} {i % 3}\n" for i, name in enumerate(names)))
+    scores = torch.full((4, 5), 0.5)
+    scores[tuple(dataset.train.pairs.T)] = 0
+    torch.save({"feasibility": scores.flatten()}, tmp_path / "scores.pt")
+    (by_vectors,) = run("clip", f"eval.feasibility={vectors}")
+    (by_scores,) = run("clip", f"eval.feasibility={tmp_path / 'scores.pt'}", "eval.threshold=0.6")
+    assert by_vectors["feasibility"]["source"] == "vectors"
+    assert by_vectors["feasibility"]["name"].startswith("vectors.txt@")
+    assert by_scores["feasibility"]["thresholds"] == {"standard": 0.6, "exact": 0.6}
+    assert by_scores["worlds"]["open"]["exact"]["U"] == 0  # every unseen pair is infeasible
+    assert str(tmp_path) not in (Path(by_scores["run_dir"]) / "result.json").read_text()
+
+
+def test_a_task_holds_unseen_pairs_and_feasibility_only_where_declared(run):
+    tasks = []
+
+    class Plain(CSP):
+        def __init__(self, config, backbone, task):
+            super().__init__(config, backbone, task)
+            tasks.append(task)
+
+    class Informed(Plain):
+        needs = classmethod(lambda cls, config: Needs(unseen_pairs=True, per_world=True))
+
+    assert not run("custom", plugin=Plain)[0]["unseen_pairs_in_training"]
+    assert run("custom", plugin=Informed, seeds=1)[0]["unseen_pairs_in_training"]
+    plain, closed, open_ = tasks
+    assert (plain.world, plain.world_pairs, plain.feasibility) == (None, None, None)
+    assert (closed.world, len(closed.world_pairs), closed.feasibility) == ("closed", 14, None)
+    assert (open_.world, len(open_.world_pairs), open_.feasibility.shape) == ("open", 20, (4, 5))
+
+
+def test_score_is_told_the_world_that_it_scores(run):
+    told = set()
+
+    class Curious(CSP):
+        def score(self, encoded, prepared, columns):
+            told.add((len(prepared), self.world, self.feasibility is not None))
+            return super().score(encoded, prepared, columns)
+
+    run("custom", plugin=Curious)
+    assert told == {(9, "closed", False), (14, "closed", False), (20, "open", True)}
+
+
+def test_a_model_from_older_code_is_never_passed_off_as_new(run, monkeypatch, caplog):
+    (old,) = run(worlds="closed")
+    monkeypatch.setattr(plan, "code_hash", lambda cls: "edited")
+    assert run()[0]["code_hash"] == old["code_hash"]
+    assert "has changed since this model was trained" in caplog.text
+    assert run("csp", "eval.feasibility=none")[0]["code_hash"] == "edited"  # trained anew
+
+
+def test_the_code_hash_covers_a_plugins_whole_package(tmp_path, monkeypatch):
+    (package := tmp_path / "edited_plugin").mkdir()
+    (package / "__init__.py").write_text("class Mine: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    cls = importlib.import_module("edited_plugin").Mine
+    before = plan.code_hash(cls)
+    (package / "layers.py").write_text("WIDTH = 2")
+    assert plan.code_hash(cls) != before
+
+
+def test_another_glove_file_is_scored_again(run, toy_folder, tmp_path):
+    folder = shutil.copytree(toy_folder, tmp_path / "data" / "toy")
+    dataset, names = read_dataset(folder), []
+    for last in ("1", "-20"):
+        lines = (f"{n} {i} {last}\n" for i, n in enumerate({*dataset.attrs, *dataset.objs}))
+        (folder.parent / "glove.6B.300d.txt").write_text("".join(lines))
+        names.append(
+            run("clip", "eval.feasibility=glove", datasets=folder)[0]["feasibility"]["name"]
+        )
+    assert names[0] != names[1]
+
+
+def test_a_plugins_settings_may_be_paths_enums_dicts_and_infinite(run, tmp_path):
+    Mode = enum.Enum("Mode", "fast slow")
+
+    @dataclass(frozen=True)
+    class Settings:
+        dropout: float = 0.0
+        limit: float = float("inf")
+        mode: Mode = Mode.fast
+        folder: Path = Path("none")
+        weights: dict[str, float] = field(default_factory=dict)
+
+    class Configured(CSP):
+        Config = Settings
+
+    records = []
+    for version in "12":
+        (folder := tmp_path / version / "features").mkdir(parents=True)
+        (folder / "table.txt").write_text(version)
+        words = f"method.folder={folder}", "method.mode=slow", "method.weights.attr=2"
+        records += run("custom", *words, plugin=Configured, worlds="closed")
+    settings = records[0]["config"]["method"]
+    assert (settings["limit"], settings["mode"], settings["weights"]) == (
+        "inf",
+        "slow",
+        {"attr": 2},
+    )
+    assert settings["folder"].startswith("features@")
+    assert records[0]["config_hash"] != records[1]["config_hash"]
+
+
+def test_training_inside_the_frozen_trunk_is_refused(run):
+    class Hidden(CSP):
+        def __init__(self, config, backbone, task):
+            super().__init__(config, backbone, task)
+            backbone.image.requires_grad_(True)
+
+    with pytest.raises(RunsFailed, match=r"plugin 'mine'.*Lower frozen_depth"):
+        run("custom", plugin=Hidden)
+
+
+def test_inference_weights_are_chosen_on_validation(run):
+    class Silenced(CSP):
+        volume, inference_grid = 1.0, {"volume": [0.0, 1.0]}
+
+        def score(self, encoded, prepared, columns):
+            return self.volume * super().score(encoded, prepared, columns)
+
+    (record,) = run("custom", "train.lr=0.05", "train.epochs=6", plugin=Silenced, worlds="closed")
+    assert record["selection"]["closed"]["inference"] == {"volume": 1.0}
+
+
+class NaNLoss(CSP):
+    def loss(self, batch):
+        return super().loss(batch) * torch.nan
+
+
+class NaNScores(CSP):
+    def score(self, encoded, prepared, columns):
+        return super().score(encoded, prepared, columns) * (1 if self.training else torch.nan)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "message"), [(NaNLoss, "loss is NaN"), (NaNScores, "(?i)nan|finite")]
+)
+def test_a_failed_run_leaves_no_record_and_the_others_finish(run, tmp_path, faulty, message):
+    with pytest.raises(RunsFailed, match=message) as failure:
+        run("clip,custom,csp", plugin=faulty)
+    assert "custom on toy" in str(failure.value)
+    assert [record["method"] for record in failure.value.records] == ["clip", "csp"]
+    assert {path.parts[-3] for path in tmp_path.rglob("result.json")} == {"clip", "csp"}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--methods", "csp,dcda_pgr"], "Did you mean 'dcda_prg'"),
+        (["--methods", ","], "No methods"),
+        (["--datasets", "mit-state"], "Did you mean 'mit-states'"),
+        (["--datasets", "cgqa", "--data-root", "nowhere"], "--data-root"),
+        (["--worlds", "wide"], "Unknown world"),
+        (["--seeds", "0,x"], "whole numbers"),
+        (["method.gnn=gat"], "Unknown key 'method.gnn'"),
+        (["eval.feasibility=glove"], "GloVe"),
+        (["eval.feasibility=backbon"], "Did you mean 'backbone'"),
+        (["eval.feasibility=~nobody-here/x"], "is no file"),
+        (["eval.topk=10"], "10"),
+        (
+            ["--methods", "dcda_rd", "memory_gb=0.00005", "--backbone", "tiny-siglip"],
+            "Raise memory_gb",
+        ),
+    ],
+)
+def test_a_mistake_exits_with_2_before_any_training(command, no_training, tmp_path, words, message):
+    no_training()
+    code, out, err = command("--methods", "csp", *words)
+    assert (code, out) == (2, "")
+    assert message in err.partition("czsl-bench: error:")[2]
+    assert not list(tmp_path.rglob("result.json"))
+
+
+def test_a_missing_image_is_named_before_any_training(command, no_training, toy_folder, tmp_path):
+    no_training()
+    folder = shutil.copytree(toy_folder, tmp_path / "toy")
+    (missing := read_dataset(folder).test.paths[-1]).unlink()
+    code, _, err = command("--methods", "csp", "--datasets", str(folder))
+    assert code == 2
+    assert missing.name in err
+
+
+def test_help_and_list_do_not_import_torch():
+    script = (
+        "import contextlib, sys; from czsl_bench.cli import COMMANDS, main\n"
+        "for words in [['--help'], ['list', '--json'], *([name, '--help'] for name in COMMANDS)]:\n"
+        "    with contextlib.suppress(SystemExit): main(words)\n"
+        "sys.exit('torch' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert '"name": "dcda_prg"' in done.stdout
