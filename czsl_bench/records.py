@@ -1,31 +1,257 @@
-"""Reads, checks and writes result records."""
+"""The schema of a result record, and its file.
+
+A field that format 1 gained later has a default here, so that every earlier record still opens.
+"""
 
 import json
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from czsl_bench.config import MODES
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
 from czsl_bench.errors import DataError
 from czsl_bench.runtime.files import reading, write_text
 
 FORMAT = 1
+PROTOCOL = 1  # raise it when a change to the core moves scores
 RECORD_FILE = "result.json"
 SOURCES_FILE = "sources.json"  # beside a record; it holds the paths that the record leaves out
 METRICS = ("S", "U", "H", "AUC")
 
-Record = Mapping[str, Any]
+RecordDict = Mapping[str, Any]  # a record as JSON holds it, and as the public functions return it
+World = Literal["closed", "open"]
+Name = Annotated[str, Field(min_length=1)]
+Count = Annotated[int, Field(ge=0, lt=2**64)]
+Amount = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1.0001)]  # an area summed in float32 can pass 1
 
 
-def write_record(path: Path, record: Record) -> None:
+class Fields(BaseModel):
+    """Types are not converted, and fields that a later release adds are kept."""
+
+    model_config = ConfigDict(strict=True, allow_inf_nan=False, extra="allow", frozen=True)
+
+
+class Metrics(Fields):
+    S: Fraction
+    U: Fraction
+    H: Fraction
+    AUC: Fraction
+
+
+class Modes(Fields):
+    standard: Metrics
+    exact: Metrics
+
+
+class Curve(Fields):
+    """Seen and unseen accuracy as the bias grows."""
+
+    seen: list[Fraction]
+    unseen: list[Fraction]
+
+    @model_validator(mode="after")
+    def _require_pairs_of_points(self) -> Self:
+        if len(self.seen) != len(self.unseen):
+            raise ValueError("seen and unseen differ in length")
+        return self
+
+
+class PerMode(Fields):
+    standard: float
+    exact: float
+
+
+class Choices(Fields):
+    """What validation chose for one world."""
+
+    epoch: Count
+    inference: dict[str, float]
+    bias: PerMode
+
+
+class Selection(Fields):
+    rule: Name
+    closed: Choices | None = None
+    open: Choices | None = None
+
+
+class Feasibility(Fields):
+    source: Name
+    name: str | None
+    thresholds: dict[str, float] | None = None
+    # In `standard` mode a masked pair scores 0. True if that beats the model's negative scores.
+    masked_pairs_win: bool = False
+
+
+class RecipeUsed(Fields):
+    name: str = "general"
+    changes: dict[str, Any]
+
+
+class TrainSettings(Fields):
+    fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+
+
+class EvalSettings(Fields):
+    threshold: float | None = None
+    order: Literal["shuffled", "labels"] = "shuffled"
+
+
+class Settings(Fields):
+    """The run's whole config. Only the keys that split a ranking are typed."""
+
+    train: TrainSettings = TrainSettings()
+    eval: EvalSettings = EvalSettings()
+
+
+class Flaws(Fields):
+    leaked: Count
+    unusable: Count
+    skipped: Count
+
+
+class Audit(Fields):
+    """The test of whether an image's scores depend on other evaluated images."""
+
+    images: Count
+    finding: str | None  # None if they don't
+
+
+class Tuning(Fields):
+    """The search that chose the run's settings."""
+
+    trials: Count
+    keys: list[str]
+
+
+class Hardware(Fields):
+    name: str
+
+
+class Cost(Fields):
+    wall_seconds: Amount
+    peak_memory_bytes: Count | Amount
+    hardware: Hardware
+
+
+class Record(Fields):
+    """One run's result. docs/leaderboards.md explains each field."""
+
+    format: Annotated[int, Field(ge=1)]
+    protocol: Count = 1
+    method: Name
+    method_version: Count = 1
+    dataset: Name
+    backbone: Name
+    seed: Count
+    image_size: Count
+    topk: Count
+
+    worlds: Annotated[dict[World, Modes], Field(min_length=1)]
+    validation: dict[World, Modes] = {}
+    selection: Selection
+    tuning: Tuning | None = None
+    feasibility: Feasibility | None = None
+    candidates: dict[World, Count] = {}
+
+    pretrained: bool
+    backbone_tuned: bool | None = None
+    trained_parameters: Count
+    train_images: Count | None = None
+    unseen_pairs_in_training: bool
+    side_information: list[Name]
+    augmentation: str | None
+    prompt: str | None = None
+    transductive: bool = False
+    audit: Audit | None = None
+    external: bool = False
+
+    standard_split: bool | None = None
+    flaws: Flaws | None = None
+    split_hash: Name
+    content_hash: Name  # of the images, in the order of the dataset's records
+    images_hash: Name | None = None  # of the images and their labels, in any order
+    config_hash: Name
+    code_hash: str | None
+
+    precision: str | None = None
+    processes: Count = 1
+    resumed_from_step: Count = 0
+    recipe: RecipeUsed
+    config: Settings
+    versions: dict[str, str | None] = {}
+    cost: Cost
+    curves: dict[World, Curve]
+
+    @model_validator(mode="after")
+    def _require_what_tables_read(self) -> Self:
+        for world in self.worlds:
+            _require(world in self.curves, f"curves.{world}")
+        if "open" in self.worlds:
+            _require(self.feasibility is not None, "feasibility")
+            _require("threshold" in self.config.eval.model_fields_set, "config.eval.threshold")
+        return self
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the fields that were given, as JSON holds them."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+class RunRecord(Record):
+    """The record in a run's folder, which must also say what validation chose."""
+
+    @model_validator(mode="after")
+    def _require_choices(self) -> Self:
+        for world in self.worlds:
+            _require(world in self.validation, f"validation.{world}")
+            _require(getattr(self.selection, world) is not None, f"selection.{world}")
+        if self.feasibility and self.feasibility.source != "none":
+            modes = set(self.feasibility.thresholds or ())
+            _require(modes >= {"standard", "exact"}, "feasibility.thresholds")
+        return self
+
+
+R = TypeVar("R", bound=Record)
+
+
+class _MissingField(ValueError):
+    """Holds the dotted path of a field that other fields call for."""
+
+
+def _require(present: bool, path: str) -> None:
+    if not present:
+        raise _MissingField(path)
+
+
+def parse_record(content: Any, source: str, schema: type[R]) -> R:
+    """Check JSON content against `schema`. `source` names it in the message."""
+    stated = content.get("format") if isinstance(content, dict) else None
+    if isinstance(stated, int) and stated > FORMAT:
+        raise DataError(f"{source} is from a newer czsl-bench. Upgrade to read it.")
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first.get("ctx", {}).get("error")
+        path = str(cause) if isinstance(cause, _MissingField) else ".".join(map(str, first["loc"]))
+        raise _damaged(source, f"{path or 'its content'} is missing or wrong") from error
+
+
+def check_record(content: Any, source: str) -> None:
+    parse_record(content, source, Record)
+
+
+def read_record(path: Path, schema: type[Record] = Record) -> dict[str, Any]:
+    """Return a record file's content, unchanged, once it has passed the schema."""
+    content = read_json(path)
+    parse_record(content, str(path), schema)
+    return content
+
+
+def write_record(path: Path, record: RecordDict) -> None:
     write_text(path, json.dumps(record, indent=1, allow_nan=False) + "\n")
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    record = read_json(path)
-    check_record(record, str(path))
-    return record
 
 
 def read_json(path: Path) -> Any:
@@ -36,87 +262,5 @@ def read_json(path: Path) -> Any:
         raise _damaged(str(path), "it is not valid JSON") from error
 
 
-def check_record(record: Any, source: str) -> None:
-    """Refuse a record that lacks anything that the tables read; `source` names it."""
-    if isinstance(record, dict) and _whole(record.get("format")) and record["format"] > FORMAT:
-        raise DataError(f"{source} is from a newer czsl-bench. Upgrade to read it.")
-    fault = _fault(record, _FIELDS)
-    if fault is None:
-        faults = (_fault(record, _WORLD_FIELDS[world]) for world in record["worlds"])
-        fault = next(filter(None, faults), None)
-    if fault is not None:
-        raise _damaged(source, f"{fault[1:] or 'its content'} is missing or wrong")
-
-
 def _damaged(source: str, reason: str) -> DataError:
     return DataError(f"{source} is not a whole result record: {reason}. Restore it or move it.")
-
-
-def _fault(value: Any, expected: Callable[[Any], Any] | dict[str, Any]) -> str | None:
-    """Return the path, as ".a.b", of the first field that is not as expected."""
-    if not isinstance(expected, dict):
-        return None if expected(value) else ""
-    if not isinstance(value, dict):
-        return ""
-    for key, inner in expected.items():
-        if (fault := _fault(value[key], inner) if key in value else "") is not None:
-            return f".{key}{fault}"
-    return None
-
-
-def _is(*kinds: type) -> Callable[[Any], bool]:
-    return lambda value: type(value) in kinds
-
-
-def _name(value: Any) -> bool:
-    return isinstance(value, str) and value != ""
-
-
-def _whole(value: Any) -> bool:
-    return type(value) is int and 0 <= value < 2**64
-
-
-def _amount(value: Any) -> bool:
-    return _whole(value) or (isinstance(value, float) and 0 <= value < math.inf)
-
-
-def _fraction(value: Any) -> bool:
-    return _amount(value) and value <= 1.0001  # an area summed in float32 can pass 1 by a hair
-
-
-def _curve(value: Any) -> bool:
-    if _fault(value, {"seen": _is(list), "unseen": _is(list)}) is not None:
-        return False
-    points = value["seen"] + value["unseen"]
-    numbers = set(map(type, points)) <= {int, float} and all(0 <= x <= 1 for x in points)
-    return numbers and len(value["seen"]) == len(value["unseen"])
-
-
-def _world_fields(world: str) -> dict[str, Any]:
-    metrics = dict.fromkeys(MODES, dict.fromkeys(METRICS, _fraction))
-    return {"worlds": {world: metrics}, "curves": {world: _curve}}
-
-
-_OPTIONAL_TEXT = _is(str, type(None))
-_WORLD_FIELDS = {
-    "closed": _world_fields("closed"),
-    "open": {
-        **_world_fields("open"),
-        "feasibility": {"source": _name, "name": _OPTIONAL_TEXT},
-        "config": {"eval": {"threshold": _is(int, float, type(None))}},
-    },
-}
-_FIELDS = {
-    "format": lambda value: _whole(value) and value >= 1,
-    **dict.fromkeys(("method", "dataset", "backbone"), _name),
-    **dict.fromkeys(("split_hash", "content_hash", "config_hash"), _name),
-    **dict.fromkeys(("seed", "image_size", "topk", "trained_parameters"), _whole),
-    **dict.fromkeys(("pretrained", "unseen_pairs_in_training"), _is(bool)),
-    **dict.fromkeys(("augmentation", "code_hash"), _OPTIONAL_TEXT),
-    "worlds": lambda value: isinstance(value, dict) and value and set(value) <= set(_WORLD_FIELDS),
-    "side_information": lambda value: isinstance(value, list) and all(map(_name, value)),
-    "selection": {"rule": _name},
-    "recipe": {"changes": _is(dict)},
-    "config": _is(dict),
-    "cost": {"wall_seconds": _amount, "peak_memory_bytes": _amount, "hardware": {"name": _is(str)}},
-}

@@ -13,7 +13,7 @@ from czsl_bench.data.check import check_before_training
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.records import RECORD_FILE, SOURCES_FILE, read_record
+from czsl_bench.records import RECORD_FILE, SOURCES_FILE, RunRecord, read_record
 from czsl_bench.registry import Registry
 from czsl_bench.runs.folder import FINISHING_FILE, images_name
 from czsl_bench.runtime.files import reading, user_path
@@ -53,7 +53,7 @@ class FinishedRun:
             )
         if found[0].with_name(FINISHING_FILE).exists():
             raise DataError(f"{found[0].parent} is half rewritten. Repeat its `run` command first.")
-        return cls(found[0].parent, read_record(found[0]), places)
+        return cls(found[0].parent, read_record(found[0], RunRecord), places)
 
     @property
     def label(self) -> str:

@@ -79,6 +79,8 @@ def check_before_training(
         train, val, test = (_without(split, flaws.unusable) for split in dataset.splits)
         log.warning("Going on without the unusable images; the results are ranked apart.")
         dataset = replace(dataset, train=train, val=val, test=test)
+    counts = dataset.flaws._replace(leaked=len(flaws.leaks), unusable=len(flaws.unusable))
+    dataset = replace(dataset, flaws=counts)
     if lack := next(unscorable(dataset), None):
         raise DataError(f"{dataset.folder}: {lack} Give it images of seen and of unseen pairs.")
     return dataset

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -83,6 +84,14 @@ class Split:
         return list(filter(None, self.found_hashes))
 
 
+class FlawCounts(NamedTuple):
+    """All are zero in a sound dataset."""
+
+    leaked: int = 0  # validation and test images that are also training images
+    unusable: int = 0  # images that were left out
+    skipped: int = 0  # records that were left out
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """A dataset; the vocabularies are the sorted unions over its three pair lists."""
@@ -94,6 +103,7 @@ class Dataset:
     train: Split
     val: Split
     test: Split
+    flaws: FlawCounts = FlawCounts()  # noqa: RUF009 - a tuple is immutable
 
     @property
     def splits(self) -> tuple[Split, Split, Split]:
@@ -116,8 +126,15 @@ class Dataset:
 
     @cached_property
     def content_hash(self) -> str:
-        """Identify the images themselves."""
+        """Identify the images themselves, in the order of the records."""
         return hash_json([split.content_hashes for split in self.splits])
+
+    @cached_property
+    def images_hash(self) -> str:
+        """Identify the images and their labels, in whatever order."""
+        return hash_json(
+            [sorted(zip(s.content_hashes, s.labels.tolist(), strict=True)) for s in self.splits]
+        )
 
 
 def hash_if_found(path: Path) -> str | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from czsl_bench.errors import DataError
-from czsl_bench.records import Record
+from czsl_bench.records import RecordDict
 from czsl_bench.reporting.collect import collect
 from czsl_bench.reporting.documents import FORMATS, document, tables
 from czsl_bench.reporting.entries import Entry, group_by
@@ -36,7 +36,7 @@ def find_checkout(start: Path) -> Path | None:
     return None
 
 
-def committed_records(root: Path) -> list[tuple[str, Record]]:
+def committed_records(root: Path) -> list[tuple[str, RecordDict]]:
     """A bad record is an error here, since the committed tables must not quietly lose a row."""
     folder = root / "leaderboards" / "records"
     return collect([folder], strict=True) if folder.exists() else []

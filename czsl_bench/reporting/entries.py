@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from czsl_bench.config import EXECUTION_KEYS, flatten
 from czsl_bench.errors import DataError
 from czsl_bench.identity import added_defaults
-from czsl_bench.records import METRICS, Record
+from czsl_bench.records import METRICS, RecordDict
 
 log = logging.getLogger("czsl_bench")
 T = TypeVar("T")
@@ -75,7 +75,7 @@ class Entry:
     ranking: Ranking
     method: str
     variant: str  # what tells it from the method's other configs on this dataset
-    records: Sequence[Record]  # by seed
+    records: Sequence[RecordDict]  # by seed
     scores: Sequence[Score]  # as METRICS
 
     @property
@@ -134,7 +134,7 @@ def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
-def make_entries(found: Iterable[tuple[str, Record]], mode: str) -> list[Entry]:
+def make_entries(found: Iterable[tuple[str, RecordDict]], mode: str) -> list[Entry]:
     """Return entries in an order that does not depend on that of the (place, record) pairs."""
     runs = _distinct_runs(found)
     entries = []
@@ -157,9 +157,9 @@ def warn_of_mixed_code(entries: Iterable[Entry]) -> None:
         log.warning("The seeds of %s ran on different versions of the method's code.", name)
 
 
-def _distinct_runs(found: Iterable[tuple[str, Record]]) -> dict[_Run, Record]:
+def _distinct_runs(found: Iterable[tuple[str, RecordDict]]) -> dict[_Run, RecordDict]:
     """Index by world, so a copy that was made before its run gained a world still counts once."""
-    runs: dict[_Run, Record] = {}
+    runs: dict[_Run, RecordDict] = {}
     sources: dict[_Run, str] = {}
     for source, record in found:
         for world, result in record["worlds"].items():
@@ -176,13 +176,13 @@ def _distinct_runs(found: Iterable[tuple[str, Record]]) -> dict[_Run, Record]:
     return runs
 
 
-def _precedence(record: Record) -> tuple[int, float, str]:
+def _precedence(record: RecordDict) -> tuple[int, float, str]:
     """Copies agree on the scores but maybe not on the cost; choose one whatever their order."""
     cost = record["cost"]
     return len(record["worlds"]), cost["wall_seconds"], json.dumps(cost, sort_keys=True)
 
 
-def ranking_of(record: Record, world: str) -> Ranking:
+def ranking_of(record: RecordDict, world: str) -> Ranking:
     setting = Setting(
         random_weights=not record["pretrained"],
         backbone=record["backbone"],
@@ -198,7 +198,7 @@ def ranking_of(record: Record, world: str) -> Ranking:
     )
 
 
-def _feasibility(record: Record) -> str:
+def _feasibility(record: RecordDict) -> str:
     source, name = record["feasibility"]["source"], record["feasibility"]["name"]
     threshold = record["config"]["eval"]["threshold"]
     fixed = "" if threshold is None else f", threshold fixed at {threshold}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from czsl_bench.config import MODES
 from czsl_bench.errors import ConfigError, DataError, did_you_mean
-from czsl_bench.records import Record, check_record
+from czsl_bench.records import RecordDict, check_record
 from czsl_bench.reporting.checkout import (
     NO_RECORDS,
     committed_records,
@@ -22,7 +22,9 @@ from czsl_bench.runtime.files import output_path, user_path, write_text
 log = logging.getLogger("czsl_bench")
 
 
-def render(records: Iterable[Record], format: str = "markdown", metric: str = "standard") -> str:
+def render(
+    records: Iterable[RecordDict], format: str = "markdown", metric: str = "standard"
+) -> str:
     """Return the leaderboard of records that are in memory, such as those that `run` returns."""
     _check_choices(format, metric)
     found = [(f"record {number}", record) for number, record in enumerate(records, 1)]
@@ -66,7 +68,7 @@ def leaderboard(
     return text
 
 
-def _render(found: Sequence[tuple[str, Record]], format: str, metric: str) -> str:
+def _render(found: Sequence[tuple[str, RecordDict]], format: str, metric: str) -> str:
     entries = make_entries(found, metric)
     warn_of_mixed_code(entries)
     return document(entries, format, metric)
@@ -93,7 +95,7 @@ def _target(output: str | Path) -> Path:
     return path
 
 
-def _find(paths: Sequence[Path]) -> list[tuple[str, Record]]:
+def _find(paths: Sequence[Path]) -> list[tuple[str, RecordDict]]:
     if not paths and not Path("results").is_dir():
         raise DataError(
             "There is no results folder here. Make one with `czsl-bench run`, "

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from czsl_bench.records import METRICS, Record
+from czsl_bench.records import METRICS, RecordDict
 from czsl_bench.reporting.entries import Entry, Score, average, group_by, make_entries
 from czsl_bench.reporting.layout import Block, Cell, Mark, Result, Row, Table, world_title
 from czsl_bench.reporting.measured import caption, column_names, figures, marks
@@ -21,7 +21,7 @@ class Trial:
     chosen: bool = False
 
 
-def make_trials(runs: Sequence[tuple[str, Record]], worlds: Collection[str]) -> list[Trial]:
+def make_trials(runs: Sequence[tuple[str, RecordDict]], worlds: Collection[str]) -> list[Trial]:
     """Average (variant, record) pairs in their order. Of equals on validation, the first wins."""
     trials = []
     by_experiment = group_by(runs, lambda run: (run[0], run[1]["method"], run[1]["config_hash"]))

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from czsl_bench.config import as_dotted
 from czsl_bench.evaluation import Evaluation
-from czsl_bench.records import RECORD_FILE, SOURCES_FILE, read_record, write_record
+from czsl_bench.records import RECORD_FILE, SOURCES_FILE, RunRecord, read_record, write_record
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.runtime.distributed import Processes
 from czsl_bench.runtime.files import atomic_path, split_file, write_text, writing_to
@@ -76,7 +76,7 @@ class RunFolder:
 
     def record(self) -> dict[str, Any] | None:
         path = self.path / RECORD_FILE
-        return read_record(path) if path.exists() else None
+        return read_record(path, RunRecord) if path.exists() else None
 
     def resume_points(self, world: str | None) -> ResumePoints:
         return ResumePoints(self.path / f"unfinished{_suffix(world)}")

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from czsl_bench.config import flatten
-from czsl_bench.records import FORMAT
+from czsl_bench.records import FORMAT, PROTOCOL, RunRecord
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.experiment import Outcome, WorldResult
 from czsl_bench.runs.plan import RunPlan
@@ -22,8 +22,9 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
     if "open" in results:
         result, outcome = results["open"]
         feasibility = {**outcome.feasibility, "thresholds": result.setting.thresholds}
-    return {
+    fields = {
         "format": FORMAT,
+        "protocol": PROTOCOL,
         "method": plan.method.spec.name,
         "dataset": plan.dataset.name,
         "backbone": settings["backbone.name"],
@@ -56,6 +57,8 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "standard_split": plan.standard_split,
         "split_hash": plan.dataset.split_hash,
         "content_hash": plan.dataset.content_hash,
+        "images_hash": plan.dataset.images_hash,
+        "flaws": plan.dataset.flaws._asdict(),
         "config_hash": plan.config_hash,
         "code_hash": _code_hash(plan, outcomes),
         "config": plan.portable_config,
@@ -71,6 +74,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         },
         "curves": {world: _curve(result) for world, (result, _) in results.items()},
     }
+    return RunRecord.model_validate(fields).as_dict()
 
 
 def _code_hash(plan: RunPlan, outcomes: Sequence[Outcome]) -> str:
