@@ -1,4 +1,4 @@
-"""Process CPU time, which other programs barely disturb, and peak resident memory."""
+"""Measures peak resident memory and process CPU time, which other programs barely affect."""
 
 import ctypes
 import gc
@@ -28,8 +28,8 @@ def cost_of(function: Callable[..., Any], *arguments: Any) -> Cost:
     if sys.platform != "linux":
         sys.exit("Only Linux lets a process reset its peak memory. Choose other sections.")
     gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse freed memory, unseen
-    Path("/proc/self/clear_refs").write_text("5")
+    ctypes.CDLL(None).malloc_trim(0)  # otherwise memory reused from the heap would not count
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, seconds = _peak_gb(), seconds_of(function, *arguments)
     return Cost(seconds, _peak_gb(), _peak_gb() - before)
 
@@ -39,6 +39,6 @@ def _peak_gb() -> float:
 
 
 def print_row(label: str, *cells: float | str) -> None:
-    """Print at once, since a row can take minutes."""
+    """Print one row of a table and flush it, since the next row can take minutes."""
     texts = (f"{cell:>12}" if isinstance(cell, str) else f"{cell:12.2f}" for cell in cells)
     print(f"{label:48}", *texts, flush=True)

@@ -12,7 +12,7 @@ from czsl_bench.training.scoring import prepare
 from czsl_bench.training.step import Optimiser, backpropagate
 
 METHODS = ("csp", "dcda_prg")
-_OPERATORS = 6  # shown of a profile
+_OPERATORS = 6  # how many of a profile's slowest operators are printed
 
 
 class Steps:

@@ -40,7 +40,7 @@ class PairLists:
 
 
 def load_lists(name: str, root: Path | None) -> PairLists:
-    """Read a dataset's lists under `root`; without one, make them up."""
+    """Read a dataset's lists under `root`. If `root` is None, make up lists of the same sizes."""
     if root is None:
         return made_up_lists(SIZES[name])
     folder = root / "splits" / name / "compositional-split-natural"

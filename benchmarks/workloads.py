@@ -25,11 +25,11 @@ from czsl_bench.training.batches import BatchIndices, draw_epoch, load_steps
 from czsl_bench.training.build import build_method, make_task, method_class
 from czsl_bench.training.scoring import Scorer
 
-_PHOTOS = 8  # stand in for all the training images, so that the cache fills quickly
+_PHOTOS = 8  # this many photos stand in for all training images, so that the cache fills quickly
 
 
 class LoopedInputs(Inputs):
-    """Serves any index from a few photos. Each costs what a photo of its own would."""
+    """Maps every image index to one of a few photos, which are loaded anew for each request."""
 
     def batches(self, requests: Sequence[Request]) -> Iterator[Tensor]:
         count = len(self.split)
@@ -39,7 +39,7 @@ class LoopedInputs(Inputs):
 class Workload:
     """The method with its paper's recipe for the dataset, on the CPU.
 
-    `options` are the command's: `backbone`, `blocks`, `precision`, `data_root` and a `folder`.
+    `options` holds speed.py's `backbone`, `blocks`, `precision`, `data_root` and scratch `folder`.
     """
 
     def __init__(
@@ -69,8 +69,10 @@ class Workload:
     def training_inputs(self, *, cached: bool) -> Inputs:
         """Return the images from a warm cache, or else with the recipe's augmentation."""
         augmentation = None if cached else self.config.train.augmentation
-        where = self.dataset.val, self.method.backbone, self.method.frozen_depth
-        return LoopedInputs(*where, augmentation=augmentation)
+        method = self.method
+        return LoopedInputs(
+            self.dataset.val, method.backbone, method.frozen_depth, augmentation=augmentation
+        )
 
     def load_step(self, inputs: Inputs) -> list[Batch]:
         """Return the batches of one optimiser step."""

@@ -87,7 +87,7 @@ def _load(config: BackboneConfig, model_name: str, weights: str) -> Backbone:
 
 
 def _preprocessing_of_file(model_name: str, weights: str) -> dict[str, Any] | None:
-    """A file says nothing of its preprocessing, so take what all the model's tags agree on."""
+    """For a local checkpoint, return the preprocessing that all the model's tags share."""
     if open_clip.get_pretrained_cfg(model_name, weights):
         return None
     tags = open_clip.list_pretrained_tags_by_model(model_name)
@@ -98,7 +98,7 @@ def _preprocessing_of_file(model_name: str, weights: str) -> dict[str, Any] | No
 
 @torch.no_grad()
 def _assert_parity(backbone: Backbone, model: Any, tokenizer: Any) -> None:
-    """open_clip has many variants; one that the towers get wrong must never yield a score."""
+    """Raise unless both towers reproduce the open_clip model's own encoders."""
     size, prompt = backbone.image.preprocessing.size, ["a photo of green tomato"]
     pixels = torch.randn(1, 3, size, size)
     for ours, stock in (

@@ -1,7 +1,7 @@
-"""Prompts as rows of token indices, and how many are packed to run through a tower at once.
+"""Prompts as rows of token indices, and their packing for one pass through a text tower.
 
 A prompt's *body* is its tokens without the start, end and padding tokens, which the tower adds.
-Bodies of several lengths share a tensor [N, L] by ending in `EMPTY`.
+In a tensor [N, L] of bodies, the shorter ones are padded with `EMPTY`.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from torch import Tensor
 from czsl_bench.backbones.blocks import OpenClipBlock
 
 EMPTY = -1
-_GROUP = 8  # prompts that share a row of attention; a row for each is mostly overhead
+_GROUP = 8  # prompts packed into one attention sequence; one short prompt each is mostly overhead
 
 
 def pad_bodies(bodies: Sequence[Sequence[int]]) -> Tensor:
@@ -22,7 +22,7 @@ def pad_bodies(bodies: Sequence[Sequence[int]]) -> Tensor:
 
 
 def join(*parts: Tensor) -> Tensor:
-    """Join bodies side by side, closing the gaps. A part of one row goes into every prompt."""
+    """Concatenate bodies row by row, moving `EMPTY` to the end. A one-row part is broadcast."""
     count = max(len(part) for part in parts)
     joined = torch.cat([part.expand(count, -1) for part in parts], dim=1)
     joined = joined.gather(1, (joined == EMPTY).int().argsort(dim=1, stable=True))
@@ -30,21 +30,24 @@ def join(*parts: Tensor) -> Tensor:
 
 
 def stack(*groups: Tensor) -> Tensor:
-    """Put groups of bodies one below the other."""
+    """Concatenate groups of bodies along the batch axis, padding them to one length."""
     length = max(group.shape[1] for group in groups)
     pad = torch.nn.functional.pad
     return torch.cat([pad(group, (0, length - group.shape[1]), value=EMPTY) for group in groups])
 
 
 class PackedPrompts:
-    """Prompts as a flat list of token states [T, D] that ends with the N pooled ones.
+    """Lays N prompts out as a flat list of T token states, with the N pooled states last.
 
-    `ids` is [N, L], framed and padded; `pooled_at` is [N]. On a causal tower a token's state
-    depends only on those before it, so with `share` each distinct prefix is kept once, and
-    nothing after the pooled token at all.
+    `ids` [N, L] includes the start, end and padding tokens; a *cell* is one entry of it.
+    `pooled_at` [N] gives each prompt's pooled position.
 
-    Attention runs in R rows of M slots. A row is one prompt or, with `share`, the distinct states
-    of several, of which each sees only its own prefix.
+    On a causal tower a token's state depends only on the tokens before it. With `share`, prompts
+    therefore share the states of a common prefix, and tokens after the pooled one are dropped.
+
+    Attention runs on R sequences (*rows*) of M positions (*slots*). Without `share`, a row is one
+    prompt. With it, a row packs the distinct states of several prompts, and an attention mask
+    limits each state to its own prefix.
     """
 
     def __init__(self, ids: Tensor, pooled_at: Tensor, *, causal: bool, share: bool) -> None:
@@ -70,10 +73,10 @@ class PackedPrompts:
             self.visible_to_pooled = (positions <= pooled_at[:, None])[:, None]
 
     def attend(self, block: OpenClipBlock, x: Tensor, *, pooled_only: bool) -> Tensor:
-        """Return the attention half's output for all T states, or for the N pooled ones."""
+        """Return the attention sublayer's output for all T states, or for the N pooled ones."""
         qkv = block.qkv(x)
         if self.share and qkv.requires_grad:
-            qkv = qkv.float()  # a prefix's gradient is a sum over all rows, too long for 16 bits
+            qkv = qkv.float()  # 16 bits lose precision when a prefix's gradient sums many rows
         spread = qkv.index_select(0, self.rows.flatten()).unflatten(0, self.rows.shape)
         q, k, v = spread.chunk(3, dim=-1)  # [R, M, D] each
         if pooled_only:
@@ -86,18 +89,18 @@ class PackedPrompts:
 
 
 def count_shared_states(ids: Tensor, pooled_at: Tensor) -> int:
-    """Return the T of `PackedPrompts` with `share`, without building it."""
+    """Return the number of states T that `PackedPrompts` would have with `share`."""
     return len(_owners(ids, pooled_at).unique())
 
 
 def _in_groups(x: Tensor) -> Tensor:
-    """[N, ...] -> [R, _GROUP, ...], filled up with copies of the last."""
+    """[N, ...] -> [R, _GROUP, ...], padded with copies of the last entry."""
     filler = x[-1:].expand(-len(x) % _GROUP, *x.shape[1:])
     return torch.cat([x, filler]).unflatten(0, (-1, _GROUP))
 
 
 def _grouped(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return rows [R, M], each cell's slot among all R·M, and which slots each sees [R, M, M]."""
+    """Return rows [R, M], each cell's slot among all R·M, and the attention mask [R, M, M]."""
     grouped = _in_groups(states)  # [R, G, L]
     ordered, order = grouped.flatten(1).sort(dim=1)
     ranks = (ordered.diff(dim=1, prepend=ordered[:, :1]) != 0).cumsum(dim=1)
@@ -106,7 +109,7 @@ def _grouped(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     rows = ordered[:, :1].repeat(1, size).scatter_(1, ranks, ordered)
 
     later, earlier = torch.tril_indices(length, length).to(states.device)
-    # A spare slot sees itself, since a softmax over nothing is NaN.
+    # An unused slot attends to itself, because a fully masked softmax gives NaN.
     visible = torch.eye(size, dtype=torch.bool, device=states.device).flatten().repeat(count, 1)
     visible.scatter_(1, (slots[..., later] * size + slots[..., earlier]).flatten(1), True)
     offsets = size * torch.arange(count, device=states.device)[:, None, None]
@@ -114,11 +117,12 @@ def _grouped(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _owners(ids: Tensor, pooled_at: Tensor) -> Tensor:
-    """For each cell of [N, L], return the cell whose state it takes.
+    """For each cell of [N, L], return the flat index of the cell whose state it uses.
 
-    That is the first to end the same run of tokens. A pooled cell is its own and its padding's.
+    Before the pooled position, that cell is in the first prompt with the same tokens so far. From
+    the pooled position on, it is the prompt's own pooled cell.
     """
-    if ids.device.type == "mps":  # which can't take the least of 64-bit integers
+    if ids.device.type == "mps":  # MPS has no "amin" reduction for 64-bit integers
         return _owners(ids.cpu(), pooled_at.cpu()).to(ids.device)
     count, length = ids.shape
     rows = torch.arange(count, device=ids.device)

@@ -18,7 +18,7 @@ from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import BackboneConfig
 
 REPOSITORY = "google/siglip-base-patch16-224"
-_END = 1  # also pads
+_END = 1  # the id of the end token, which is also the padding token
 
 _IMAGE_NAMES = {
     "vision_model": "visual.trunk",
@@ -55,7 +55,7 @@ def load_siglip(config: BackboneConfig) -> Backbone:
         if config.random_weights:
             model = _architecture()
         else:
-            with torch.device("meta"):  # drawing weights only to replace them takes seconds
+            with torch.device("meta"):  # skips the random initialisation, which takes seconds
                 model = _architecture()
             model.load_state_dict(_renamed(load_file(_hub_file("model.safetensors"))), assign=True)
 

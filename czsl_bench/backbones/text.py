@@ -1,4 +1,4 @@
-"""The text tower, and the one way that every method encodes its prompts."""
+"""The text tower, through which every method encodes its prompts."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -14,16 +14,19 @@ from czsl_bench.backbones.tokenizer import Tokenizer, readable
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.runtime.hardware import Compute
 
-Half = tuple[int, Site]  # a block's index, and which half of it
+Half = tuple[int, Site]  # a sublayer: a block's index, and "attend" (attention) or "feed" (MLP)
 Adapter = Callable[[int, Site, Tensor], Tensor]
 Updates = Mapping[Half, Callable[[Tensor], Tensor]]
 
-_SAVED_PER_STATE = 18  # values that backward keeps per block, for each value of a token's state
-_CPU_CHUNK_TOKENS = 4096  # larger chunks leave the processor's cache, and run no faster
+_SAVED_PER_STATE = 18  # activations that a block saves for backward, as a multiple of its input
+_CPU_CHUNK_TOKENS = 4096  # larger chunks do not fit the processor's cache, and run no faster
 
 
 class TextTower(nn.Module):
-    """Encodes prompt bodies (see `prompts`) whose indices are token ids or rows of a table."""
+    """Encodes prompts given as bodies: token indices without start, end and padding tokens.
+
+    An index is a token id or, if a method passes its own embedding table, a row of that table.
+    """
 
     def __init__(self, text: Any, tokenizer: Tokenizer) -> None:
         super().__init__()
@@ -37,7 +40,7 @@ class TextTower(nn.Module):
         self.norm, self.projection = text.ln_final, text.text_projection
         self.context_length: int = len(self.positional_embedding)
         self.width: int = self.token_embedding.embedding_dim
-        self.shortcuts = True  # False takes the plain path, which the shortcuts are tested against
+        self.shortcuts = True  # False computes every token of every prompt, for tests and timing
 
     def pieces(self, names: Sequence[str]) -> Tensor:
         """Return the token ids of names or sentences, as bodies [N, L]."""
@@ -71,7 +74,7 @@ class TextTower(nn.Module):
         return ids, ends if self.causal else torch.full_like(ends, self.context_length - 1)
 
     def embed(self, vectors: Tensor) -> Tensor:
-        """Add positions to framed token vectors [N, L, width]."""
+        """Add position embeddings to the token embeddings [N, L, width] of `frame`'s ids."""
         length = vectors.shape[1]
         if length > self.context_length or (length < self.context_length and not self.causal):
             raise ConfigError(
@@ -101,8 +104,9 @@ class TextTower(nn.Module):
         """Return the prompts' features [N, E], not normalised, within the memory budget.
 
         `bodies` index the rows of `table` [V, width], or the tower's own vocabulary.
-        `adapter(block, site, h)` replaces each half's output h [T, width], token by token.
-        `updates[block, site]` maps all N pooled states after that half to what is added to them.
+        `adapter(block, site, h)` replaces each sublayer's output h [T, width], token by token.
+        `updates[block, site]` receives all N pooled states after that sublayer, and returns a
+        residual that is added to them.
         """
         ids, pooled_at, table = self._framed(bodies, table)
         chunks, recompute = self._chunks(ids, pooled_at)
@@ -113,7 +117,7 @@ class TextTower(nn.Module):
         if unknown := set(updates) - set(halves):
             raise ConfigError(f"The text tower has no {sorted(unknown)}. Adapt fewer blocks.")
 
-        # Chunks advance one by one from update to update, since an update needs them all.
+        # An update needs every prompt, so all chunks run up to that sublayer before any goes on.
         states: list[Any] = [None] * len(chunks)
         stretch: list[Half] = []
         for half in halves:
@@ -143,7 +147,7 @@ class TextTower(nn.Module):
         for index, site in halves:
             block = self.blocks[index]
             if site == "attend":
-                # Past the last attention, nothing reads the other positions.
+                # After the last attention only the pooled positions are needed.
                 pooled_only = ends_pooled and index == len(self.blocks) - 1
                 h = packed.attend(block, x, pooled_only=pooled_only)
                 x = x[-packed.count :] if pooled_only else x
@@ -170,20 +174,20 @@ class TextTower(nn.Module):
                 packed.states[:, slice(None) if keep is None else keep], x
             )
 
-        # With the last position as the pooled one, packing keeps them all.
+        # Packing drops what follows the pooled position, so the last position is passed as pooled.
         chunks, recompute = self._chunks(ids, torch.full_like(ids[:, 0], ids.shape[1] - 1))
         step = partial(checkpoint, run, use_reentrant=False) if recompute else run
         return torch.cat([step(packed, table) for packed in chunks])
 
     def held_bytes(self, bodies: Tensor, updates: int, training: bool) -> int:
-        """Estimate what `forward` holds at once, however it chunks, given so many updates."""
+        """Estimate the memory of `forward` that chunking can't reduce, for `updates` updates."""
         ids, pooled_at = self.frame(bodies)
         tokens = len(ids)
         if updates and self.causal and self.shortcuts:
             tokens = count_shared_states(ids, pooled_at)
         elif updates:
             tokens = ids.numel()
-        copies = updates + 2 if training else 1  # backward keeps the states of every stretch
+        copies = updates + 2 if training else 1  # backward saves the states at every update
         return (copies * tokens + 2 * len(ids)) * self.width * 4
 
     def _halves(self) -> list[Half]:
@@ -193,7 +197,7 @@ class TextTower(nn.Module):
         return [*self.tokenizer.start, self.tokenizer.end, self.tokenizer.pad]
 
     def _framed(self, bodies: Tensor, table: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Return framed ids, pooled positions and the table, with the special tokens appended."""
+        """Return `frame`'s ids and pooled positions, and the table with special tokens appended."""
         if table is None:
             used, rows = bodies.unique(return_inverse=True)
             table = self.token_embedding(used.clamp(min=0))

@@ -13,7 +13,7 @@ from czsl_bench.backbones.tokenizer import Tokenizer, from_open_clip
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import BackboneConfig
 
-# The widths all differ, so that a method which mixes two up fails here.
+# The widths all differ, so that a method that confuses two of them gets a shape error.
 _IMAGE = {"image_size": 32, "patch_size": 8, "layers": 8, "width": 48, "head_width": 24}
 _TEXT = {"context_length": 24, "vocab_size": 49408, "layers": 8, "width": 32, "heads": 2}
 

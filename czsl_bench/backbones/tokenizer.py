@@ -13,7 +13,7 @@ def readable(name: str) -> str:
 
 @dataclass(frozen=True)
 class Tokenizer:
-    """`pieces` gives a text's ids alone; a prompt is `start`, pieces, `end`, then `pad`."""
+    """`pieces` tokenises without special tokens. A prompt is `start`, pieces, `end`, then `pad`."""
 
     pieces: Callable[[str], list[int]]
     start: tuple[int, ...]
@@ -22,7 +22,7 @@ class Tokenizer:
 
 
 def from_open_clip(tokenizer: Any) -> Tokenizer:
-    """Read the framing off one short prompt, since open_clip's tokenizers each name it apart."""
+    """Find the special tokens by tokenising one word, since their attribute names vary."""
     word, framed = tokenizer.encode("photo"), tokenizer(["photo"])[0].tolist()
     at = framed.index(word[0])
     return Tokenizer(tokenizer.encode, tuple(framed[:at]), framed[at + len(word)], framed[-1])

@@ -16,7 +16,7 @@ from czsl_bench.errors import ConfigError, did_you_mean
 
 
 class WholeImageTower(ImageTower):
-    """A model with no blocks to expose: `embed` returns its last feature map, as tokens."""
+    """Wraps a model that is not a plain ViT. `embed` returns its last feature map, as tokens."""
 
     def __init__(self, model: Any, preprocessing: Preprocessing) -> None:
         super().__init__()
@@ -42,7 +42,7 @@ class WholeImageTower(ImageTower):
 
     @torch.no_grad()
     def _resample(self, size: int) -> None:
-        """Learn the feature map's layout from one image: [B, D, H, W], [B, H, W, D], [B, L, D]."""
+        """Run one image to see if the feature map is [B, D, H, W], [B, H, W, D] or [B, L, D]."""
         features = self.inner.forward_features(torch.zeros(1, 3, size, size))
         square_last = features.ndim == 4 and features.shape[2] == features.shape[3]
         channels_first = square_last and getattr(self.inner, "output_fmt", None) != "NHWC"
@@ -93,7 +93,7 @@ def _create(config: BackboneConfig, **settings: Any) -> Any:
 
 
 def _is_plain_vit(model: Any) -> bool:
-    """Subclasses and other kinds of block compute something that the block halves do not."""
+    """Return whether `TimmImageTower` can run the model: timm's own ViT class and blocks."""
     return (
         type(model) is VisionTransformer
         and type(model.patch_embed) is timm.layers.PatchEmbed
@@ -113,7 +113,7 @@ def _preprocessing(stock: dict[str, Any], size: int) -> Preprocessing:
 
 @torch.no_grad()
 def _assert_parity(tower: ImageTower, model: Any) -> None:
-    """timm has many families; one that the tower gets wrong must never yield a score."""
+    """Raise unless the tower reproduces the timm model's own output on a random image."""
     pixels = torch.randn(1, 3, tower.preprocessing.size, tower.preprocessing.size)
     stock = model(pixels)
     torch.testing.assert_close(tower(pixels), stock, rtol=0, atol=1e-3 * float(stock.abs().max()))

@@ -1,1 +1,1 @@
-"""The built-in methods. Like a plugin, they import `czsl_bench.api` and one another alone."""
+"""The built-in methods. They import only `czsl_bench.api` and one another, as a plugin would."""

@@ -31,7 +31,7 @@ from czsl_bench.methods.parts.word_vectors import (
 class CGEConfig:
     word_vectors: str = FROM_BACKBONE
     embedder: str = "mlp"  # φ: identity, linear or mlp
-    width: int = 512  # E; with the identity it is the image feature's
+    width: int = 512  # E; the identity embedder uses the image feature's width instead
     hidden: int = 4096
     dropout: float = 0.5  # in the graph network
     image_dropout: float = 0.5  # in the mlp
@@ -50,7 +50,7 @@ class CGEConfig:
 class CGE(Method):
     Config = CGEConfig
     words: Tensor  # [A + O, W]
-    graph_pairs: Tensor  # the world's, unseen ones included
+    graph_pairs: Tensor  # [G, 2]: all pairs of the world, unseen ones included
 
     @classmethod
     def needs(cls, config: CGEConfig) -> Needs:
@@ -76,13 +76,14 @@ class CGE(Method):
             self.frozen_depth = "pixels"
 
     def _graph(self, pairs: Tensor) -> CompositionGraph:
-        sizes = self.task.num_attrs, self.task.num_objs
-        return CompositionGraph(*sizes, pairs, pair_loops=self.config.pair_loops)
+        return CompositionGraph(
+            self.task.num_attrs, self.task.num_objs, pairs, pair_loops=self.config.pair_loops
+        )
 
     def prepare(self, pairs: Tensor) -> Tensor:
-        """Return the classifiers G [P, E]. The graph is the world's, whichever pairs are asked for.
+        """Return the classifiers G [P, E] of `pairs`, from the graph of all the world's pairs.
 
-        Only pairs from outside that world change it: they join it for this call.
+        A requested pair that is not in the world is added to the graph for this call.
         """
         listed, graph = self.graph_pairs, self.graph
         if (rows_among(pairs, listed, self.task) < 0).any():
@@ -97,7 +98,7 @@ class CGE(Method):
         return self.embedder(self.backbone.image(images) if self.config.finetune else images)
 
     def score(self, encoded: Tensor, prepared: Tensor, columns: Tensor) -> Tensor:
-        # φ is not normalised: its length is the only temperature.
+        # The image embedding φ is not normalised, so its norm acts as the logit scale.
         with full_precision(encoded.device):
             return encoded.float() @ prepared[columns].float().T
 

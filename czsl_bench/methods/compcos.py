@@ -25,7 +25,7 @@ from czsl_bench.methods.parts.word_vectors import (
     require_word_vectors,
 )
 
-_RULED_OUT = -10.0  # the cosine of unseen pairs until feasibility is first estimated
+_MASKED_COSINE = -10.0  # the cosine of unseen pairs until feasibility is first estimated
 
 
 @dataclass
@@ -47,12 +47,12 @@ class CompCos(Method):
     Config = CompCosConfig
     all_pairs: Tensor  # [A·O, 2]
     unseen_mask: Tensor  # [A·O]
-    own_feasibility: Tensor  # ρ [A·O], 0 for seen pairs
+    own_feasibility: Tensor  # ρ [A·O], from the learned embeddings; 0 for seen pairs
     epochs_done: Tensor  # k
 
     @classmethod
     def needs(cls, config: CompCosConfig) -> Needs:
-        # The open world trains against all A×O, which says nothing of the split's unseen pairs.
+        # Open-world training uses all A×O pairs, so it needs no list of the split's unseen pairs.
         return Needs(per_world=True)
 
     def __init__(self, config: CompCosConfig, backbone: Backbone, task: Task) -> None:
@@ -86,9 +86,9 @@ class CompCos(Method):
         return F.cross_entropy(scale * cosines, batch.attr_idx * self.task.num_objs + batch.obj_idx)
 
     def _with_margin(self, cosines: Tensor) -> Tensor:
-        """Lower the cosines [B, A·O] of feasible unseen pairs, so that the loss spares them."""
+        """Lower the cosines [B, A·O] of feasible unseen pairs, so they are weaker negatives."""
         if self.epochs_done == 0:
-            return cosines.masked_fill(self.unseen_mask, _RULED_OUT)
+            return cosines.masked_fill(self.unseen_mask, _MASKED_COSINE)
         growth = (self.epochs_done / self.config.margin_epochs).clamp(max=1)
         return cosines - self.config.margin * growth * self.own_feasibility
 

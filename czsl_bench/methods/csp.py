@@ -15,7 +15,7 @@ from czsl_bench.methods.parts.prompts import (
 
 @dataclass
 class CSPConfig:
-    dropout: float = 0.3  # on the whole table, objects included
+    dropout: float = 0.3  # on the embeddings of attributes and objects alike
 
     def __post_init__(self) -> None:
         require_dropout(self, "dropout")

@@ -22,11 +22,11 @@ from czsl_bench.methods.parts.pair_rows import all_pairs
 
 @dataclass
 class GIPCOLConfig:
-    graph: str = "world"  # the world's pairs, as released; "seen": the training pairs alone
+    graph: str = "world"  # "world": all the world's pairs, as released; "seen": training pairs
     dropout: float = 0.3  # on the network's output
     gnn_hidden: int = 4096
     gnn_dropout: float = 0.5
-    gnn_lr: float = 5e-5  # train.lr and train.weight_decay are the prefix's
+    gnn_lr: float = 5e-5  # train.lr and train.weight_decay apply only to the prefix
     gnn_weight_decay: float = 5e-5
 
     def __post_init__(self) -> None:
@@ -54,7 +54,7 @@ class GIPCOL(Method):
         return Needs(unseen_pairs=config.graph == "world")
 
     def graph_pairs(self) -> tuple[Tensor, Tensor | None]:
-        """Return the pairs [G, 2] of the present world's graph and, if they differ, weights [G]."""
+        """Return the graph's pairs [G, 2] and their edge weights [G], or None if all weigh 1."""
         if self.world == "closed" or self.config.graph == "seen":
             return self.known_pairs, None
         pairs = all_pairs(self.task).to(self.device)
@@ -65,8 +65,9 @@ class GIPCOL(Method):
         return pairs, weights.flatten()
 
     def class_tokens(self) -> Tensor:
-        """Return Z at the attributes, then the objects: [A + O, d]."""
-        task, words, (pairs, weights) = self.task, self.vocabulary, self.graph_pairs()
+        """Return the graph network's output Z for the attributes, then the objects: [A + O, d]."""
+        task, words = self.task, self.vocabulary
+        pairs, weights = self.graph_pairs()
         graph = CompositionGraph(task.num_attrs, task.num_objs, pairs, pair_weights=weights)
         nodes = torch.cat([words, words[prompts.primitive_rows(pairs, task)].mean(dim=1)])  # X
         return self.dropout(self.gnn(nodes, graph)[: len(words)])
@@ -85,5 +86,5 @@ class GIPCOL(Method):
             nodes = max(nodes, len(self.vocabulary) + len(pairs))
         graph = self.gnn.held_bytes(nodes, training)
         features = super().held_bytes(pairs, training)
-        # Without gradients the graph is gone before the first prompt is encoded.
+        # In evaluation the graph's activations are freed before the first prompt is encoded.
         return graph + features if training else max(graph, features)

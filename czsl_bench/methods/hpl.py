@@ -1,4 +1,4 @@
-"""HPL (Wang et al., 2023): the pair, the attribute and the object each get a prompt and a vote."""
+"""HPL (Wang et al., 2023): pair, attribute and object prompts, whose logits are mixed."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from czsl_bench.api import Backbone, Batch, Method, Task, cosine, require, require_dropout
 from czsl_bench.methods.parts import prompts
 
-# The first of equally good values wins, so the release's 0.5 leads.
+# A tie on validation goes to the earlier value, so the release's default of 0.5 comes first.
 ALPHAS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9, 0.0, 1.0)
 
 
@@ -52,7 +52,9 @@ class HPL(Method):
 
     def prepare(self, pairs: Tensor) -> Classifiers:
         fillers = self.dropout(self.fillers) if self.config.train_fillers else self.fillers
-        table = torch.cat([*map(self.dropout, (self.pair_words, self.primitive_words)), fillers])
+        pair_words = self.dropout(self.pair_words)
+        primitive_words = self.dropout(self.primitive_words)
+        table = torch.cat([pair_words, primitive_words, fillers])
         sizes, count = [self.task.num_attrs, self.task.num_objs], len(self.pair_words)
         attrs, objs = torch.arange(count, 2 * count, device=pairs.device).split(sizes)
         the, thing = 2 * count, 2 * count + 1

@@ -31,8 +31,10 @@ def test_a_block_equals_full_attention_read_at_the_class_token():
     stock.out_proj = own.output
     mixed, mean_map = stock(block.norm_in(x), block.norm_in(y), block.norm_in(y))
     expected = block.norm_out(x + mixed + block.feed(block.norm_feed(x + mixed)))
-    torch.testing.assert_close(block(block.read(x), block.read(y)), expected[:, 0])
-    torch.testing.assert_close(block.attention_map(block.read(x), block.read(y)), 12 * mean_map)
+    torch.testing.assert_close(block(block.project(x), block.project(y)), expected[:, 0])
+    torch.testing.assert_close(
+        block.attention_map(block.project(x), block.project(y)), 12 * mean_map
+    )
 
 
 @pytest.mark.parametrize(("tokens", "cells"), [(17, 16), (197, 49), (122, 36)])
@@ -40,7 +42,7 @@ def test_uniform_attention_gives_a_known_similarity(tokens, cells):
     block, x, y = block_and_tokens(tokens)
     block.attention.query.weight.data.zero_()
     expected = torch.full((3,), cells * 12 / tokens)
-    torch.testing.assert_close(similarity(block, block.read(x), block.read(y)), expected)
+    torch.testing.assert_close(similarity(block, block.project(x), block.project(y)), expected)
 
 
 def test_pooling_averages_squares_of_the_patch_grid():
@@ -73,13 +75,20 @@ def test_attention_that_diverged_gives_a_loss_that_says_so():
 
 
 @pytest.mark.parametrize("tokens", [17, 122])
-def test_similarity_is_symmetric_and_has_a_gradient(tokens):
+def test_similarity_is_symmetric_and_its_gradient_holds_the_flow_fixed(tokens):
     block, x, y = block_and_tokens(tokens)
-    x, y = block.read(x), block.read(y)
-    forth = similarity(block, x, y)
-    torch.testing.assert_close(forth, similarity(block, y, x))
-    forth.sum().backward()
-    assert block.attention.query.weight.grad.any() and block.attention.key.weight.grad.any()
+    x, y = block.project(x), block.project(y)
+    got = similarity(block, x, y)
+    torch.testing.assert_close(got, similarity(block, y, x))
+
+    x_to_y, y_to_x = block.attention_map(x, y), block.attention_map(y, x)
+    if tokens > 100:
+        x_to_y, y_to_x = pool_cells(x_to_y), pool_cells(y_to_x)
+    affinity = (x_to_y + y_to_x.mT)[:, 1:, 1:] / 2
+    flow = best_flow(affinity, masses(y_to_x), masses(x_to_y)).detach()
+    weights = [block.attention.query.weight, block.attention.key.weight]
+    expected = torch.autograd.grad(affinity, weights, flow, retain_graph=True)
+    torch.testing.assert_close(torch.autograd.grad(got.sum(), weights), expected)
 
 
 @pytest.mark.parametrize(
@@ -97,12 +106,12 @@ def test_the_loss_is_five_cross_entropies_and_the_transport_term(build, settings
 
     def entropy(concept, x, y, embeddings, labels):
         block = method.blocks[concept]
-        feature = method.embedders[concept](block(block.read(x), block.read(y)))
+        feature = method.embedders[concept](block(block.project(x), block.project(y)))
         return F.cross_entropy(50 * cosine(feature, embeddings), labels)
 
     def s(concept, y):
         block = method.blocks[concept]
-        return similarity(block, block.read(x), block.read(y)).mean()
+        return similarity(block, block.project(x), block.project(y)).mean()
 
     attrs, objs, pairs = method.composer.attrs, method.composer.objs, method.rivals
     composed = method.composer.compose(torch.cat([attrs[pairs[:, 0]], objs[pairs[:, 1]]], dim=1))

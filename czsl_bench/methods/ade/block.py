@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from czsl_bench.methods.parts.attention import Attention, FeedForward
 
 
-class Reading(NamedTuple):
-    """What a block computes of each image by itself, once for all of the image's partners."""
+class Projections(NamedTuple):
+    """An image's normalised tokens, keys and values, which are reused for each partner image."""
 
     class_token: Tensor  # [B, 1, D]
     normed: Tensor  # [B, L, D]
@@ -23,17 +23,17 @@ class ConceptBlock(nn.Module):
         self.feed = FeedForward(width, nn.GELU())
         self.norm_in, self.norm_feed, self.norm_out = (nn.LayerNorm(width) for _ in range(3))
 
-    def read(self, tokens: Tensor) -> Reading:
-        """Take tokens [B, L, D], the class token first."""
+    def project(self, tokens: Tensor) -> Projections:
+        """Normalise and project tokens [B, L, D], of which the first is the class token."""
         normed = self.norm_in(tokens)
-        return Reading(tokens[:, :1], normed, *self.attention.memory(normed))
+        return Projections(tokens[:, :1], normed, *self.attention.memory(normed))
 
-    def forward(self, x: Reading, y: Reading) -> Tensor:
-        """Return B(x, y) [B, D]. It is x's class token, so no other token needs an update."""
+    def forward(self, x: Projections, y: Projections) -> Tensor:
+        """Return B(x, y) [B, D]: x's class token after it attends to y. Patches are not updated."""
         u = x.class_token + self.attention.attend(x.normed[:, :1], y.keys, y.values)
         return self.norm_out(u + self.feed(self.norm_feed(u)))[:, 0]
 
-    def attention_map(self, x: Reading, y: Reading) -> Tensor:
+    def attention_map(self, x: Projections, y: Projections) -> Tensor:
         """Return how x's tokens attend to y's, summed over the heads: [B, L, L], in float32."""
         queries = self.attention.split_heads(self.attention.query(x.normed))
         logits = (queries * queries.shape[-1] ** -0.5) @ y.keys.mT

@@ -38,9 +38,9 @@ CONCEPTS = ("pair", "attr", "obj")
 @dataclass
 class ADEConfig:
     word_vectors: str = FROM_BACKBONE
-    heads: int | None = None  # None: 12 as for a ViT, else 8 as for a ResNet
+    heads: int | None = None  # None: 12 (ViT) or else 8 (ResNet), whichever divides the width
     scale: float = 50.0
-    transport_weight: float = 1.0  # of R
+    transport_weight: float = 1.0  # of the earth mover's regulariser R
     dropout: float = 0.5  # in the embedders
     seen_only: bool = False  # leave the world's unseen pairs out of the softmax
 
@@ -53,8 +53,8 @@ class ADEConfig:
 
 class ADE(Method):
     Config = ADEConfig
-    rivals: Tensor  # [P, 2]: the pairs in the training softmax
-    rival_of_seen: Tensor  # [S]: each seen pair's row there
+    rivals: Tensor  # [P, 2]: the candidate pairs of the training softmax
+    rival_of_seen: Tensor  # [S]: each seen pair's row in `rivals`
 
     @classmethod
     def needs(cls, config: ADEConfig) -> Needs:
@@ -89,15 +89,15 @@ class ADE(Method):
 
     def encode(self, images: Tensor) -> dict[str, Tensor]:
         tokens = self.backbone.image.summary_and_patches(images)
-        return {concept: self._alone(concept, tokens) for concept in CONCEPTS}
+        return {concept: self._self_attend(concept, tokens) for concept in CONCEPTS}
 
     def _block(self, concept: str) -> ConceptBlock:
         return cast(ConceptBlock, self.blocks[concept])
 
-    def _alone(self, concept: str, tokens: Tensor) -> Tensor:
-        """Return π B(x, x)."""
+    def _self_attend(self, concept: str, tokens: Tensor) -> Tensor:
+        """Return π B(x, x): the concept's embedding of images that attend to themselves."""
         block = self._block(concept)
-        x = block.read(tokens)
+        x = block.project(tokens)
         return self.embedders[concept](block(x, x))
 
     def score(self, encoded: dict[str, Tensor], prepared: Compositions, columns: Tensor) -> Tensor:
@@ -111,7 +111,7 @@ class ADE(Method):
             self.backbone.image.summary_and_patches(each.images)
             for each in (batch, batch.partners["attr"], batch.partners["obj"])
         )
-        cosines = self.prepare(self.rivals).cosine(self._alone("pair", x))
+        cosines = self.prepare(self.rivals).cosine(self._self_attend("pair", x))
         return (
             F.cross_entropy(self.config.scale * cosines, self.rival_of_seen[batch.seen_idx])
             + self._primitive_loss("attr", (x, x_attr, x_obj), self.composer.attrs, batch.attr_idx)
@@ -126,15 +126,16 @@ class ADE(Method):
         `tokens` are the images, partners that share this concept, and partners that do not.
         """
         block, embedder = self._block(concept), self.embedders[concept]
-        x, alike = block.read(tokens[0]), block.read(tokens[1])
-        forth, back = (
+        x, positive = block.project(tokens[0]), block.project(tokens[1])
+        image_loss, partner_loss = (
             F.cross_entropy(self.config.scale * cosine(embedder(feature), embeddings), labels)
-            for feature in (block(x, alike), block(alike, x))
+            for feature in (block(x, positive), block(positive, x))
         )
         if not self.config.transport_weight:
-            return forth + back
-        contrast = similarity(block, x, block.read(tokens[2])) - similarity(block, x, alike)
-        return forth + back + self.config.transport_weight * contrast.mean()
+            return image_loss + partner_loss
+        negative = block.project(tokens[2])
+        contrast = similarity(block, x, negative) - similarity(block, x, positive)
+        return image_loss + partner_loss + self.config.transport_weight * contrast.mean()
 
     def primitive_features(self, encoded: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         return encoded["attr"], encoded["obj"]
@@ -146,7 +147,7 @@ class ADE(Method):
 def draw_partners(
     index: PartnerIndex, images: np.ndarray, batch_number: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """Draw for each image one that shares only its attribute, and one only its object."""
+    """Draw two partners for each image: one shares only its attribute, and one only its object."""
 
     def draw(image: int, shared: int) -> int:
         pair = index.pair_of[image]

@@ -1,4 +1,7 @@
-"""The earth mover's similarity of two images under a block's attention."""
+"""The earth mover's similarity of two images under a block's attention.
+
+Mass moves between an image's m cells. A cell is a patch, or 2×2 patches if there are many tokens.
+"""
 
 import math
 
@@ -9,25 +12,25 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from czsl_bench.api import full_precision
-from czsl_bench.methods.ade.block import ConceptBlock, Reading
+from czsl_bench.methods.ade.block import ConceptBlock, Projections
 from czsl_bench.methods.parts.recompute import runner
 
 _POOL_ABOVE = 100  # tokens
-_LEAST_MASS = 1e-5
+_MIN_MASS = 1e-5
 
 
-def similarity(block: ConceptBlock, x: Reading, y: Reading) -> Tensor:
+def similarity(block: ConceptBlock, x: Projections, y: Projections) -> Tensor:
     """Return S(x, y) [B]. The gradient passes through the attention, and not through the flow."""
-    forth, back = _cell_map(block, x, y), _cell_map(block, y, x)  # M, M′
-    affinity = (forth[:, 1:, 1:] + back[:, 1:, 1:].mT) / 2  # C: x's cells by y's
-    flow = best_flow(affinity, masses(back), masses(forth))  # Φ
+    x_to_y, y_to_x = _cell_map(block, x, y), _cell_map(block, y, x)  # M, M′
+    affinity = (x_to_y[:, 1:, 1:] + y_to_x[:, 1:, 1:].mT) / 2  # C: [B, x's cells, y's cells]
+    flow = best_flow(affinity, masses(y_to_x), masses(x_to_y))  # Φ
     return (flow * affinity).sum(dim=(1, 2))
 
 
-def _cell_map(block: ConceptBlock, x: Reading, y: Reading) -> Tensor:
+def _cell_map(block: ConceptBlock, x: Projections, y: Projections) -> Tensor:
     if x.normed.shape[1] <= _POOL_ABOVE:
         return block.attention_map(x, y)
-    # Eight maps of [B, heads, L, L] would otherwise wait for the backward pass.
+    # Checkpointing avoids saving eight attention maps of [B, heads, L, L] for the backward pass.
     return runner(recompute=True)(lambda: pool_cells(block.attention_map(x, y)))
 
 
@@ -43,16 +46,17 @@ def pool_cells(attention: Tensor) -> Tensor:
 
 def masses(attention: Tensor) -> Tensor:
     """Return the class token's attention on the m cells, as masses [B, m] that total m."""
-    shares = F.normalize(attention[:, 0, 1:], p=1, dim=1) + _LEAST_MASS
+    shares = F.normalize(attention[:, 0, 1:], p=1, dim=1) + _MIN_MASS
     return shares.shape[1] * F.normalize(shares, p=1, dim=1)
 
 
 def best_flow(affinity: Tensor, supply: Tensor, demand: Tensor) -> Tensor:
-    """Return the flows [B, m, m] with these row and column sums that gather the most affinity."""
+    """Return the transport plans [B, m, m] that maximise affinity, given row and column sums."""
     tensors = [each.detach().cpu().double() for each in (affinity, supply, demand)]
     if not all(each.isfinite().all() for each in tensors):
         return torch.full_like(affinity, math.nan)  # the trainer reports a loss that diverged
-    # The total flow is fixed, so max − C has the optimum of 1 − C, and no negative cost.
+    # The cost max(C) − C is never negative. It gives the same plan as the release's 1 − C, because
+    # the total flow is fixed.
     flows = [
         ot.emd(rows, columns, gains.max() - gains, check_marginals=False)
         for gains, rows, columns in zip(*(each.numpy() for each in tensors), strict=True)

@@ -1,4 +1,4 @@
-"""The concept adapters at one site of a block, and their mixture."""
+"""The concept adapters that follow one sublayer of a block, and their mixture."""
 
 from collections.abc import Sequence
 from typing import Any

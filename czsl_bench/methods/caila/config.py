@@ -7,11 +7,11 @@ from czsl_bench.api import require, require_at_least, require_dropout
 
 @dataclass
 class CAILAConfig:
-    bottleneck_ratio: int = 4  # a tower's width over its adapters'
-    start_at_zero: bool = False  # on: the untrained model is the backbone
-    adapted_blocks: int | None = None  # the image tower's last so many train; None: all
-    mixture_blocks: int | None = None  # the last so many of those mix; None: half
-    primitive_scale: float = 20.0  # s_a and s_o at first, as a multiple of s_c
+    bottleneck_ratio: int = 4  # a tower's width divided by its adapters' hidden width
+    start_at_zero: bool = False  # True: adapters add nothing until they have trained
+    adapted_blocks: int | None = None  # how many of the last image blocks train; None: all
+    mixture_blocks: int | None = None  # how many of the last blocks mix adapters; None: half
+    primitive_scale: float = 20.0  # initial logit scales s_a and s_o, as a multiple of s_c
     dropout: float = 0.5  # on the normalised pair feature
     shift_rate: float = 0.1  # the share of samples whose attribute or object is swapped
     aliases: list[str] = field(default_factory=list)  # "label=words for its prompts"

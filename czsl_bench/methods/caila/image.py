@@ -22,7 +22,7 @@ class ImageSide(nn.Module):
         require(adapted <= depth, "method.adapted_blocks", adapted, f"at most the tower's {depth}")
         require(mixed <= adapted, "method.mixture_blocks", mixed, f"at most the {adapted} adapted")
         self.lower = range(depth - adapted, depth - mixed)
-        self.upper = range(depth - mixed, depth)  # from block F
+        self.upper = range(depth - mixed, depth)  # the mixture blocks; the first is F
         self.frozen_depth: Depth = self.lower.start or "pixels"
 
         self.adapters: Any = nn.ModuleDict()
@@ -46,23 +46,24 @@ class ImageSide(nn.Module):
     def stream(self, backbone: Backbone, images: Tensor, concept: str) -> Tensor:
         """Return a primitive's states as they enter block F: [B, M, width]."""
         x = backbone.image.trunk(images, 0) if self.frozen_depth == "pixels" else images
-        return self._through(backbone, self.lower, x, concept)
+        return self._run_blocks(backbone, self.lower, x, concept)
 
     def primitive_feature(self, backbone: Backbone, stream: Tensor, concept: str) -> Tensor:
         """Return f_a or f_o: [B, E]."""
-        x = self._through(backbone, self.upper, stream, concept)
+        x = self._run_blocks(backbone, self.upper, stream, concept)
         return self.projection(backbone.image.pool(x))
 
     def pair_feature(self, backbone: Backbone, attr_stream: Tensor, obj_stream: Tensor) -> Tensor:
         """Return f_c: [B, E]."""
         tower, joined = backbone.image, torch.cat([attr_stream, obj_stream], dim=1)  # [B, 2M, D]
-        first, second = self._through(backbone, self.upper, joined, MIXTURE).chunk(2, dim=1)
+        first, second = self._run_blocks(backbone, self.upper, joined, MIXTURE).chunk(2, dim=1)
         if tower.prefix_tokens:  # the two class tokens are averaged ahead of the final norm
             return self.projection(tower.pool((first + second) / 2))
         return self.projection((tower.pool(first) + tower.pool(second)) / 2)
 
-    def _through(self, backbone: Backbone, blocks: range, x: Tensor, concept: str) -> Tensor:
-        # All of a step's passes decide alike. The mixture counts as two, being twice as long.
+    def _run_blocks(self, backbone: Backbone, blocks: range, x: Tensor, concept: str) -> Tensor:
+        # The whole step's passes are counted, so that all or none of them checkpoint. A mixture
+        # pass counts as two, because it has twice the tokens.
         passes = 2 * len(self.lower) + 4 * len(self.upper)
         memory = backbone.compute.budget.image_tower_without_heads
         run = block_runner(x[:, : backbone.image.num_tokens], passes, memory)

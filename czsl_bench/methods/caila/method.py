@@ -16,7 +16,8 @@ from czsl_bench.methods.parts.pair_rows import row_table
 
 class Visual(NamedTuple):
     f_pair: Tensor
-    # The score needs neither f_a nor f_o, so the streams stop at block F until they are asked for.
+    # The streams as they enter the first mixture block. The score needs neither f_a nor f_o, so
+    # only `primitive_features` runs them through the remaining blocks.
     attr_stream: Tensor
     obj_stream: Tensor
 
@@ -69,9 +70,9 @@ class CAILA(Method):
         return cosine(encoded.f_pair, prepared.t_mixed[columns])
 
     def shift(self, batch: Batch) -> tuple[Visual, Tensor, Tensor]:
-        """Return the batch's encoding, attributes and objects, with each donor's put in.
+        """Return the batch's encoding, attribute labels and object labels after the concept shift.
 
-        A stream reads one image alone, so swapping its input swaps the stream at no extra cost.
+        Each stream depends on one image, so a donor's image simply replaces the stream's input.
         """
         attr_images, attr_idx = batch.images, batch.attr_idx
         obj_images, obj_idx = batch.images, batch.obj_idx

@@ -50,7 +50,8 @@ class TextSide(nn.Module):
         prefix = self.prompts.prefix[0]
         names = bodies[:, len(prefix) :]
         used, rows = names.unique(return_inverse=True)
-        # The prefix gets rows of its own, so that a name with one of its words still trains.
+        # The prefix uses detached copies of its embeddings. A name that contains one of the
+        # prefix's words therefore still trains that word.
         table = torch.cat(
             [tower.token_embedding(used.clamp(min=0)), tower.token_embedding(prefix).detach()]
         )

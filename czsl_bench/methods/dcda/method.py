@@ -12,7 +12,7 @@ from czsl_bench.methods.dcda.image import ImageSide
 from czsl_bench.methods.dcda.sampling import AuxiliarySampler
 from czsl_bench.methods.dcda.text import TextSide
 
-Visual = tuple[Tensor, Tensor, Tensor]  # v, v_A, v_O
+Visual = tuple[Tensor, Tensor, Tensor]  # the pair, attribute and object features: v, v_A, v_O
 
 
 class Textual(NamedTuple):

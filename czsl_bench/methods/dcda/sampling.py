@@ -39,7 +39,7 @@ class AuxiliarySampler:
             return np.ones(len(candidates))
         if rule == "tail":
             return 1 / self.index.counts[candidates]
-        # No score is zero: a candidate and the target have at least the shared primitive in common.
+        # Every relevance is at least 1, because the shared primitive counts toward it.
         primitives = self.index.pairs[:, differs]
         scores = self.relevance[differs][primitives[pair], primitives[candidates]]
         order = np.argsort(-scores if rule == "most" else scores, kind="stable")

@@ -14,7 +14,7 @@ from czsl_bench.methods.parts.prompts import WrittenPrompts, primitive_embedding
 
 
 class TrainedPrompts(WrittenPrompts):
-    """The written prompts, as rows of a small table of their own embeddings."""
+    """Written prompts whose tokens index a small trainable copy of the embeddings they use."""
 
     def __init__(self, text: TextTower, task: Task, config: DCDAConfig) -> None:
         super().__init__(text, task)
@@ -47,30 +47,30 @@ class TextSide(nn.Module):
         super().__init__()
         self.sizes = task.num_attrs, task.num_objs
         self.prompts = TrainedPrompts(text, task, config).requires_grad_(config.l_adapters)
-        self.places: list[Any] = [
+        self.sublayers: list[Any] = [
             (block, site)
             for block in last_blocks("method.l_blocks", config.l_blocks, len(text.blocks))
             for site in sites_of(config.l_position)
             if config.l_adapters and config.graph
         ]
-        self.l_adapters = nn.ModuleList(_l_adapter(text.width, config) for _ in self.places)
+        self.l_adapters = nn.ModuleList(_l_adapter(text.width, config) for _ in self.sublayers)
 
     def bodies(self, pairs: Tensor) -> Tensor:
-        """Return one prompt for each node of the graph."""
+        """Return the token indices of each graph node's prompt: attributes, objects, then pairs."""
         return stack(self.prompts.attrs(), self.prompts.objs(), self.prompts.pairs(pairs))
 
     def forward(self, text: TextTower, pairs: Tensor) -> list[Tensor]:
         """Return t_a [A, E], t_o [O, E] and t_pair [P, E], not normalised."""
         graph = CompositionGraph(*self.sizes, pairs)
         updates = {
-            place: partial(l_adapter, graph=graph)
-            for place, l_adapter in zip(self.places, self.l_adapters, strict=True)
+            sublayer: partial(l_adapter, graph=graph)
+            for sublayer, l_adapter in zip(self.sublayers, self.l_adapters, strict=True)
         }
         features = text(self.bodies(pairs), self.prompts.table(), updates=updates)
         return features.split(graph.sizes)
 
     def held_bytes(self, text: TextTower, pairs: Tensor, training: bool) -> int:
-        bodies, updates = self.bodies(pairs), len(self.places)
+        bodies, updates = self.bodies(pairs), len(self.sublayers)
         prompts = text.held_bytes(bodies, updates, training)
         if not updates:
             return prompts

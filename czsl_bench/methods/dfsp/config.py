@@ -12,7 +12,7 @@ class DFSPConfig:
     primitive_weight: float = 0.01  # α, of the attribute and object losses
     prompt_weight: float = 0.1  # β, of the unfused pair loss
     dropout: float = 0.3  # on the vocabulary
-    fusion_dropout: float = 0.3  # on the memories, and inside the self-attention blocks
+    fusion_dropout: float = 0.3  # on cross-attention's memory, and in the self-attention blocks
     fusion_lr: float | None = None  # None: train.lr, which the prompts use
 
     def __post_init__(self) -> None:

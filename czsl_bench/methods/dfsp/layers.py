@@ -1,4 +1,4 @@
-"""The layers of DFSP's fusion module. All are batch-first, so no image ever sees another."""
+"""The layers of DFSP's fusion module. All are batch-first, so the images of a batch never mix."""
 
 from collections.abc import Callable
 
@@ -8,20 +8,20 @@ from torch import Tensor, nn
 from czsl_bench.methods.parts.attention import Attention, FeedForward, QuickGELU
 from czsl_bench.methods.parts.recompute import runner
 
-BLOCK_BYTES = 4 * 24  # that one block keeps for backward, for each value of its input
+BLOCK_BYTES = 4 * 24  # bytes that a block saves for backward, for each value of its input
 
 
 def in_chunks(
     run: Callable[[Tensor], Tensor], rows: Tensor, row_bytes: int, memory: int, dim: int = 0
 ) -> Tensor:
-    """Return `run(rows)`, taking few enough rows at a time; its results are joined along `dim`."""
+    """Apply `run` to chunks of `rows` that fit in `memory`, and concatenate along `dim`."""
     chunks = rows.split(max(memory // row_bytes, 1))
     call = runner(recompute=len(chunks) > 1)
     return torch.cat([call(run, chunk) for chunk in chunks], dim)
 
 
 class FusionBlock(nn.Module):
-    """Pre-norm attention and an MLP, each with its skip."""
+    """Pre-norm attention and an MLP, each with a residual connection."""
 
     def __init__(self, width: int, dropout: float = 0.0) -> None:
         super().__init__()
@@ -44,25 +44,26 @@ class Cross(FusionBlock):
         self.memory_norm = nn.LayerNorm(width)
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        """Let x [B, Q, D] read y [B or 1, L, D]."""
+        """Return x [B, Q, D] after cross-attention over y [B or 1, L, D]."""
         return self.update(x, self.memory_norm(y))
 
 
 class Self(FusionBlock):
     def forward(self, x: Tensor, at: int | None = None) -> Tensor:
-        """Let x [B, L, D] read itself, unmasked. With `at`, return that position alone: [B, D]."""
+        """Return x [B, L, D] after unmasked self-attention, or only position `at`: [B, D]."""
         if at is None:
             return self.update(x, self.norm(x))
         return self.update(x[:, at, None], self.norm(x))[:, 0]
 
 
 class Memory(nn.Module):
-    """Recasts one modality's tokens [B, L, D] in the other's number and width: [B, L', D']."""
+    """Maps one modality's tokens [B, L, D] to the other's length and width: [B, L', D']."""
 
     def __init__(self, source: tuple[int, int], target: tuple[int, int], dropout: float) -> None:
         super().__init__()
         self.channels = nn.Linear(source[1], target[1])
-        # A bias here would shift all channels of a token alike, which Cross's norm undoes.
+        # The release has a bias here. It adds one constant to all channels of a token, which
+        # Cross's LayerNorm cancels whenever dropout is off.
         self.tokens = nn.Linear(source[0], target[0], bias=False)
         self.dropout = nn.Dropout(dropout)
 

@@ -15,9 +15,9 @@ from czsl_bench.methods.dfsp.config import DFSPConfig
 from czsl_bench.methods.dfsp.layers import BLOCK_BYTES, Cross, Memory, Self, in_chunks
 from czsl_bench.methods.parts import prompts
 
-Named = dict[str, Tensor]  # by the symbols above; a variant holds only those that it reads
+Tensors = dict[str, Tensor]  # keyed by the symbols above; each variant stores those it uses
 
-_PAIR_BYTES = 4 * 12  # that recomposing one pair for one image keeps, for each channel
+_PAIR_BYTES = 4 * 12  # bytes for each channel, when one pair is recomposed for one image
 
 
 class DFSP(Method):
@@ -31,8 +31,8 @@ class DFSP(Method):
         self.vocabulary = nn.Parameter(prompts.primitive_embeddings(text, task))  # E
         self.dropout = nn.Dropout(config.dropout)
 
-        # Fusion reads the prompt up to its end token, and one position of padding: the next on a
-        # causal tower, and otherwise the last, which is the pooled one.
+        # Fusion uses the prompt up to its end token, and one position of padding. On a causal tower
+        # that is the next position. On a non-causal tower it is the last, which the tower pools.
         end = len(text.tokenizer.start) + len(self.context) + 2
         padding = end + 1 if text.causal else text.context_length - 1
         self.positions = torch.tensor([*range(end + 1), padding], device=self.device)
@@ -50,12 +50,13 @@ class DFSP(Method):
             self.text_cross = Cross(text.width)
             self.recompose = nn.Linear(text.width, text.width)
 
-    def prepare(self, pairs: Tensor) -> Named:
-        """Encode the pairs, and decompose them all, whichever of them are scored later."""
+    def prepare(self, pairs: Tensor) -> Tensors:
+        """Encode the pairs' prompts and decompose all of them, even if only some are scored."""
         text, rows = self.backbone.text, prompts.primitive_rows(pairs, self.task)
         bodies, table = prompts.soft_prompts(self.context, self.dropout(self.vocabulary), rows)
         memory, prompt_bytes = self._chunk_bytes, BLOCK_BYTES * self._prompt_values
-        # Backward needs all of T anyway, and the tower can only budget for what it gets at once.
+        # Training needs all of T for backward. The tower then gets every prompt in one call, so
+        # that its memory budget covers them all.
         size = len(pairs) if torch.is_grad_enabled() else max(memory // prompt_bytes, 1)
         sums = table.new_zeros(len(self.vocabulary), len(self.positions), text.width)
         t, t_fused = [], []
@@ -76,7 +77,7 @@ class DFSP(Method):
             prepared["t_fused"] = torch.cat(t_fused)
         return prepared
 
-    def encode(self, images: Tensor) -> Named:
+    def encode(self, images: Tensor) -> Tensors:
         tokens, memory = images.float(), self._chunk_bytes
         v = in_chunks(self.backbone.image.pool, tokens, BLOCK_BYTES * tokens[0].numel(), memory)
         encoded = {"V": tokens, "v": v.float()}
@@ -84,7 +85,7 @@ class DFSP(Method):
             encoded["v_fused"] = self.fuse_images(tokens)
         return encoded
 
-    def primitive_features(self, encoded: Named) -> tuple[Tensor, Tensor]:
+    def primitive_features(self, encoded: Tensors) -> tuple[Tensor, Tensor]:
         return encoded["v"], encoded["v"]  # only the text is decomposed
 
     def fuse_images(self, tokens: Tensor, text_memory: Tensor | None = None) -> Tensor:
@@ -98,7 +99,7 @@ class DFSP(Method):
         return in_chunks(fuse, tokens, image_bytes, self._chunk_bytes)
 
     def fuse_primitives(self, tokens: Tensor, decomposed: Tensor) -> Tensor:
-        """Return U at the pooled position, [B, N, d]: each primitive as each image sees it."""
+        """Return U at the pooled position, [B, N, d]: each primitive fused with each image."""
         length, count, _ = decomposed.shape
         image_memory = self.image_memory(tokens).unflatten(1, (length, count))  # J [B, L, N, d]
 
@@ -117,7 +118,7 @@ class DFSP(Method):
         product = primitives[:, rows[:, 0]] * primitives[:, rows[:, 1]]
         return self.backbone.text.pool(self.recompose(product).float())
 
-    def score(self, encoded: Named, prepared: Named, columns: Tensor) -> Tensor:
+    def score(self, encoded: Tensors, prepared: Tensors, columns: Tensor) -> Tensor:
         with self.backbone.compute.autocast():
             if self.into_image:
                 v = self._mix(encoded["v"], self.fuse_images(encoded["V"], prepared["K"]))
@@ -150,14 +151,14 @@ class DFSP(Method):
         return [{"params": [self.context, self.vocabulary]}, {"params": fusion, **rate}]
 
     def held_bytes(self, pairs: Tensor, training: bool) -> int:
-        # D with its sums and one image's J; in training, also T and its gradients.
+        # This counts D, its sums and one image's J. Training adds T and its gradients.
         sequences = 6 * len(self.vocabulary) + (3 * len(pairs) if training else 0)
         features = super().held_bytes(pairs, training) * (1 if self.into_text else 2)
         return 4 * sequences * self._prompt_values + features
 
     @property
     def _chunk_bytes(self) -> int:
-        return self.backbone.compute.budget.head(among=2)  # chunks of images hold chunks of pairs
+        return self.backbone.compute.budget.head(among=2)  # pair chunks nest in image chunks
 
     @property
     def _prompt_values(self) -> int:
@@ -170,9 +171,9 @@ class DFSP(Method):
         return self.backbone.text.pool(self.text_self(states, self.pooled_at)).float()
 
     def _cosines_per_image(
-        self, v: Tensor, tokens: Tensor, prepared: Named, columns: Tensor
+        self, v: Tensor, tokens: Tensor, prepared: Tensors, columns: Tensor
     ) -> Tensor:
-        """Return [B, C]. Each image has its own t′, so both axes go in chunks."""
+        """Return cosines [B, C]. Each image has its own t′, so images and pairs are chunked."""
         memory, pair_bytes = self._chunk_bytes, _PAIR_BYTES * self.backbone.text.width
 
         def of_images(image_idx: Tensor) -> Tensor:

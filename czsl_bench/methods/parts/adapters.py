@@ -4,14 +4,14 @@ from torch import Tensor, nn
 
 
 def zero(*layers: nn.Linear) -> None:
-    """Start layers at zero, so that what they add leaves the backbone as it was."""
+    """Initialise layers to zero, so that an untrained adapter leaves the backbone unchanged."""
     for layer in layers:
         for param in layer.parameters():
             nn.init.zeros_(param)
 
 
 class Bottleneck(nn.Module):
-    """g(x) = scale · U·drop(act(D·x)), without the skip. Biases start at zero."""
+    """g(x) = scale · U·drop(act(D·x)); the caller adds the residual. Biases start at zero."""
 
     def __init__(
         self,

@@ -11,13 +11,13 @@ def heads_for(width: int) -> int:
 
 
 class Attention(nn.Module):
-    """Attention from x [B, Q, D] over y [B, L, D]: within each row of the batch, never across."""
+    """Attention with queries from x [B, Q, D], and keys and values from y [B, L, D]."""
 
     def __init__(self, width: int, heads: int | None = None, *, qkv_bias: bool = True) -> None:
         super().__init__()
         self.heads = heads or heads_for(width)
         self.query, self.key, self.value = (nn.Linear(width, width, qkv_bias) for _ in range(3))
-        # A key bias shifts all of a query's logits alike, so it could never learn anything.
+        # A key bias adds one constant to all logits of a query, which the softmax cancels.
         self.key.register_parameter("bias", None)
         self.output = nn.Linear(width, width)
 
@@ -30,7 +30,7 @@ class Attention(nn.Module):
         return self.split_heads(self.key(y)), self.split_heads(self.value(y))
 
     def attend(self, x: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """A memory of one row serves every row of x."""
+        """Attend from x. Keys and values with a batch size of 1 are broadcast over x's batch."""
         queries = self.split_heads(self.query(x))
         keys, values = (m.to(queries.dtype).expand(len(x), -1, -1, -1) for m in (keys, values))
         mixed = fused_attention(queries, keys, values)
@@ -53,7 +53,7 @@ class FeedForward(nn.Module):
 
 
 class QuickGELU(nn.Module):
-    """The activation of OpenAI's CLIP, which the layers built beside it copy."""
+    """The activation of OpenAI's CLIP. DFSP and Troika also use it in their own layers."""
 
     def forward(self, x: Tensor) -> Tensor:
         return x * (1.702 * x).sigmoid()

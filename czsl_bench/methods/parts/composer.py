@@ -12,7 +12,7 @@ from czsl_bench.methods.parts.word_vectors import WordVectors
 class Compositions(NamedTuple):
     """ψ[e_a; e_o] = attr_terms[a] + obj_terms[o], for each of `pairs`.
 
-    The sums are never formed: those of the open C-GQA world would take 0.9 GB at every step.
+    The sums are not materialised, since in C-GQA's open world they would take 0.9 GB a step.
     """
 
     pairs: Tensor  # [P, 2]
@@ -46,5 +46,5 @@ class Composer(nn.Module):
             return Compositions(pairs, u, v, squares[pairs.unbind(dim=1)].clamp(min=1e-12).sqrt())
 
     def held_bytes(self) -> int:
-        """Estimate what `forward` needs: a few [A, O] tables, whichever pairs it is given."""
+        """Estimate the memory of `forward`: eight float32 [A, O] tables, for any list of pairs."""
         return 8 * len(self.attrs) * len(self.objs) * 4

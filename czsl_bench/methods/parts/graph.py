@@ -10,22 +10,22 @@ from czsl_bench.api import full_precision
 from czsl_bench.methods.parts.recompute import runner
 
 with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # not the user's to fix
+    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # from torch_geometric
     from torch_geometric.nn import SimpleConv
     from torch_geometric.utils import scatter, softmax, to_torch_csr_tensor
 
-# Fixed, so that the memory budget has no say in the dropout masks.
+# The chunk size is fixed, so that dropout masks do not depend on the memory budget.
 _CHUNK_NODES = 2048  # the hidden layer of the open C-GQA graph would take 4.6 GB in one piece
-_GRAPH_VALUES = 128  # a node's edges, as a list and as a matrix, in units of four bytes
-_WEIGHTED_SUM = SimpleConv("sum")  # it has no weights, and is slow to construct
+_GRAPH_VALUES = 128  # four-byte values for each node, in the edge list and the sparse matrix
+_WEIGHTED_SUM = SimpleConv("sum")  # built once: construction is slow, and it has no parameters
 
 
 class CompositionGraph:
-    """Nodes are the attributes, the objects, then `pairs`; each pair makes a triangle with its two.
+    """A graph in which each pair forms a triangle with its attribute and its object.
 
-    `pair_weights` [P] weighs the messages between a pair's primitives and from them to the pair;
-    a pair's own messages weigh 1. Every primitive has a self-loop, and so has every pair unless
-    `pair_loops` is off.
+    The nodes are the attributes, the objects, then `pairs`. `pair_weights` [P] weighs the edges
+    between a pair's two primitives, and from them to the pair. Edges that leave a pair weigh 1.
+    Every primitive has a self-loop, and so has every pair unless `pair_loops` is off.
     """
 
     def __init__(
@@ -48,14 +48,15 @@ class CompositionGraph:
         weight = torch.ones(len(source), device=pairs.device)
         if pair_weights is not None:
             weight[: 4 * len(pairs)] = pair_weights.repeat(4)
-        # Â: a mean over what each node receives, not the symmetric normalisation.
+        # Â averages over each node's incoming edges. It is not the symmetric GCN normalisation.
         self.edge_weight = weight / scatter(weight, target, dim_size=self.num_nodes)[target]
 
     def aggregate(self, x: Tensor, edge_weight: Tensor | None = None) -> Tensor:
-        """Return Â·x for x [nodes, D], or the sum under other weights, in float32."""
+        """Return Â·x for x [nodes, D], in float32. `edge_weight` replaces the entries of Â."""
         with full_precision(x.device):
             weight = self.edge_weight if edge_weight is None else edge_weight
-            if weight.requires_grad or x.device.type == "mps":  # sparse products serve neither
+            # The sparse product gives edge weights no gradient, and does not run on MPS.
+            if weight.requires_grad or x.device.type == "mps":
                 return _WEIGHTED_SUM(x.float(), self.edge_index, weight)
             matrix = self._mean if edge_weight is None else self._matrix(edge_weight)
             return _WEIGHTED_SUM(x.float(), matrix)
@@ -73,8 +74,9 @@ class CompositionGraph:
 class GraphNetwork(nn.Module):
     """H = ReLU(Â·drop(X)·W1 + b1), Z = Â·drop(H)·W2 + b2.
 
-    Aggregation commutes with the weights, so it runs on the narrow side of both layers and the
-    wide hidden layer is only ever held in chunks. With `attention`, Â is a one-head GAT's.
+    Aggregation commutes with a linear map, so it runs before the first layer and after the second.
+    The wide hidden layer can then be computed in chunks of nodes. With `attention`, Â holds the
+    attention weights of a one-head GAT.
     """
 
     def __init__(
@@ -89,7 +91,7 @@ class GraphNetwork(nn.Module):
         super().__init__()
         self.first, self.second = nn.Linear(width, hidden), nn.Linear(hidden, out_width)
         self.dropout = nn.Dropout(dropout)
-        # Each layer's attention vectors: one for the sending node, one for the receiving.
+        # Each layer's attention vectors: one for an edge's source node, one for its target.
         self.attention = nn.ParameterList(
             nn.init.xavier_uniform_(torch.empty(2, size))
             for size in ((hidden, out_width) if attention else ())
@@ -106,10 +108,10 @@ class GraphNetwork(nn.Module):
         return _aggregate(x, graph, second) + self.second.bias
 
     def held_bytes(self, nodes: int, training: bool, networks: int = 1) -> int:
-        """Estimate the peak of so many such networks in a row, with their input and graph."""
+        """Estimate the peak memory of running `networks` of these in turn, with input and graph."""
         (hidden, width), out_width = self.first.weight.shape, self.second.out_features
         chunk = min(nodes, _CHUNK_NODES) * hidden
-        # Attention sends a message along each of a node's seven edges, where Â is one product.
+        # A GAT materialises a message for each edge, and there are seven edges for each pair.
         copies = 2 + (14 if self.attention else 0)
         passing = nodes * (copies * (width + out_width) + _GRAPH_VALUES) + 2 * chunk
         if not training:

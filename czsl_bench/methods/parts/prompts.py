@@ -11,7 +11,7 @@ PREFIX = "a photo of"
 
 
 class WrittenPrompts(nn.Module):
-    """The bodies of "{prefix} {attr} {obj}", "{prefix} {attr} object" and "{prefix} {obj}"."""
+    """The token ids of "{prefix} {attr} {obj}", "{prefix} {attr} object" and "{prefix} {obj}"."""
 
     prefix: Tensor
     attr_names: Tensor
@@ -60,9 +60,10 @@ def primitive_rows(pairs: Tensor, task: Task) -> Tensor:
 
 
 def soft_prompts(context: Tensor, table: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the bodies and table of prompts made of `context` [n, d], then `table[slots[i]]`.
+    """Build prompts in which prompt i is `context` [n, d], followed by `table[slots[i]]`.
 
-    Pass both to the text tower: `text(*soft_prompts(...))`.
+    Return their token indices and the embedding table that these index, which are the text tower's
+    two arguments: `text(*soft_prompts(...))`.
     """
     prefix = torch.arange(len(context), device=slots.device)[None]
     return join(prefix, slots + len(context)), torch.cat([context, table.to(context.dtype)])

@@ -1,4 +1,4 @@
-"""A vector for each attribute and object, from where `method.word_vectors` says."""
+"""A vector for each attribute and object, from the source in `method.word_vectors`."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from czsl_bench.api import Backbone, Task, portable_name, read_word_vectors, require, user_path
 
 FROM_BACKBONE = "backbone"
-_NORM = 3.0  # about that of word2vec's vectors, which the papers' rates were chosen for
+_NORM = 3.0  # about the norm of word2vec's vectors, for which the papers chose their learning rates
 
 
 class WordVectors(NamedTuple):
@@ -18,17 +18,17 @@ class WordVectors(NamedTuple):
 
 
 def require_word_vectors(source: str) -> None:
-    """Refuse a source that is not there; call it from a config's `__post_init__`."""
+    """Raise unless `source` is "backbone" or a file. Call it from a config's `__post_init__`."""
     found = source == FROM_BACKBONE or user_path(source).is_file()
     require(found, "method.word_vectors", source, f"{FROM_BACKBONE}, or a text file of vectors")
 
 
 def load_word_vectors(source: str, backbone: Backbone, task: Task) -> WordVectors:
-    """Read a file's vectors as they are, or have the pristine text tower encode the names."""
+    """Read a file's vectors as they are, or encode the names with the pretrained text tower."""
     names = task.attrs + task.objs
     if source == FROM_BACKBONE:
         vectors = backbone.name_vectors(names)
-        # Text features crowd into a narrow cone; only their differences tell names apart.
+        # All text features point in nearly one direction, so their mean is subtracted.
         vectors = _NORM * F.normalize(vectors - vectors.mean(dim=0), dim=1)
         origin = f"text tower of {portable_name(backbone.name_reader)}"
     else:

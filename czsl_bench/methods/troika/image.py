@@ -1,4 +1,4 @@
-"""The image side: adapters beside each block's halves, and the two disentanglers."""
+"""The image side: adapters parallel to each block's attention and MLP, and the disentanglers."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ class ParallelAdapters(nn.Module):
         )
 
     def forward(self, backbone: Backbone, x: Tensor) -> Tensor:
-        """Return P [B, 1 + patches, E], which starts with v_c, from embedded tokens."""
+        """Map embedded tokens to P [B, 1 + patches, E]: the pair feature v_c, then the patches."""
         tower = backbone.image
         run = block_runner(x, len(tower.blocks), backbone.compute.budget.image_tower)
         for block, adapters in zip(tower.blocks, self.blocks, strict=True):

@@ -27,7 +27,7 @@ from czsl_bench.methods.troika.traction import Traction
 class TroikaConfig:
     adapter_width: int = 64
     traction_layers: int = 2
-    primitive_weight: float = 1.0  # w
+    primitive_weight: float = 1.0  # w, the weight of the attribute and object losses
     adapter_dropout: float = 0.1
     disentangler_dropout: float = 0.5
     primitive_dropout: float = 0.3
@@ -62,7 +62,7 @@ class Troika(Method):
         super().__init__(config, backbone, task)
         width = backbone.image.feature_width
         self.vocabulary = nn.Parameter(primitive_embeddings(backbone.text, task))
-        self.contexts = nn.Parameter(word_embeddings(backbone.text).repeat(3, 1, 1))  # c, a, o
+        self.contexts = nn.Parameter(word_embeddings(backbone.text).repeat(3, 1, 1))  # per branch
         self.dropout = nn.Dropout(config.primitive_dropout)
         self.adapters = ParallelAdapters(
             backbone.image, config.adapter_width, config.adapter_dropout
@@ -103,7 +103,8 @@ class Troika(Method):
             (encoded.v_attr, prepared.t_attr),
             (encoded.v_obj, prepared.t_obj),
         ):
-            patches = self.patch_norm(patches)  # it accumulates over the branches, as released
+            # As in the release, each branch normalises the previous branch's patches again.
+            patches = self.patch_norm(patches)
             cosines = self.traction(v, patches, t, self.backbone.compute)
             logits.append(self.backbone.logit_scale * cosines)
         return logits

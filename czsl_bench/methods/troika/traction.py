@@ -1,4 +1,4 @@
-"""Cross-modal traction, which pulls each text feature toward the image at hand."""
+"""Cross-modal traction, which pulls each text feature toward the image being scored."""
 
 from typing import Any
 
@@ -9,8 +9,8 @@ from czsl_bench.api import Compute, cosine
 from czsl_bench.methods.parts.attention import Attention, FeedForward, QuickGELU
 from czsl_bench.methods.parts.recompute import runner
 
-_HELD_PER_QUERY = 32  # values that a layer holds, for each value of a query
-_BRANCHES = 3  # which share the memory
+_HELD_PER_QUERY = 32  # activations that a layer holds, as a multiple of its queries' size
+_BRANCHES = 3  # the pair, attribute and object branches share the memory budget
 
 
 class TractionLayer(nn.Module):
@@ -33,7 +33,8 @@ class Traction(nn.Module):
     def forward(self, v: Tensor, patches: Tensor, t: Tensor, compute: Compute) -> Tensor:
         """Return cos(v, t + λ⊙q) [B, C], from v [B, E], patches [B, L, E] and unit t [C, E].
 
-        Each image has its own q for every candidate. Candidates never meet, so they go in chunks.
+        Each image has its own q for every candidate. Candidates are independent of one another, so
+        they are computed in chunks.
         """
         with compute.autocast():
             memories = [layer.attention.memory(patches) for layer in self.layers]

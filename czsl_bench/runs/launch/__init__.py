@@ -1,1 +1,1 @@
-"""Hands runs to submitit: as a Slurm job array, or as local jobs that go the same way."""
+"""Submits runs through submitit, as a Slurm job array or as local jobs."""

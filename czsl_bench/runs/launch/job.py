@@ -1,4 +1,4 @@
-"""What runs inside a job."""
+"""The callable that submitit runs inside each job."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ Outcome = dict[str, Any] | Exception
 
 @dataclass(frozen=True)
 class Job:
-    """One run, as the little that it takes to plan it again on another machine."""
+    """One run's arguments, from which the job plans the run again on its own machine."""
 
     method: str
     dataset: str | Path
@@ -33,7 +33,7 @@ class Job:
     data_root: str | Path | None
     out: Path
     allow_flaws: bool
-    precision: str  # settled on submission, so that a requeued job is the same run on any node
+    precision: str  # fixed at submission, so that the run's hash is the same on every node
     folder: Path
     environment: Mapping[str, str]
 
@@ -56,12 +56,12 @@ class Job:
             processes = init_processes([plan.compute.device])
         except BenchError as error:
             if is_distributed():
-                raise  # a bad exit ends the other tasks, which may be waiting for this one
+                raise  # a non-zero exit ends the other tasks, which may be waiting for this one
             return error
         return attempt(plan, planner.registry, processes)
 
     def checkpoint(self) -> Any:
-        """Have submitit requeue the job as it is; its progress is in the run's folder."""
+        """Have submitit requeue the job unchanged. The run resumes from its own folder."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self)

@@ -15,7 +15,7 @@ from czsl_bench.config import Config, Overrides, require_choice
 from czsl_bench.errors import BenchError, ConfigError, ResourceError, require_extra
 from czsl_bench.runs.launch.job import Job, Outcome
 from czsl_bench.runs.launch.parameters import MINUTES, completed, gpus_per_node, read_parameters
-from czsl_bench.runs.launch.waiting import end_local_job, left_a_result
+from czsl_bench.runs.launch.waiting import end_local_job, wait_for_results
 from czsl_bench.runs.one_run import finished_record
 from czsl_bench.runs.plan import Planner, RunPlan
 from czsl_bench.runtime.environment import is_distributed
@@ -24,7 +24,7 @@ from czsl_bench.runtime.hardware import Compute, choose_compute
 
 log = logging.getLogger("czsl_bench")
 
-_MOST_REQUEUES = 50
+_MAX_REQUEUES = 50
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Launcher:
     parameters: Mapping[str, Any]  # for submitit's `update_parameters`
 
     def hardware(self, config: Config) -> Compute:
-        """Plan for the jobs' hardware, which under Slurm is not this machine's."""
+        """Return the hardware to plan for. Under Slurm the jobs run on other machines."""
         if self.name == "local":
             device = config.device if self._gpus(config) or not torch.cuda.is_available() else "cpu"
             return choose_compute(device, config.precision, config.memory_gb)
@@ -60,7 +60,7 @@ class Launcher:
 
     def _submit(self, plans: Sequence[RunPlan], planner: Planner) -> Iterator[Any]:
         jobs = [self._job(plan, planner) for plan in plans]
-        if self.name == "local":  # its executor would start every job of an array at once
+        if self.name == "local":  # the local executor would start every job of an array at once
             for plan, job in zip(plans, jobs, strict=True):
                 yield self._executor([plan]).submit(job)
             return
@@ -86,12 +86,12 @@ class Launcher:
     def _executor(self, plans: Sequence[RunPlan]) -> Any:
         import submitit
 
-        # Job numbers come round again, and an old job's result must never pass for a new one's.
+        # Job ids are reused. A new folder keeps an old job's result from being read as a new one's.
         folder = plans[0].out / "logs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
         gpus = max(self._gpus(plan.config) for plan in plans)
         with writing_to(folder):
             folder.mkdir(parents=True, exist_ok=True)
-        requeues = {f"{self.name}_max_num_timeout": _MOST_REQUEUES}
+        requeues = {f"{self.name}_max_num_timeout": _MAX_REQUEUES}
         executor = submitit.AutoExecutor(folder, cluster=self.name, **requeues)
         try:
             executor.update_parameters(**completed(self.name, self.parameters, gpus))
@@ -122,7 +122,7 @@ class Launcher:
 
         ended = False
         try:
-            if ended := left_a_result(job, self.name):
+            if ended := wait_for_results(job, self.name):
                 return job.results()[0]
         except (FailedJobError, UncompletedJobError):
             pass

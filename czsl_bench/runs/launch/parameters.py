@@ -1,4 +1,4 @@
-"""Reads `--job KEY=VALUE`, and completes it to submitit's parameters."""
+"""Reads `--job KEY=VALUE`, and adds the defaults to make submitit's parameters."""
 
 import re
 from collections.abc import Mapping
@@ -7,11 +7,11 @@ from typing import Any
 from czsl_bench.config import Overrides, parse_overrides, require
 from czsl_bench.errors import ConfigError
 
-# A job that reaches its limit is requeued, and resumes.
+# Each launcher's default time limit. A job that reaches it is requeued, and resumes.
 MINUTES = {"slurm": 240, "local": 365 * 24 * 60}
 _COUNTS = ("gpus_per_node", "tasks_per_node", "nodes", "timeout_min", "slurm_array_parallelism")
 _LISTS = ("slurm_setup", "slurm_teardown", "slurm_srun_args", "local_setup")
-# Other ways to ask for a node's GPUs, and where each has their number.
+# Other parameters that request GPUs, each with the pattern that finds the count in its value.
 _GPU_COUNTS = {"slurm_gres": r"\bgpu(?::[^:,]+)?:(\d+)\b", "slurm_gpus_per_node": r"(\d+)$"}
 
 
@@ -29,7 +29,10 @@ def read_parameters(job: Overrides) -> dict[str, Any]:
 
 
 def _parameter(item: str) -> tuple[str, Any]:
-    """Most values are text: YAML would read an account 0123 as 83, and 12:00:00 as 43200."""
+    """Parse KEY=VALUE. Only plain numbers, booleans, lists and mappings are read as YAML.
+
+    Other values stay text, because YAML reads an account 0123 as 83, and 12:00:00 as 43200.
+    """
     key, _, text = item.partition("=")
     if not key or not text:
         raise ConfigError(f"Can't read --job {item!r}. Write it as --job mem_gb=48.")
@@ -45,7 +48,7 @@ def gpus_per_node(given: Mapping[str, Any], usual: int) -> int:
 
 
 def completed(launcher: str, given: Mapping[str, Any], gpus: int) -> dict[str, Any]:
-    """Add the defaults: a process for each GPU, and all of them ended if one dies."""
+    """Add the defaults: one task for each GPU, and Slurm ends all tasks if one of them fails."""
     parameters: dict[str, Any] = {"name": "czsl-bench", "timeout_min": MINUTES[launcher]}
     if gpus:
         parameters["tasks_per_node"] = gpus
