@@ -27,6 +27,7 @@ def test_towers_match_the_models_own_encoders(name):
     torch.testing.assert_close(backbone.text(bodies), model.encode_text(ids))
 
 
+@pytest.mark.slow
 def test_a_real_clip_architecture_loads_from_a_file_and_matches_open_clip(tmp_path):
     model = open_clip.create_model("ViT-S-32-alt").eval()
     torch.save(model.state_dict(), tmp_path / "mine.pt")
@@ -39,12 +40,15 @@ def test_a_real_clip_architecture_loads_from_a_file_and_matches_open_clip(tmp_pa
     assert backbone.pretrained
 
 
+@pytest.mark.slow
 def test_openai_architectures_use_quick_gelu_and_are_marked_when_random():
     backbone = load_backbone(BackboneConfig("clip-vit-b32", random_weights=True))
-    assert type(backbone.image.blocks[0].activation).__name__ == "QuickGELU"
+    blocks = [*backbone.image.blocks, *backbone.text.blocks]
+    assert [type(block.activation).__name__ for block in blocks] == ["QuickGELU"] * 24
     assert not backbone.pretrained
 
 
+@pytest.mark.slow
 @pytest.mark.pretrained
 def test_siglip_matches_transformers():
     transformers = pytest.importorskip("transformers")

@@ -51,8 +51,9 @@ def test_preprocessing_is_the_models_own():
 
 
 def test_random_weights_are_always_the_same():
-    first, second = (untrained("test_resnet", 32).image.fingerprint() for _ in range(2))
-    assert first == second
+    first, second = (untrained("test_resnet", 32).image for _ in range(2))
+    torch.testing.assert_close(first.state_dict(), second.state_dict(), atol=0, rtol=0)
+    assert first.fingerprint() == second.fingerprint()
 
 
 def test_a_method_that_needs_text_is_refused():
@@ -63,7 +64,7 @@ def test_a_method_that_needs_text_is_refused():
 @pytest.mark.parametrize(
     ("model", "size", "message"),
     [
-        ("resnet81", None, "Did you mean"),
+        ("resnnet18", None, "Did you mean 'resnet18'"),
         ("", None, "Write timm:MODEL"),
         ("test_vit", 70, "a multiple of 16"),
         ("convnext_atto", 8, "at 8 pixels"),

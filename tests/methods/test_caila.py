@@ -5,6 +5,7 @@ import pytest
 import torch
 from building import Built
 from torch.nn import functional as F
+from torch.nn.utils import get_total_norm
 from torch.testing import assert_close
 
 from czsl_bench.errors import ConfigError
@@ -122,9 +123,17 @@ def test_a_score_depends_on_its_own_image_and_pair_alone(tiny, toy_folder):
     scores, pairs = built.scores(images), built.dataset.world_pairs("open")
     assert_close(built.scores(images.flip(0)), scores.flip(0))
     assert_close(built.scores(images[3:4], pairs[[7, 2]]), scores[3:4, [7, 2]])
+
+
+def test_bfloat16_trains_and_scores_near_float32(tiny, toy_folder):
+    built = Built("caila", tiny, toy_folder).perturb()
+    images, batch = built.images(range(2)), built.batch([0, 9])
+    scores, expected = built.scores(images), gradients(built.method, batch)
     built.backbone.place(Compute(precision="bfloat16"))
-    assert_close(built.scores(images[:2]), scores[:2], atol=0.05, rtol=0)
-    assert all(g.isfinite().all() for g in gradients(built.method, built.batch([0, 9])).values())
+    assert_close(built.scores(images), scores, atol=0.05, rtol=0)
+    got = gradients(built.method, batch)
+    error = get_total_norm([got[name] - expected[name] for name in expected])
+    assert error < 0.1 * get_total_norm(expected.values())
 
 
 def test_aliases_reach_the_prompts_and_the_record(toy_folder):

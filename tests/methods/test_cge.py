@@ -81,8 +81,8 @@ def test_finetuning_reaches_every_trained_weight_and_no_text(build, tiny, embedd
     built.method.train().loss(built.batch()).backward()
     trained = {name: p for name, p in built.method.named_parameters() if p.requires_grad}
     assert [name for name, p in trained.items() if p.grad is None or not p.grad.any()] == []
-    assert any(name.startswith("backbone.image") for name in trained)
-    assert not any("text_tower" in name for name in trained)
+    image_tower = {f"backbone.image.{name}" for name, _ in built.backbone.image.named_parameters()}
+    assert {name for name in trained if name.startswith("backbone.")} == image_tower
 
 
 def test_a_finetuned_resnet_is_saved_with_its_statistics(toy_folder, tmp_path):
@@ -102,7 +102,9 @@ def test_a_finetuned_resnet_is_saved_with_its_statistics(toy_folder, tmp_path):
     )
     assert str(tmp_path) not in str({**record, "run_dir": None})
     (checkpoint,) = tmp_path.rglob("*.safetensors")
-    assert load_tensors(checkpoint)[0]["backbone.image.inner.bn1.running_mean"].any()
+    saved = load_tensors(checkpoint)[0]
+    assert saved["backbone.image.inner.bn1.num_batches_tracked"] == 1  # 27 images are one batch
+    assert saved["backbone.image.inner.bn1.running_mean"].all()  # it starts at zero
 
 
 def test_an_unknown_embedder_is_refused(build):

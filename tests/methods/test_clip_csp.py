@@ -46,7 +46,9 @@ def test_a_csp_row_changes_exactly_the_pairs_that_hold_it(toy_folder, tiny):
 
 def test_csp_drops_out_the_table_once_for_all_pairs(toy_folder, tiny):
     method = Built("csp", tiny, toy_folder, dropout=0.5).method.train()
-    twice = torch.tensor([[1, 2], [1, 2]])
-    first, second = method.prepare(twice), method.prepare(twice)
-    torch.testing.assert_close(first[0], first[1])
-    assert not torch.allclose(first, second)
+    pairs = torch.tensor([[1, 2], [1, 2], [3, 2]])
+    torch.manual_seed(0)
+    got = method.prepare(pairs)
+    torch.manual_seed(0)
+    method.vocabulary.data = torch.nn.functional.dropout(method.vocabulary.data, 0.5)
+    torch.testing.assert_close(got, method.eval().prepare(pairs))

@@ -67,8 +67,11 @@ def test_feasibility_lowers_the_loss_and_leaves_the_scores(build):
     method, batch = built.method, built.batch()
     method.end_epoch(15)
     loss, scores = method.loss(batch), built.scores()
-    method.own_feasibility[method.unseen_mask.nonzero()[0]] += 0.5
-    assert method.loss(batch) < loss
+    method.own_feasibility[method.unseen_mask] += 0.5
+    logits = 20 * (built.scores(batch.images) - 0.4 * method.own_feasibility)
+    expected = F.cross_entropy(logits, 5 * batch.attr_idx + batch.obj_idx)
+    torch.testing.assert_close(method.loss(batch), expected)
+    assert expected < loss
     assert built.scores().equal(scores)
 
 

@@ -103,7 +103,8 @@ def test_switches_build_what_they_say(
     assert bool(built.batch().partners) == partners
     assert method.frozen_depth == frozen_depth
     assert method.text_side.prompts.pieces.requires_grad == settings.get("l_adapters", True)
-    assert len(method.text_side.prompts.pieces) < 20  # its own pieces, not the vocabulary
+    words = "a photo of object faux leather old orange wet car cat traffic light tree"
+    assert len(method.text_side.prompts.pieces) == len(words.split())  # not the whole vocabulary
 
 
 def test_more_blocks_than_the_tower_has_are_refused(toy_folder):

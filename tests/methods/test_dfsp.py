@@ -4,6 +4,7 @@ import pytest
 import torch
 from building import Built
 from torch.nn import functional as F
+from torch.nn.utils import get_total_norm
 
 from czsl_bench.api import cosine
 from czsl_bench.errors import ConfigError
@@ -95,12 +96,14 @@ def test_a_small_budget_changes_no_score_or_gradient(built):
 
 
 def test_bfloat16_trains_and_scores_near_float32(tiny, toy_folder):
-    built = Built("dfsp_bif", tiny, toy_folder).perturb()
+    built = Built("dfsp_bif", tiny, toy_folder, fusion_dropout=0.0).perturb()
     images, batch = built.images(), built.batch([0, 9])
-    scores = built.scores(images)
+    scores, expected = built.scores(images), gradients(built, [batch])
     with_compute(built, precision="bfloat16", memory=8_000_000)
     torch.testing.assert_close(built.scores(images), scores, rtol=0, atol=0.2)
-    assert all(grad.isfinite().all() for grad in gradients(built, [batch]).values())
+    got = gradients(built, [batch])
+    error = get_total_norm([got[name] - expected[name] for name in expected])
+    assert error < 0.1 * get_total_norm(expected.values())
 
 
 def test_a_mix_of_one_gives_the_unfused_logits(tiny, toy_folder):

@@ -36,6 +36,24 @@ def test_the_attribute_loss_reaches_only_attribute_words_and_thing(tiny, toy_fol
     assert method.fillers.grad.any(dim=1).tolist() == [False, True]
 
 
+@torch.no_grad()
+def test_the_score_mixes_three_logits_and_the_loss_averages_their_cross_entropies(toy_folder):
+    built = Built("hpl", "tiny-clip", toy_folder, alpha=0.3).perturb()
+    method, batch, seen = built.method, built.batch(), built.task.seen_pairs
+    pair, attr, obj = (
+        built.backbone.logit_scale * F.normalize(batch.images) @ F.normalize(classifiers).T
+        for classifiers in method.prepare(seen)[1:]
+    )
+    expected = 0.7 * pair + 0.3 * (attr[:, seen[:, 0]] + obj[:, seen[:, 1]])
+    torch.testing.assert_close(built.scores(batch.images, seen), expected)
+    total = (
+        F.cross_entropy(pair, batch.seen_idx)
+        + F.cross_entropy(attr, batch.attr_idx)
+        + F.cross_entropy(obj, batch.obj_idx)
+    )
+    torch.testing.assert_close(method(batch), total / 3)
+
+
 def test_switches_choose_what_trains(toy_folder):
     def trained(**settings):
         method = Built("hpl", "tiny-clip", toy_folder, **settings).method

@@ -52,10 +52,11 @@ def test_the_object_branch_reads_patches_normed_three_times(toy_folder):
     assert_close(logits(built)[2], built.backbone.logit_scale * cosines)
 
 
-def test_the_score_adds_a_distribution_to_the_pair_logit(tiny, toy_folder):
+def test_the_score_adds_the_product_of_the_primitives_probabilities(tiny, toy_folder):
     built = Built("troika", tiny, toy_folder).perturb()
-    added = built.scores() - logits(built)[0]
-    assert_close(added.sum(dim=1), torch.ones(6))
+    pair, attr, obj = logits(built)
+    product = attr.softmax(dim=1)[:, :, None] * obj.softmax(dim=1)[:, None]  # [B, A, O]
+    assert_close(built.scores(), pair + product.flatten(1))
 
 
 @pytest.mark.parametrize(
@@ -78,9 +79,30 @@ def test_a_score_ignores_batch_mates_other_pairs_and_chunking(tiny, toy_folder):
     assert_close(built.scores(images[3:4], pairs[[7, 2]]), scores[3:4, [7, 2]])
     built.backbone.place(Compute(memory=2**22))
     assert_close(built.scores(images), scores)
+
+
+@torch.no_grad()
+def test_the_loss_adds_the_weighted_primitive_losses_to_the_pair_loss(tiny, toy_folder):
+    built = Built("troika", tiny, toy_folder, primitive_weight=0.25).perturb()
+    method, batch = built.method, built.batch()
+    encoded, prepared = method.encode(batch.images), method.prepare(method.seen_pairs)
+    pair, attr, obj = method.logits(encoded, prepared, torch.arange(len(method.seen_pairs)))
+    expected = (
+        F.cross_entropy(pair, batch.seen_idx)
+        + 0.25 * F.cross_entropy(attr, batch.attr_idx)
+        + 0.25 * F.cross_entropy(obj, batch.obj_idx)
+    )
+    assert_close(method(batch), expected)
+
+
+def test_bfloat16_trains_and_scores_near_float32(tiny, toy_folder):
+    built = Built("troika", tiny, toy_folder, adapter_dropout=0, disentangler_dropout=0).perturb()
+    images, batch = built.images(range(2)), built.batch()
+    loss = backpropagate(built.method.train(), [batch])
+    scores = built.scores(images)
     built.backbone.place(Compute(precision="bfloat16"))
-    assert_close(built.scores(images[:2]), scores[:2], atol=0.5, rtol=0)
-    assert backpropagate(built.method.train(), [built.batch([0, 9])]) > 0
+    assert_close(built.scores(images), scores, atol=0.5, rtol=0)
+    assert backpropagate(built.method.train(), [batch]) == pytest.approx(loss, rel=0.02)
 
 
 def test_all_that_trains_gets_one_gradient_at_any_budget(tiny, toy_folder):
