@@ -5,12 +5,13 @@ import random
 import shutil
 import tarfile
 import threading
+import time
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
-import gdown
 import pytest
+import requests
 import torch
 from shared_files import shared
 
@@ -23,7 +24,7 @@ PADDING = {"padding": random.Random(0).randbytes(1_500_000)}  # several of the l
 
 
 class Handler(BaseHTTPRequestHandler):
-    """Serves `files`. Each of `faults` spoils one answer: a status, or "cut"."""
+    """Serves `files`. Each of `faults` spoils one answer: a status, "cut" or "no range"."""
 
     def do_GET(self):
         server, asked = self.server, self.headers.get("Range")
@@ -31,14 +32,18 @@ class Handler(BaseHTTPRequestHandler):
         fault = server.faults.pop(0) if server.faults else None
         if body is None or isinstance(fault, int):
             return self.send_error(fault or 404)
-        start = int(asked[6:-1]) if asked and server.resumes else 0
+        in_range = asked and server.resumes and fault != "no range"
+        first, last = asked.removeprefix("bytes=").split("-") if in_range else (0, "")
+        start, end = int(first), int(last or len(body) - 1) + 1
+        if start >= len(body):
+            return self.send_error(416)
         server.starts.append(start)
-        self.send_response(206 if start else 200)
-        if start:
-            self.send_header("Content-Range", f"bytes {start}-{len(body) - 1}/{len(body)}")
-        self.send_header("Content-Length", str(len(body) - start))
+        self.send_response(206 if in_range else 200)
+        if in_range:
+            self.send_header("Content-Range", f"bytes {start}-{end - 1}/{len(body)}")
+        self.send_header("Content-Length", str(end - start))
         self.end_headers()
-        self.wfile.write(body[start : len(body) // 2 if fault == "cut" else None])
+        self.wfile.write(body[start : len(body) // 2 if fault == "cut" else end])
 
     def log_message(self, *args):
         pass
@@ -50,14 +55,14 @@ def server(monkeypatch):
     httpd.files, httpd.faults, httpd.starts, httpd.resumes = {}, [], [], True
     httpd.url = f"http://127.0.0.1:{httpd.server_port}/"
     httpd.handle_error = lambda *args: None  # a client that resumes drops its first answer
-    real = gdown.download
+    real = requests.Session.send
 
-    def only_from_here(url, *args, **options):
-        assert url.startswith(httpd.url), "a test must never ask a card's real address"
-        return real(url, *args, **options)
+    def only_from_here(session, request, **options):
+        assert request.url.startswith(httpd.url), "a test must never ask a card's real address"
+        return real(session, request, **options)
 
-    monkeypatch.setattr(gdown, "download", only_from_here)
-    monkeypatch.setattr(fetch, "PAUSES", (0, 0))
+    monkeypatch.setattr(requests.Session, "send", only_from_here)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
     yield httpd
@@ -122,7 +127,8 @@ def test_two_archives_are_arranged(data, server, own_toy, tmp_path, name):
 
     options = ["--source", f"splits={server.url}s.tgz", "--from", tmp_path / "by hand.zip"]
     code, _, err = data("download", name, "--data-root", tmp_path, *options)
-    assert code == 0 and "Licence: None stated" in err and f"not the standard {name}" in err
+    licence = {"mit-states": "None stated", "ut-zappos": "Academic, non-commercial"}[name]
+    assert code == 0 and f"Licence: {licence}" in err and f"not the standard {name}" in err
     assert read_dataset(tmp_path / name).content_hash == expected
     assert {path.name for path in (tmp_path / name).iterdir()} == {"images", METADATA, PAIR_LISTS}
 
@@ -133,17 +139,52 @@ def test_sources_are_tried_in_order(cgqa, server, toy_folder):
     assert code == 0 and "404" in err and "a web page" in err and "good.zip" not in err
 
 
-@pytest.mark.parametrize("resumes", [True, False])
-def test_a_cut_download_is_retried(cgqa, server, resumes):
-    server.faults, server.resumes = ["cut", 503] if resumes else ["cut"], resumes
+@pytest.mark.parametrize(
+    "faults",
+    [
+        ["cut"],
+        ["cut", 503],
+        ["cut", 503, 503, 429, None, None, 502],
+        ["cut", "no range"],
+        [503, None, "cut", "no range"],
+    ],
+    ids=str,
+)
+def test_a_download_resumes_after_any_passing_fault(cgqa, server, faults):
+    server.faults = list(faults)
     assert cgqa("good.zip")[0] == 0
-    assert (server.starts[-1] > 0) == resumes
+    assert server.faults == []
+    assert server.starts[-1] >= 2**19, "what arrived before the cut was fetched again"
+
+
+def test_a_server_that_never_resumes_sends_the_file_again(cgqa, server):
+    server.faults, server.resumes = [503, None, "cut"], False
+    code, err = cgqa("good.zip")
+    assert code == 0 and "can't resume" in err
+
+
+def test_a_partial_file_longer_than_the_servers_starts_again(cgqa, server, toy_folder):
+    server.faults = ["cut", *[503] * (fetch.RETRIES + 2)]
+    assert cgqa("good.zip")[0] == 2
+    server.files["good.zip"] = zipped(files_of(toy_folder))
+    assert cgqa("good.zip")[0] == 0
+
+
+def test_an_archive_with_one_bad_member_is_kept(cgqa, server, toy_folder, tmp_path):
+    server.files["a.tgz"] = tarred(files_of(toy_folder) | {"images/link": ".."})
+    code, err = cgqa("a.tgz")
+    [kept] = (tmp_path / "data/.downloads/cgqa").glob("*/*")
+    assert code == 2 and "images/link" in err and str(kept) in err
+    assert kept.read_bytes() == server.files["a.tgz"]
+    server.files["a.tgz"] = tarred(files_of(toy_folder))
+    assert cgqa("a.tgz")[0] == 0
 
 
 def test_a_rerun_resumes_and_then_leaves_the_dataset_alone(cgqa, server, tmp_path):
-    server.faults = ["cut", 503, 503]
+    server.faults = ["cut", *[503] * (fetch.RETRIES + 2)]
     code, err = cgqa("good.zip")
-    assert code == 2 and "so far are kept" in err and not (tmp_path / "data/cgqa").exists()
+    assert code == 2 and "503. The 524,288 bytes so far are kept" in err
+    assert not (tmp_path / "data/cgqa").exists()
     assert cgqa("good.zip")[0] == 0 and server.starts[-1] > 0
     assert not (tmp_path / "data/.downloads/cgqa").exists()
     server.files.clear()
@@ -193,6 +234,7 @@ def test_glove_lands_where_a_run_looks(data, server, own_toy, tmp_path):
     assert len(files_of(tmp_path / "glove")) == 1
 
 
+@pytest.mark.slow
 def test_set_cards_is_rebuilt_from_its_authors_layout(data, tmp_path):
     reference, files = read_dataset(shared("data/set-cards")), {}
     for path in (path for split in reference.splits for path in split.paths):

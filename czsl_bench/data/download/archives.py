@@ -25,6 +25,10 @@ _BLOCK = 2**20
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 
 
+class NotAnArchive(DataError):
+    """A file that is neither a zip nor a tar file."""
+
+
 @dataclass(frozen=True)
 class _Member:
     name: str
@@ -97,7 +101,7 @@ class Archive:
         else:
             is_page = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
             what = "a web page" if is_page else "another kind of file" if head else "empty"
-            raise DataError(f"{self.label} is {what}, not a zip or tar archive.")
+            raise NotAnArchive(f"{self.label} is {what}, not a zip or tar archive.")
 
     def _list_tar(self, tar: tarfile.TarFile) -> Iterator[_Member]:
         for count, info in enumerate(tar, start=1):

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.data.download.archives import Archive
+from czsl_bench.data.download.archives import Archive, NotAnArchive
 from czsl_bench.data.download.fetch import fetch
 from czsl_bench.data.paths import move_in, staging
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.runtime.files import hash_json
+from czsl_bench.runtime.files import hash_json, writing_to
 
 log = logging.getLogger("czsl_bench")
 
@@ -99,6 +99,13 @@ def _unpack_download(part: Part, path: Path, url: str, folder: Path) -> None:
         with ExitStack() as closing, staging(folder.parent) as unpacked:
             Archive(path, url, closing).unpack(part.holds, unpacked)
             move_in(unpacked, folder)
-    except DataError:
-        shutil.rmtree(path.parent, ignore_errors=True)  # or a rerun would meet it again
+    except NotAnArchive:
+        shutil.rmtree(path.parent, ignore_errors=True)
         raise
+    except DataError as error:
+        # The archive may be mostly sound. It is moved so that a rerun can fetch a fresh one.
+        kept = path.parent.with_name(f"refused-{path.parent.name}") / path.name
+        with writing_to(kept):
+            kept.parent.mkdir(exist_ok=True)
+            path.replace(kept)
+        raise DataError(f"{error} It is kept as {kept}, to repair and give with --from.") from error
