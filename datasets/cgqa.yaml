@@ -8,7 +8,7 @@ counts:
   train: {seen_pairs: 5592, unseen_pairs: 0, images: 26920}
   val: {seen_pairs: 1040, unseen_pairs: 1252, images: 7280}
   test: {seen_pairs: 888, unseen_pairs: 923, images: 5098}
-pairs_hash: "0a97f7d1f666"  # the lists behind it are transcribed
+pairs_hash: "0a97f7d1f666"
 official: true
 defaults:
   backbone: {name: clip-vit-l14}

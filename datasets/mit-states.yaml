@@ -8,7 +8,7 @@ counts:
   train: {seen_pairs: 1262, unseen_pairs: 0, images: 30338}
   val: {seen_pairs: 300, unseen_pairs: 300, images: 10420}
   test: {seen_pairs: 400, unseen_pairs: 400, images: 12995}
-pairs_hash: "b6896a7aff3a"  # the val and test lists behind it are transcribed
+pairs_hash: "b6896a7aff3a"  # the val and test lists behind it were merged from CompIL's
 official: true
 defaults:
   backbone: {name: clip-vit-l14}

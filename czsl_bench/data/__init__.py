@@ -1,1 +1,1 @@
-"""Datasets on disk, their images and the feature cache."""
+"""Datasets and word vectors on disk: reading, checking, downloading and importing them."""

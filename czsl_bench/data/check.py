@@ -10,8 +10,9 @@ from typing import Any
 
 from czsl_bench.data.layout import METADATA, Dataset, Split
 from czsl_bench.data.locate import load_dataset, namesake
+from czsl_bench.data.messages import some_of
 from czsl_bench.data.photos import find_unreadable
-from czsl_bench.data.statistics import departures, oddities, some_of, summarise, unscorable
+from czsl_bench.data.statistics import departures, oddities, summarise, unscorable
 from czsl_bench.errors import DataError, ResourceError
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runtime.files import cache_root, hash_json, write_text

@@ -1,6 +1,7 @@
 """Loads a `.t7` list of records without running code from it."""
 
 import warnings
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 from czsl_bench.data.paths import contained
+from czsl_bench.data.text import decode
 from czsl_bench.errors import DataError
 
 # What rebuilds NumPy's strings, numbers and arrays, under the names of NumPy 1 and 2.
@@ -26,10 +28,10 @@ _NUMPY: list[Any] = [
 def load_records(path: Path) -> list[Any]:
     """Return the file's records, each of which should be {image, attr, obj, set}."""
     try:
-        try:
-            records = _load(path, "utf-8")
-        except UnicodeDecodeError:  # Python 2 pickled text and raw bytes alike
-            records = _load(path, "latin-1")
+        # Torch's warnings here advise loading without the safeguard.
+        with torch.serialization.safe_globals(_NUMPY), warnings.catch_warnings(action="ignore"):
+            # Python 2 pickled text and raw bytes alike, so its strings stay bytes until `text`.
+            records = torch.load(path, "cpu", weights_only=True, encoding="bytes")
         if not isinstance(records, list | tuple):
             raise TypeError(f"it holds a {type(records).__name__}")
     except Exception as error:
@@ -37,13 +39,11 @@ def load_records(path: Path) -> list[Any]:
             f"{path} is not a torch.save'd list of plain records ({type(error).__name__}). "
             "Fetch it again, or save it as a list of {image, attr, obj, set} strings."
         ) from error
-    return list(records)
+    return [_with_text_keys(each) if isinstance(each, dict) else each for each in records]
 
 
-def _load(path: Path, encoding: str) -> Any:
-    # Torch's warnings here advise loading without the safeguard.
-    with torch.serialization.safe_globals(_NUMPY), warnings.catch_warnings(action="ignore"):
-        return torch.load(path, "cpu", weights_only=True, encoding=encoding)
+def _with_text_keys(record: dict[Any, Any]) -> dict[Any, Any]:
+    return {text(key) if isinstance(key, bytes) else key: value for key, value in record.items()}
 
 
 def text(value: Any) -> str:
@@ -51,10 +51,15 @@ def text(value: Any) -> str:
     if isinstance(value, np.ndarray | np.generic) and value.size == 1:
         value = value.item()
     if isinstance(value, bytes):
-        return value.decode(errors="surrogateescape")
+        return _decoded(value)
     if not isinstance(value, str | int):
         raise TypeError(f"{value!r} is not text")
     return str(value)
+
+
+@lru_cache(maxsize=4096)  # keys and labels recur in every record
+def _decoded(name: bytes) -> str:
+    return decode(name, f"The name {name!r} in the metadata")
 
 
 def image_path(name: str, metadata: Path) -> str:

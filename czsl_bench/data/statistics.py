@@ -1,12 +1,13 @@
 """A dataset's counts, and what is odd about its split. No image is decoded here."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tabulate import tabulate
 from torch import Tensor
 
 from czsl_bench.data.layout import SPLITS, Dataset, Pair
+from czsl_bench.data.messages import some_of
 from czsl_bench.hooks import DatasetSpec
 from czsl_bench.runtime.files import hash_json
 
@@ -48,12 +49,6 @@ def as_table(summary: Mapping[str, Any]) -> str:
 def pairs_hash(dataset: Dataset) -> str:
     """Identify the three pair lists, in whatever order."""
     return hash_json([sorted(_named(dataset, split.pairs)) for split in dataset.splits])
-
-
-def some_of(items: Sequence[str], shown: int = 5) -> str:
-    """Name the first few of many things."""
-    more = f"; and {len(items) - shown:,} more" if len(items) > shown else ""
-    return "; ".join(items[:shown]) + more
 
 
 def oddities(dataset: Dataset) -> Iterator[str]:
@@ -104,7 +99,7 @@ def departures(
     elif standard and standard.card.get("pairs_hash") not in (None, pairs_hash(dataset)):
         yield (
             f"The pair lists have the counts of the standard {standard.name} split, but are not "
-            f"the lists on its card. Some of those are transcribed, so yours may be right. {_APART}"
+            f"the lists on its card. {_APART}"
         )
 
 

@@ -1,7 +1,6 @@
 """Vectors for attribute and object names, from a text file in GloVe's format."""
 
-import codecs
-import re
+import json
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -112,23 +111,13 @@ def _read(path: Path, wanted: set[str]) -> tuple[dict[str, Tensor], int]:
 def _lines(path: Path) -> Iterator[tuple[int, str, str]]:
     """Yield the number, the word and the rest of each line that is not blank."""
     with path.open("rb") as raw:
-        encoding = _encoding(raw.read(4))
+        encoding = json.detect_encoding(raw.read(4))  # the file may be too large to hold
     with path.open(encoding=encoding, errors="replace") as file:
         for number, line in enumerate(file, start=1):
             # Only spaces and tabs separate: some published words hold other white space.
             word, _, rest = line.replace("\t", " ").strip(" \n\ufeff\x1a").partition(" ")
             if rest or word.strip():
                 yield number, word, rest.strip()
-
-
-def _encoding(head: bytes) -> str:
-    if head in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.fullmatch(b"[^\0]\0[^\0]\0|\0[^\0]\0[^\0]", head):  # UTF-16 with no mark
-        return "utf-16-le" if head[0] else "utf-16-be"
-    return "utf-8"
 
 
 def _looks_numeric(rest: str, width: int) -> bool:

@@ -1,5 +1,4 @@
 import itertools
-import random
 import shutil
 import sys
 
@@ -7,9 +6,7 @@ import pytest
 from PIL import Image
 
 from czsl_bench.cli import main
-from czsl_bench.data.importing.splitting import cut_split
 from czsl_bench.data.layout import read_dataset
-from czsl_bench.errors import DataError
 
 PAIRS = list(itertools.product(("dark_blue", "old", "red"), ("café", "car", "cat", "hat")))
 
@@ -91,36 +88,6 @@ def test_an_ambiguous_folder_name_is_refused(data, table, tmp_path):
     (tmp_path / "photos/dark_blue car").rename(tmp_path / "photos/dark blue car")
     code, _, err = data("import", tmp_path / "photos", "--out", tmp_path / "a")
     assert code == 2 and "dark blue car" in err
-
-
-@pytest.mark.parametrize("grouping", ["none", "within pairs", "across pairs"])
-def test_every_cut_is_compositional(grouping):
-    for seed in range(40):
-        rng = random.Random(seed)
-        grid = itertools.product("abcdef"[: rng.randint(3, 6)], "uvwxyz"[: rng.randint(3, 6)])
-        # A full corner of the grid means that a split exists.
-        shown = [(a, o) for a, o in grid if (a < "d" and o < "x") or rng.random() < 0.7]
-        pairs = [pair for pair in shown for _ in range(rng.randint(4, 12))]
-        ties = [
-            [{"none": i, "within pairs": (pair, i // 2)}.get(grouping, rng.randrange(8))]
-            for i, pair in enumerate(pairs)
-        ]
-        splits = cut_split(pairs, ties, seed)
-        train, val, test = (
-            {p for p, s in zip(pairs, splits, strict=True) if s == name}
-            for name in ("train", "val", "test")
-        )
-        assert {name for pair in train for name in pair} == {name for p in pairs for name in p}
-        assert val & train and val - train and test & train and test - train
-        placed = {(tie, split) for [tie], split in zip(ties, splits, strict=True) if split}
-        assert len(placed) == len(dict(placed))
-        if grouping != "across pairs":
-            assert None not in splits and not (val & test) - train
-
-
-def test_a_set_with_no_compositional_split_is_refused():
-    with pytest.raises(DataError, match="Can't cut"):
-        cut_split([("red", "car"), ("old", "cat")] * 9, [[i] for i in range(18)], 0)
 
 
 def test_split_folders_may_be_inside_the_pairs(data, table, tmp_path):

@@ -42,7 +42,8 @@ def test_numpy_strings_and_the_old_container_load_alike(own_toy, kind, zipped):
     assert read_dataset(own_toy).split_hash == clean
 
 
-def test_a_python_2_file_loads(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_python_2_file_loads(tmp_path, encoding):
     def string(raw):
         return b"U" + struct.pack("B", len(raw)) + raw
 
@@ -50,7 +51,8 @@ def test_a_python_2_file_loads(tmp_path):
         b"cnumpy\ndtype\n" + string(b"U4") + b"K\0K\1\x87R(K\3" + string(b"<") + b"NNNK\x10K\4K\0tb"
     )
     scalar = b"cnumpy.core.multiarray\nscalar\n" + dtype + string("café".encode("utf-32-le"))
-    record = b"}(" + string(b"attr") + string(b"old") + string(b"obj") + scalar + b"\x86Ru"
+    attr = string("usé".encode(encoding))
+    record = b"}(" + string(b"attr") + attr + string(b"obj") + scalar + b"\x86Ru"
     head = (torch.serialization.MAGIC_NUMBER, torch.serialization.PROTOCOL_VERSION, {})
     pickles = [
         *(pickle.dumps(x, 2) for x in head),
@@ -59,7 +61,7 @@ def test_a_python_2_file_loads(tmp_path):
     ]
     (tmp_path / "old.t7").write_bytes(b"".join(pickles))
     [loaded] = load_records(tmp_path / "old.t7")
-    assert {key: text(value) for key, value in loaded.items()} == {"attr": "old", "obj": "café"}
+    assert {key: text(value) for key, value in loaded.items()} == {"attr": "usé", "obj": "café"}
 
 
 def test_metadata_never_runs_code(own_toy):
@@ -98,6 +100,7 @@ def test_the_whole_folder_is_taken_under_either_usual_name(toy_folder, tmp_path)
         load_dataset("cgqa", tmp_path)
 
 
+@pytest.mark.slow
 def test_the_demo_matches_its_card_and_draws_alike_each_time():
     report = check_dataset("demo")
     assert report["images"] == {"train": 200, "val": 80, "test": 120}

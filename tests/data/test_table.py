@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import unicodedata
 from datetime import date
 
@@ -68,10 +70,29 @@ def test_a_workbook_reads_as_the_clean_table(tmp_path):
         ("image,attr,obj\na.jpg,red,car\nb.jpg,dark, blue,car\n", "row 3: 4 cells"),
         ('image,attr,obj,note\na.jpg,red,car,"x\nb.jpg,old,car,\n', "row 2: a quotation mark"),
         ('image,attr,obj,note\na.jpg,red,car,"\nb.jpg,old,car,"\n', "row 2: a quotation mark"),
-        ("image,attr,obj\na.jpg,красный,дом\n".encode("cp1251"), "row 2: the text is not"),
-        (CLEAN.encode() + "c.jpg,red,café,test".encode("cp1252"), "row 4: the text is not"),
+        ("image,attr,obj\na.jpg,赤い,車\u3000".encode("shift-jis"), "is not text in UTF-8"),
+        (CLEAN.encode() + "c.jpg,red,café,test".encode("cp1252"), "row 3: the object .* garbled"),
+        (CLEAN + "c.jpg,#REF!,car,test\n", "row 4: the attribute '#REF!' is garbled"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_its_row(tmp_path, content, message):
     with pytest.raises(DataError, match=message):
         read(tmp_path / "t.csv", content)
+
+
+def test_a_table_that_is_not_unicode_draws_a_warning(tmp_path, caplog):
+    read(tmp_path / "t.csv", CLEAN)
+    assert caplog.text == ""
+    read(tmp_path / "t.csv", CLEAN.encode("cp1252"))
+    assert "is read as Windows-1252" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+def test_a_short_table_with_rare_signs_is_not_taken_for_another_encoding(tmp_path, encoding):
+    content = "image\tattr\tobj\nIMG_0.JPG\t“Æ”\tœuf\n".encode(encoding)
+    assert read(tmp_path / "t.csv", content) == [("IMG_0.JPG", "“æ”", "œuf", None)]
+
+
+def test_reading_a_table_needs_no_torch():
+    code = "import sys, czsl_bench.data.importing.table; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -23,9 +23,10 @@ from czsl_bench.data.layout import (
     write_layout,
 )
 from czsl_bench.data.limits import check_vocabulary
+from czsl_bench.data.messages import some_of
 from czsl_bench.data.paths import move_in, staging
 from czsl_bench.data.photos import find_unreadable
-from czsl_bench.data.statistics import oddities, some_of, summarise
+from czsl_bench.data.statistics import oddities, summarise
 from czsl_bench.errors import DataError
 from czsl_bench.runtime.files import user_path, writing_to
 from czsl_bench.runtime.progress import progress

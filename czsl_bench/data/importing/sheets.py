@@ -1,10 +1,7 @@
-"""Reads the cells of a text table or a workbook, from its header down."""
+"""Reads the cells of a text table or a workbook, from its header down. It needs no torch."""
 
 import csv
 import io
-import json
-import logging
-import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -15,55 +12,43 @@ from typing import Any
 
 from czsl_bench.data import limits
 from czsl_bench.data.photos import SUFFIXES
+from czsl_bench.data.text import decode
 from czsl_bench.errors import DataError
-
-log = logging.getLogger("czsl_bench")
+from czsl_bench.runtime.files import reading
 
 Line = tuple[int, list[Any]]  # the number of a row, and its cells
 HeaderScore = Callable[[Sequence[Any]], int]  # how many of the needed columns some cells name
 
-NEEDED = 3
 _ABOVE_HEADER = 100  # rows of titles and notes, at most
 _SEPARATORS = ",;\t|"
 
 
-def read_sheet(path: Path, score: HeaderScore) -> list[Line]:
-    """Return the rows from the one that is most like a header. A cell is text or a date."""
-    try:
-        if path.stat().st_size > limits.MAX_TABLE_BYTES:
-            raise _too_large(path)
-        content = path.read_bytes()
-    except OSError as error:
-        raise DataError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+def read_sheet(path: Path, score: HeaderScore, needed: int = 3) -> list[Line]:
+    """Return the rows from the one that is most like a header. A cell is text or a date.
+
+    `score` counts the columns that a row names, of the `needed` ones. An empty file has no rows.
+    """
+    content = read_table_bytes(path)
     if content.startswith(b"PK\3\4"):
-        return _read_workbook(path, content, score)
+        return _read_workbook(path, content, score, needed)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise DataError(f"{path} is an old or locked Excel file. Save it as .xlsx or CSV.")
-    return list(_read_text(path, _decode(path, content), score))
+    return list(_read_text(path, decode(content, path), score))
+
+
+def read_table_bytes(path: Path) -> bytes:
+    """Return the content of a file that is within the limit for a table."""
+    with reading(path):
+        if path.stat().st_size > limits.MAX_TABLE_BYTES:
+            raise _too_large(path)
+        return path.read_bytes()
 
 
 def _too_large(path: Path) -> DataError:
     return DataError(
         f"{path} is over the limit of {limits.MAX_TABLE_BYTES // 2**20} MiB for a table. "
-        "Save only the columns that the import needs, as CSV."
+        "Save only the columns that are needed, as CSV."
     )
-
-
-def _decode(path: Path, content: bytes) -> str:
-    encoding = json.detect_encoding(content)  # UTF-8, 16 or 32, with or without a mark
-    try:
-        return content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-    # Western text has no long runs of accented letters, and none that are also valid UTF-8.
-    other = re.search(b"[\xc0-\xff]{4}|[\0\x81\x8d\x8f\x90\x9d]|[\xc2\xc3][\xa0-\xbf]", content)
-    if encoding != "utf-8" or other:
-        raise DataError(
-            f"{path}, row {line}: the text is not all UTF-8, UTF-16 or Windows-1252. "
-            "Save the table as CSV UTF-8 or .xlsx."
-        )
-    log.info("%s is not UTF-8, and is read as Windows-1252.", path)
-    return content.decode("cp1252")
 
 
 def _read_text(path: Path, text: str, score: HeaderScore) -> Iterator[Line]:
@@ -83,6 +68,8 @@ def _read_text(path: Path, text: str, score: HeaderScore) -> Iterator[Line]:
         return
     ways = [(start, separator) for start in starts for separator in _SEPARATORS]
     start, separator = max(ways, key=lambda way: likeness(*way))
+    if not likeness(start, separator):  # the widest row is the one to show in a message
+        start, separator = max(ways, key=lambda way: lines[way[0]].count(way[1]))
     rows, end, number = reader(lines[start:], separator), start, start + 1
     try:
         for cells in rows:
@@ -106,10 +93,10 @@ def _later_lines(cells: list[str]) -> list[str]:
 
 def _names_a_photo(line: str, separator: str) -> bool:
     cells = line.lower().split(separator)
-    return len(cells) >= NEEDED and any(cell.strip().endswith(tuple(SUFFIXES)) for cell in cells)
+    return len(cells) >= 3 and any(cell.strip().endswith(tuple(SUFFIXES)) for cell in cells)
 
 
-def _read_workbook(path: Path, content: bytes, score: HeaderScore) -> list[Line]:
+def _read_workbook(path: Path, content: bytes, score: HeaderScore, needed: int) -> list[Line]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as zipped:
             if sum(info.file_size for info in zipped.infolist()) > limits.MAX_TABLE_BYTES:
@@ -123,10 +110,10 @@ def _read_workbook(path: Path, content: bytes, score: HeaderScore) -> list[Line]
             f"{path} is not a readable .xlsx workbook ({type(error).__name__}). "
             "Save it as .xlsx or CSV; if it is an archive of photos, unpack it first."
         ) from error
-    tables = [title for title, rows in sheets.items() if score(rows[0][1]) == NEEDED]
+    tables = [title for title, rows in sheets.items() if score(rows[0][1]) >= needed]
     if len(tables) > 1:
         raise DataError(
-            f"{path} has a table of labels on each of the sheets {', '.join(map(repr, tables))}. "
+            f"{path} has a table on each of the sheets {', '.join(map(repr, tables))}. "
             "Join them on one sheet, or hide the others."
         )
     return max(sheets.values(), key=lambda rows: score(rows[0][1]), default=[])

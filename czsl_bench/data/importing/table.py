@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ftfy.badness import is_bad
+
 from czsl_bench.data.importing.labels import SPLIT_NAMES, Row, check_spellings, tidy
 from czsl_bench.data.importing.sheets import Line, read_sheet
 from czsl_bench.errors import DataError, did_you_mean
@@ -24,6 +26,7 @@ _SYNONYMS = {
 }
 _REQUIRED = ("image", "attribute", "object")
 _UNLABELLED = ("na", "n/a", "#n/a")  # the field's mark for a record to skip
+_BROKEN_CELL = re.compile("^#[A-Z/0]+[!?]$|[\ufffd\ud800-\udfff]")  # as #REF!, or a lost letter
 
 
 def read_table(path: Path) -> list[Row]:
@@ -149,8 +152,11 @@ def _read_row(place: str, values: dict[str, Any]) -> Row:
             )
         if not tidy(values[name]):
             raise DataError(f"{place}: the {name} is empty. Fill it in, or delete the row.")
-        if name != "image" and re.fullmatch(r"#[A-Z/0]+[!?]|.*\ufffd.*", values[name].strip()):
-            raise DataError(f"{place}: the {name} {values[name]!r} is garbled. Type it again.")
+        if name != "image" and (_BROKEN_CELL.search(values[name].strip()) or is_bad(values[name])):
+            raise DataError(
+                f"{place}: the {name} {values[name]!r} is garbled. "
+                "Type it again, and save the table as UTF-8."
+            )
     split = tidy(str(values.get("split", "")))
     if split and split not in SPLIT_NAMES:
         raise DataError(

@@ -1,0 +1,36 @@
+"""Turns the bytes of users' files into text."""
+
+import json
+import logging
+from pathlib import Path
+
+from bs4 import UnicodeDammit
+
+from czsl_bench.errors import DataError
+from czsl_bench.runtime.files import reading
+
+log = logging.getLogger("czsl_bench")
+
+# A short file fits many code pages equally well, so no other is guessed.
+_CODE_PAGE = "windows-1252"
+
+
+def read_text(path: Path) -> str:
+    """Return the text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    with reading(path):
+        return decode(path.read_bytes(), path)
+
+
+def decode(content: bytes, source: object) -> str:
+    """Return `content` as text. Messages call it `source`."""
+    decoded = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), _CODE_PAGE])
+    encoding = decoded.original_encoding or "utf-8"  # an empty file has none
+    if decoded.contains_replacement_characters or not encoding.startswith(("utf", _CODE_PAGE)):
+        raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    if encoding == _CODE_PAGE:
+        log.warning(
+            "%s is not UTF-8, and is read as Windows-1252. Unless its language is Western "
+            "European, save it as UTF-8.",
+            source,
+        )
+    return decoded.unicode_markup or ""
