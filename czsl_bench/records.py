@@ -137,7 +137,7 @@ class Cost(Fields):
 
 
 class Record(Fields):
-    """One run's result. docs/leaderboards.md explains each field."""
+    """One run's result. docs/records.md explains each field."""
 
     format: Annotated[int, Field(ge=1)]
     protocol: Count = 1

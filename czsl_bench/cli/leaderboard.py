@@ -19,13 +19,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--metric", default="standard", metavar="standard|exact", help="default: standard")
     add("--output", metavar="PATH", help="write this file instead of printing")
     add("--check", action="store_true", help="write nothing, and fail if a file is stale")
+    add("--methods", metavar="NAME,…", help="show only these methods' runs")
+    add("--datasets", metavar="NAME,…", help="show only these datasets, in this order")
+    add(
+        "--quote",
+        action="append",
+        metavar="FILE.csv",
+        help="figures from papers, to stand beside the measured ones; may be repeated",
+    )
+    add("--table", metavar="FILE.yaml", help="the rows, their names and order, caption and label")
 
 
 def execute(args: argparse.Namespace) -> int:
     from czsl_bench.reporting.leaderboard import leaderboard
 
     text = leaderboard(
-        args.results, format=args.format, metric=args.metric, output=args.output, check=args.check
+        args.results,
+        format=args.format,
+        metric=args.metric,
+        output=args.output,
+        check=args.check,
+        methods=args.methods,
+        datasets=args.datasets,
+        quote=args.quote,
+        table=args.table,
     )
     if args.output is None and not args.check:
         print(text, end="")

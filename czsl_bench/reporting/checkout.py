@@ -7,17 +7,24 @@ from contextlib import suppress
 from pathlib import Path
 
 from czsl_bench.errors import DataError
-from czsl_bench.records import RecordDict
+from czsl_bench.records import Record
 from czsl_bench.reporting.collect import collect
-from czsl_bench.reporting.documents import FORMATS, document, tables
-from czsl_bench.reporting.entries import Entry, group_by
-from czsl_bench.reporting.formats.markdown import markdown
-from czsl_bench.reporting.measured import measured_tables, worlds_side_by_side
+from czsl_bench.reporting.documents import (
+    FORMATS,
+    leaderboard_document,
+    table_file_document,
+    tables_with_differences,
+)
+from czsl_bench.reporting.entry import Entry
+from czsl_bench.reporting.formats.markdown import GITHUB_UNDERLINE, markdown
 from czsl_bench.reporting.reported import reported_tables
+from czsl_bench.reporting.request import selections
+from czsl_bench.reporting.selection import select
+from czsl_bench.reporting.table_file import TableSpec
 
 NO_RECORDS = "No measured results are committed.\n"
 _START, _END = "<!-- leaderboard -->", "<!-- /leaderboard -->"
-_GITHUB_UNDERLINE = "ins"
+_README_TABLES = Path("leaderboards", "readme.yaml")
 _INTRODUCTION = (
     "Made by `czsl-bench leaderboard`; don't edit it. "
     "[How to read it](../docs/leaderboards.md).\n\n"
@@ -36,7 +43,7 @@ def find_checkout(start: Path) -> Path | None:
     return None
 
 
-def committed_records(root: Path) -> list[tuple[str, RecordDict]]:
+def committed_records(root: Path) -> list[tuple[str, Record]]:
     """A bad record is an error here, since the committed tables must not quietly lose a row."""
     folder = root / "leaderboards" / "records"
     return collect([folder], strict=True) if folder.exists() else []
@@ -47,18 +54,18 @@ def generated_files(
 ) -> dict[Path, str]:
     """Return what each generated file should hold, given the entries in both modes."""
     pages = {
-        "README.md": ("Measured results", tables(standard, "standard")),
-        "exact.md": ("Measured results, exact metrics", tables(exact, "exact")),
+        "README.md": ("Measured results", tables_with_differences(select(standard))),
+        "exact.md": ("Measured results, exact metrics", tables_with_differences(select(exact))),
         "reported.md": ("Figures reported in papers", reported_tables()),
     }
     texts = {
         name: f"# {title}\n\n{_INTRODUCTION}\n\n"
-        + (markdown(list(shown), _GITHUB_UNDERLINE) or NO_RECORDS)
+        + (markdown(list(shown), GITHUB_UNDERLINE) or NO_RECORDS)
         for name, (title, shown) in pages.items()
     }
     for format in ("latex", "csv", "html"):
         name = f"leaderboard{FORMATS[format]}"
-        texts[name] = document(standard, format, "standard", published=True)
+        texts[name] = leaderboard_document(select(standard), format, all_published=True)
     files = {root / "leaderboards" / name: text for name, text in texts.items()}
     return files | _readme(root / "README.md", standard)
 
@@ -74,13 +81,14 @@ def _readme(path: Path, entries: Sequence[Entry]) -> dict[Path, str]:
     if [marker[1] for marker in markers] != [_START, _END]:
         raise DataError(f"{path} needs one line {_START} and then one line {_END}. Correct them.")
     before, after = text[: markers[0].end()], text[markers[1].start() :]
-    return {path: f"{before}\n{_headline(entries)}\n{after}"}
+    return {path: f"{before}\n{_readme_tables(path.parent / _README_TABLES, entries)}\n{after}"}
 
 
-def _headline(entries: Sequence[Entry]) -> str:
-    """One short table for each dataset and pretrained backbone."""
-    real = (entry for entry in entries if not entry.ranking.setting.random_weights)
-    by_dataset = group_by(real, lambda entry: entry.ranking.data.name)
-    shown = [table for own in by_dataset.values() for table in measured_tables(own, "standard")]
-    shown.sort(key=lambda table: -len(table.blocks[0].rows))  # the fullest comparison first
-    return markdown(list(map(worlds_side_by_side, shown)), _GITHUB_UNDERLINE) or NO_RECORDS
+def _readme_tables(table_file: Path, entries: Sequence[Entry]) -> str:
+    """Return what `leaderboard --table` prints for the file; without one, every pretrained run."""
+    if table_file.exists():
+        shown = selections(entries, table_file)
+    else:
+        pretrained = [entry for entry in entries if not entry.ranking.setting.random_weights]
+        shown = [select(pretrained, TableSpec(side_by_side=True))]
+    return table_file_document(shown, "markdown") or NO_RECORDS

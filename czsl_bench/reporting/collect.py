@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from czsl_bench.errors import DataError
-from czsl_bench.records import RECORD_FILE, SOURCES_FILE, RecordDict, check_record, read_json
+from czsl_bench.records import RECORD_FILE, SOURCES_FILE, Record, parse_record, read_json
 
 log = logging.getLogger("czsl_bench")
 
 
-def collect(paths: Iterable[Path], *, strict: bool = False) -> list[tuple[str, RecordDict]]:
+def collect(paths: Iterable[Path], *, strict: bool = False) -> list[tuple[str, Record]]:
     """Return each record with the place that it came from.
 
     A bad file found in a folder is named in a warning and left out, and JSON of another kind is
     passed over. With `strict`, or in a file that was itself asked for, both are errors.
     """
-    found: list[tuple[str, RecordDict]] = []
+    found: list[tuple[str, Record]] = []
     for path in paths:
         if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises where it may not look
             found += _records(read_json(path), path)
@@ -30,7 +30,7 @@ def collect(paths: Iterable[Path], *, strict: bool = False) -> list[tuple[str, R
     return found
 
 
-def _search(folder: Path, strict: bool) -> Iterator[tuple[str, RecordDict]]:
+def _search(folder: Path, strict: bool) -> Iterator[tuple[str, Record]]:
     for file in _json_files(folder):
         try:
             content = read_json(file)
@@ -66,11 +66,9 @@ def _meant_as_records(content: Any) -> bool:
     )
 
 
-def _records(content: Any, path: Path) -> list[tuple[str, RecordDict]]:
+def _records(content: Any, path: Path) -> list[tuple[str, Record]]:
     """A file holds one record, or the list that `run --json` prints."""
     found = [(str(path), content)]
     if isinstance(content, list) and content:
         found = [(f"item {i} of {path}", item) for i, item in enumerate(content, 1)]
-    for source, record in found:
-        check_record(record, source)
-    return found
+    return [(source, parse_record(item, source, Record)) for source, item in found]

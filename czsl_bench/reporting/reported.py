@@ -1,15 +1,10 @@
-"""Figures copied from papers, and how far measured runs lie from them. None is ever ranked."""
+"""Lays out figures from papers, and how far measured runs lie from them. None is ever ranked."""
 
-import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any, NamedTuple
 
-import yaml
-
-from czsl_bench.records import METRICS
-from czsl_bench.reporting.entries import Entry, Setting, group_by
+from czsl_bench.reporting.figures import Reported
+from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.layout import (
     MISSING,
     Block,
@@ -18,116 +13,76 @@ from czsl_bench.reporting.layout import (
     Result,
     Row,
     Table,
+    join_columns,
     paper_order,
     world_title,
 )
-from czsl_bench.runtime.files import shipped_folder
+from czsl_bench.reporting.published import (
+    differences,
+    published_for,
+    shipped_figures,
+    shipped_tables,
+)
+from czsl_bench.reporting.ranking import Section
+
+DATASETS_PER_TABLE = 3  # as many as fit across a page
 
 
-class Reported(NamedTuple):
-    """One method's figures for one dataset and world, named and rounded as in the paper."""
-
-    source: str
-    citation: str
-    world: str
-    dataset: str
-    method: str
-    backbone: str
-    cells: tuple[Cell, ...]
-    note: str
-    method_id: str
-    setting: Setting | None  # None where the paper's weights can't be run here
+def quoted_row(figure: Reported) -> Row:
+    """Return a figure as a row of one result, to stand among measured rows."""
+    marks = (_source_mark(figure), *_note_marks(figure))
+    return Row(figure.label, marks, MISSING, [Result(figure.cells)], Section.QUOTED, figure.display)
 
 
-_FOLDER = shipped_folder("_published", "leaderboards/published")
+def _source_mark(figure: Reported) -> Mark:
+    return Mark("*", f"quoted from {figure.source}")
 
 
-@cache
-def _index() -> dict[str, Any]:
-    return yaml.safe_load((_FOLDER / "index.yaml").read_text(encoding="utf-8"))
-
-
-@cache
-def reported_figures() -> tuple[Reported, ...]:
-    index = _index()
-    settings = {
-        name: Setting(False, backbone["name"], backbone["image_size"], topk=1)
-        for name, backbone in index["backbones"].items()
-    }
-    return tuple(
-        Reported(
-            source["name"],
-            source["citation"],
-            row["world"],
-            row["dataset"],
-            row["method"],
-            row["backbone"],
-            cells=tuple(Cell(row[name] or MISSING, row.get(f"{name}_se", "")) for name in METRICS),
-            note=row.get("note", ""),
-            method_id=index["methods"][row["method"]],
-            setting=settings.get(row["backbone"]),
-        )
-        for file, source in index["sources"].items()
-        for row in csv.DictReader((_FOLDER / file).read_text(encoding="utf-8").splitlines())
-    )
-
-
-def twins(entry: Entry) -> list[Reported]:
-    """Return what papers report for the entry's method, dataset, world and setting.
-
-    A copy of a dataset that does not match its card gets no figure.
-    """
-    if entry.standard_split is False:
-        return []
-    setting, data, world, _ = entry.ranking
-    backbone = _index()["same_weights"].get(setting.backbone, setting.backbone)
-    official = _index()["rebuilt_from"].get(data.name, data.name)
-    key = entry.method, official, world, setting._replace(backbone=backbone)
-    figures = _by_experiment().get(key, [])
-    if official == data.name:
-        return figures
-    note = f"reported on the official {official} split, which {data.name} is not"
-    return [f._replace(note="; ".join(filter(None, [f.note, note]))) for f in figures]
-
-
-@cache
-def _by_experiment() -> dict[tuple[str, str, str, Setting | None], list[Reported]]:
-    return group_by(reported_figures(), lambda r: (r.method_id, r.dataset, r.world, r.setting))
-
-
-def differences(entry: Entry, twin: Reported) -> list[float | None]:
-    """Return measured minus reported in points, as METRICS; None where no figure is reported."""
-    return [
-        None if cell.value == MISSING else score.mean - float(cell.value)
-        for score, cell in zip(entry.scores, twin.cells, strict=True)
-    ]
+def _note_marks(figure: Reported) -> tuple[Mark, ...]:
+    return tuple(Mark("¶", note) for note in figure.note.split("; ") if note)
 
 
 def reported_tables() -> Iterator[Table]:
-    """Yield a table for each source, with a row for each method and backbone."""
-    for source, figures in group_by(reported_figures(), lambda r: r.source).items():
-        datasets = paper_order(figure.dataset for figure in figures)
-        blocks = []
-        for world, shown in group_by(figures, lambda r: r.world).items():
-            rows = []
-            for (method, backbone), own in group_by(
-                shown, lambda r: (r.method, r.backbone)
-            ).items():
-                results = {figure.dataset: Result(figure.cells) for figure in own}
-                rows.append(Row(method, _notes(own), backbone, [results.get(d) for d in datasets]))
-            blocks.append(Block(world, world_title(world), rows))
-        caption = f"Reported, not measured here, and not ranked. In %, from {figures[0].citation}"
-        yield Table("reported", f"Reported in {source}", caption, "Backbone", datasets, blocks)
+    """Yield the shipped tables, with a row for each method and backbone."""
+    for stem, about in shipped_tables().items():
+        figures = shipped_figures(stem)
+        every_dataset = paper_order(figure.dataset for figure in figures)
+        title = f"Reported in {about['name']}"
+        caption = f"Reported, not measured here, and not ranked. In %, from {about['citation']}"
+        for start in range(0, len(every_dataset), DATASETS_PER_TABLE):
+            datasets = every_dataset[start : start + DATASETS_PER_TABLE]
+            shown = (figure for figure in figures if figure.dataset in datasets)
+            blocks = [
+                Block(world, world_title(world), _reported_rows(own, datasets, about["name"]))
+                for world, own in group_by(shown, lambda figure: figure.world).items()
+            ]
+            yield Table("reported", title, caption, "Backbone", datasets, blocks)
+
+
+def _reported_rows(figures: Sequence[Reported], datasets: Sequence[str], source: str) -> list[Row]:
+    def row(figure: Reported) -> Row:
+        marks = _note_marks(figure)
+        if figure.source != source:
+            marks = (_source_mark(figure), *marks)
+        return Row(figure.method, marks, figure.backbone, [Result(figure.cells)])
+
+    rows = []
+    for own in group_by(figures, lambda figure: (figure.method, figure.backbone)).values():
+        columns = [[row(f) for f in own if f.dataset == dataset] for dataset in datasets]
+        rows += join_columns(columns, datasets)
+    return rows
 
 
 def difference_table(measured: Table) -> Table | None:
-    """Return the rows of `measured` that have twins, each as the twin and the distance from it."""
-    blocks = [
-        block._replace(rows=rows)
-        for block in measured.blocks
-        if (rows := [line for row in block.rows for line in _against_twins(row)])
-    ]
-    table = replace(
+    """Return the published figures of the methods in `measured`, and the distance from each."""
+    blocks = []
+    for block in measured.blocks:
+        rows = [line for row in block.rows for line in _against_published(row, measured.columns)]
+        if rows:
+            blocks.append(block._replace(rows=rows))
+    if not blocks:
+        return None
+    return replace(
         measured,
         kind="difference",
         title=f"{measured.title}, against reported figures",
@@ -135,26 +90,26 @@ def difference_table(measured: Table) -> Table | None:
         "rule and feasibility source may differ from those used here.",
         detail="Source",
         blocks=blocks,
+        notes=(),
     )
-    return table if blocks else None
 
 
-def _against_twins(row: Row) -> Iterator[Row]:
-    pairs = [
-        (column, result.entry, twin)
+def _against_published(row: Row, names: Sequence[str]) -> Iterator[Row]:
+    found = [
+        (column, result.entry, figure)
         for column, result in enumerate(row.results)
         if result and result.entry
-        for twin in twins(result.entry)
+        for figure in published_for(result.entry)
     ]
-    for source, own in group_by(pairs, lambda pair: pair[2].source).items():
-        reported: list[Result | None] = [None] * len(row.results)
-        gaps = reported.copy()
-        for column, entry, twin in own:
-            reported[column] = Result(twin.cells)
-            gaps[column] = Result(list(map(_signed, differences(entry, twin), twin.cells)))
-        figures = [twin for _, _, twin in own]
-        yield Row(f"{figures[0].method}, reported", _notes(figures), source, reported)
-        yield Row(f"{row.label}, difference", row.marks, source, gaps)
+    for source, own in group_by(found, lambda each: each[2].source).items():
+        reported: list[list[Row]] = [[] for _ in names]
+        gaps: list[Result | None] = [None] * len(names)
+        for column, entry, figure in own:
+            label, marks = f"{figure.method}, reported", _note_marks(figure)
+            reported[column] = [Row(label, marks, source, [Result(figure.cells)], row.section)]
+            gaps[column] = Result(list(map(_signed, differences(entry, figure), figure.cells)))
+        yield from join_columns(reported, names)
+        yield Row(f"{row.label}, difference", row.marks, source, gaps, row.section)
 
 
 def _signed(difference: float | None, reported: Cell) -> Cell:
@@ -162,7 +117,3 @@ def _signed(difference: float | None, reported: Cell) -> Cell:
         return Cell(MISSING)
     digits = len(reported.value.partition(".")[2])
     return Cell(f"{difference:+z.{digits}f}")
-
-
-def _notes(figures: Sequence[Reported]) -> tuple[Mark, ...]:
-    return tuple(Mark("¶", note) for note in sorted({figure.note for figure in figures} - {""}))

@@ -8,12 +8,18 @@ from typing import Any
 
 from czsl_bench.config import Overrides, listed, parse_overrides
 from czsl_bench.errors import ConfigError, RunsFailed
+from czsl_bench.records import Record
 from czsl_bench.registry import Registry
 from czsl_bench.reporting.formats.latex import latex
 from czsl_bench.reporting.formats.markdown import markdown
 from czsl_bench.reporting.leaderboard import render
 from czsl_bench.reporting.plots import PLOT_SUFFIXES
-from czsl_bench.reporting.trials import Trial, make_trials, trial_tables, variant_name
+from czsl_bench.reporting.variants import (
+    VariantResult,
+    variant_name,
+    variant_results,
+    variant_tables,
+)
 from czsl_bench.runs.grid import Grid
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.runtime.environment import is_main_process
@@ -26,7 +32,7 @@ log = logging.getLogger("czsl_bench")
 @dataclass(frozen=True)
 class StudyResult:
     records: list[dict[str, Any]]  # as `run` returns them, each with its place in the `study`
-    trials: list[Trial]  # each variant's seeds in each world; `chosen` marks validation's winner
+    trials: list[VariantResult]  # by variant and world; `chosen` marks validation's winner
     table: str  # markdown
     files: list[Path]  # what was written
 
@@ -82,23 +88,28 @@ def study(
         previews = [{"variant": p.variant, **r} for p, r in zip(distinct, records, strict=True)]
         return StudyResult(previews, [], "", [])
 
-    by_folder = {plan.folder: record for plan, record in zip(distinct, records, strict=True)}
-    trials = make_trials([(label, by_folder[plan.folder]) for label, plan in planned], worlds)
+    runs = [Record.model_validate(record) for record in records]
+    by_folder = {plan.folder: run for plan, run in zip(distinct, runs, strict=True)}
+    results = variant_results([(label, by_folder[plan.folder]) for label, plan in planned], worlds)
     # A study that varies nothing but the method is a leaderboard.
     varied = bool(spec.variants) or several
-    tables = trial_tables(spec.title, trials, spec.axis) if varied else None
+    tables = variant_tables(spec.title, results, spec.axis) if varied else None
     table = markdown(tables) if tables else render(records)
     for file in files if is_main_process() else ():
         if file.suffix.lower() in PLOT_SUFFIXES:
             from czsl_bench.reporting.plots.sweep import draw_sweep
 
-            draw_sweep(trials, str(spec.axis), file)
+            draw_sweep(results, str(spec.axis), file)
         elif file.suffix.lower() == ".tex":
             write_text(file, latex(tables) if tables else render(records, "latex"))
         else:
             write_text(file, table)
         log.info("Wrote %s.", file)
-    return StudyResult([_with_trials(each, trials) for each in records], trials, table, files)
+    placed = [
+        {**record, "study": _places(run, results)}
+        for record, run in zip(records, runs, strict=True)
+    ]
+    return StudyResult(placed, results, table, files)
 
 
 def _files(spec: Study, output: str | Path | None, out: str | Path) -> list[Path]:
@@ -109,16 +120,17 @@ def _files(spec: Study, output: str | Path | None, out: str | Path) -> list[Path
     return files
 
 
-def _with_trials(record: dict[str, Any], trials: Sequence[Trial]) -> dict[str, Any]:
-    own = (trial for trial in trials if any(each is record for each in trial.entry.records))
-    about = [
-        {"variant": t.variant, "world": t.entry.ranking.world, "chosen": t.chosen} for t in own
+def _places(run: Record, results: Sequence[VariantResult]) -> list[dict[str, Any]]:
+    """Return the variant and world of each result that a run is part of."""
+    return [
+        {"variant": result.variant, "world": result.entry.ranking.world, "chosen": result.chosen}
+        for result in results
+        if result.holds(run)
     ]
-    return {**record, "study": about}
 
 
 def _require_keys(spec: Study, label: str, plan: RunPlan) -> None:
-    """A run goes without a key that its method lacks, and would then bear a false label."""
+    """Refuse a variant whose key the method lacks: the run would ignore it and keep the label."""
     if lacking := [key for key in spec.variants.get(label, {}) if key not in plan.overrides]:
         raise ConfigError(
             f"The study varies {lacking[0]}, which {plan.method.spec.name} does not have. "
@@ -129,7 +141,7 @@ def _require_keys(spec: Study, label: str, plan: RunPlan) -> None:
 def _settings(
     spec: Study, backbone: str | Iterable[str] | None, overrides: dict[str, Any]
 ) -> list[tuple[str, str | None, dict[str, Any]]]:
-    """Return each variant's label, backbone and overrides. The user's words beat the file's."""
+    """Return each variant's label, backbone and overrides. The user's replace the file's."""
     varied = {key for changes in spec.variants.values() for key in changes}
     if fixed := sorted(varied & set(overrides)):
         raise ConfigError(

@@ -15,6 +15,15 @@ sources:
     citation: >-
       Mancini et al., Open World Compositional Zero-Shot Learning, arXiv 2101.12609, as
       wizwand.com lists it. Figures that could not be confirmed are left out.
+  frontier.csv:
+    name: recent papers
+    citation: >-
+      the source that each row names: a paper, another paper that quotes it, or a release's README.
+      None was rerun. The versions of the arXiv papers were not recorded. Some of the releases
+      depart from their papers, or choose an epoch or the open-world threshold on test; TOMCAT
+      adapts on the test images, and its paper gives AUC 46.4 to 48.5 on UT-Zappos for three orders
+      of them.
+# A method that is not listed goes by its name in lower case.
 methods:
   ADE: ade
   CAILA: caila

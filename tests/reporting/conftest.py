@@ -1,10 +1,20 @@
 import json
+import re
 
 import pytest
 
+from czsl_bench.cli import main
 
-def _record(method="csp", *, auc=0.2, seed=0, lr=0.001, worlds=("closed", "open"), **fields):
-    """A made-up record whose S, U and H are 0.3, 0.2 and 0.1 above its AUC; open is half that."""
+
+def _record(
+    method="csp", *, auc=0.2, val=None, seed=0, lr=0.001, worlds=("closed", "open"), **fields
+):
+    """A made-up record whose S, U and H are 0.3, 0.2 and 0.1 above its AUC; open is half that.
+
+    `val` is its AUC on validation. Without one, it has no validation scores.
+    """
+    if val is not None:
+        fields["validation"] = _record(auc=val, worlds=worlds)["worlds"]
     metrics = {"S": auc + 0.3, "U": auc + 0.2, "H": auc + 0.1, "AUC": auc}
     scales = {"closed": 1, "open": 0.5}
     feasibility = {"source": "backbone", "name": "siglip-b16", "thresholds": {"standard": seed}}
@@ -51,6 +61,15 @@ def record():
 
 
 @pytest.fixture
+def command(capsys):
+    def command(*arguments):
+        status = main(["leaderboard", *map(str, arguments)])
+        return status, *capsys.readouterr()
+
+    return command
+
+
+@pytest.fixture
 def save(tmp_path):
     def save(name, content):
         path = tmp_path / name
@@ -67,7 +86,10 @@ def grids():
 
     def grids(text):
         parts = [part.splitlines()[2:] for part in text.split("\n\n") if part.startswith("|")]
-        rows = [[[c.strip() for c in line[1:-1].split(" | ")] for line in part] for part in parts]
+        rows = [
+            [[c.strip() for c in re.split(r"(?<!\\)\|", line[1:-1])] for line in part]
+            for part in parts
+        ]
         return [{label: cells for label, *cells in part} for part in rows]
 
     return grids

@@ -4,19 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from czsl_bench.cli import main
 from czsl_bench.reporting.leaderboard import render
 
 README = "Before\n\n<!-- leaderboard -->\nold\n<!-- /leaderboard -->\n\nAfter\n"
-
-
-@pytest.fixture
-def command(capsys):
-    def command(*arguments):
-        status = main(["leaderboard", *map(str, arguments)])
-        return status, *capsys.readouterr()
-
-    return command
 
 
 @pytest.fixture
@@ -110,6 +100,34 @@ def test_a_checkout_regenerates_its_files_and_readme(command, checkout, grids):
     assert snapshot() == before
 
 
+def test_the_readme_holds_what_its_command_prints(command, checkout, record, save, grids):
+    shipped = Path(__file__).parents[2] / "leaderboards" / "readme.yaml"
+    table = save("leaderboards/readme.yaml", shipped.read_text("utf-8"))
+
+    def block():
+        assert command()[0] == 0
+        before = snapshot()
+        status, printed, _ = command("--table", table)
+        assert status == 0 and snapshot() == before
+        assert Path("README.md").read_text("utf-8") == README.replace("old", printed)
+        return printed
+
+    save("leaderboards/records/a.json", record(dataset="set-cards"))
+    assert "Measured on set-cards" in block()
+
+    rebuilt = {"dataset": "ut-zappos-rebuilt", "standard_split": True}
+    resnet = {"backbone": "timm:local-dir:resnet18.tv_in1k@b71522cc902b", "image_size": 224}
+    save("leaderboards/records/b.json", record("compcos", **rebuilt, **resnet))
+    save("leaderboards/records/c.json", record("cge", worlds=["closed"], **rebuilt, **resnet))
+    save("leaderboards/records/d.json", record(**rebuilt))
+    assert "set-cards" not in block()
+    siglip, reproduction = grids(block())
+    assert list(siglip) == ["csp"]
+    assert reproduction["cge"][5:] == ["–"] * 4
+    assert reproduction[r"CompCos \* ¶"] == ["–", "–", "–", "43.1", "28.7", "–", "–", "36.9", "–"]
+
+
+@pytest.mark.slow
 def test_check_names_each_stale_file_and_writes_nothing(command, checkout):
     command()
     generated = [Path("README.md"), *Path("leaderboards").glob("*.*")]
@@ -142,6 +160,7 @@ def test_a_strangers_leaderboards_folder_is_no_checkout(command, checkout, recor
     assert snapshot() == before
 
 
+@pytest.mark.slow
 def test_tables_need_no_torch():
     code = "import sys, czsl_bench.reporting.leaderboard; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

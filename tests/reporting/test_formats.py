@@ -26,6 +26,7 @@ def awkward(record):
             name,
             dataset=name,
             backbone=name,
+            prompt=name,
             side_information=[name],
             selection={"rule": name},
             recipe={"changes": {name: name}},
@@ -96,10 +97,11 @@ def test_latex_continues_a_table_that_is_longer_than_a_page(record):
     assert "Open world" in second and "Closed world" not in second
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(awkward, record, save):
-    twin = record(dataset="cgqa", backbone="clip-vit-l14", image_size=224, augmentation=None)
-    save("table.tex", render([*awkward, twin], "latex"))
+    published = record(dataset="cgqa", backbone="clip-vit-l14", image_size=224, augmentation=None)
+    save("table.tex", render([*awkward, published], "latex"))
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}"
     save("paper.tex", preamble + r"\begin{document}\input{table}\end{document}")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]

@@ -16,6 +16,7 @@ def _paths(value, path=()):
             yield from _paths(inner, (*path, key))
 
 
+@pytest.mark.slow
 def test_any_damaged_field_is_refused_or_harmless(record):
     """No format may crash on a record that passes the check."""
     refused = set()
@@ -64,6 +65,7 @@ def test_a_list_redirected_by_powershell_is_read(record, tmp_path):
     assert leaderboard("runs.json") == render([record()])
 
 
+@pytest.mark.slow
 def test_the_trainers_records_make_a_table(toy_folder, grids):
     records = run("clip", toy_folder, backbone="tiny-clip", overrides=["precision=float32"])
     text = leaderboard()

@@ -40,6 +40,7 @@ def test_rows_are_ordered_and_ranked_as_printed(record, grids, aucs, expected):
         ("backbone", "other", "other, 128 px"),
         ("image_size", 224, "224 px"),
         ("topk", 3, "top-3"),
+        ("protocol", 2, "protocol 2"),
         ("pretrained", False, "RANDOM WEIGHTS"),
     ],
 )
@@ -81,8 +82,8 @@ def test_a_seed_without_a_world_counts_only_in_the_other(record, grids):
 def test_two_configs_are_two_rows_named_by_what_differs(record, grids):
     closed = grids(render([record(lr=0.1, auc=0.3), record(lr=0.2)]))[0]
     assert {name: cells[-1] for name, cells in closed.items()} == {
-        "csp (train.lr=0.1)": "**30.0**",
-        "csp (train.lr=0.2)": "<u>20.0</u>",
+        "csp (train.lr=0.1)": "30.0",
+        "csp (train.lr=0.2)": "20.0",
     }
     alike = grids(render([record(config_hash="x"), record(config_hash="y")]))[0]
     assert list(alike) == ["csp (config x)", "csp (config y)"]
@@ -120,9 +121,10 @@ def test_marks_and_selection_rules_are_explained(record, grids):
     assert "closed world; for c: own world." in " ".join(text.split())
 
 
-def test_a_mark_never_spreads_to_another_dataset(record, grids):
-    closed = grids(render([record(dataset="a"), record(dataset="b", augmentation=None)]))[0]
-    assert (closed["csp"][-1], closed["csp °"][1]) == ("–", "–")
+def test_a_mark_names_its_dataset_unless_it_holds_for_all(record, grids):
+    text = render([record(dataset="a"), record(dataset="b", augmentation=None)])
+    assert list(grids(text)[0]) == ["csp °"]
+    assert "- ° trained without augmentation (b)\n" in text
 
 
 @pytest.mark.parametrize("format", ["markdown", "latex", "csv", "html"])

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import czsl_bench
@@ -27,6 +29,7 @@ def own(tmp_path, toy_folder):
     return call
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_studies())
 def test_every_shipped_study_runs_to_its_table_or_plot(name, toy_folder, shared_out):
     spec = read_study(name)
@@ -39,7 +42,8 @@ def test_every_shipped_study_runs_to_its_table_or_plot(name, toy_folder, shared_
         overrides=QUICK | ({"method.gnn_hidden": 8} if name.startswith("dcda") else {}),
     )
     assert len({record["config_hash"] for record in result.records}) == RUNS[name]
-    assert result.table.count("\n| ") == (RUNS[name] + 1) * len(spec.worlds) + bool(spec.backbones)
+    rows = re.findall(r"^\| .*\| 1 +\|", result.table, re.MULTILINE)
+    assert len(rows) == RUNS[name] * len(spec.worlds)
     for trial in result.trials:
         config = dict(flatten(trial.entry.records[0]["config"]))
         assert spec.variants.get(trial.variant, {}).items() <= config.items()
@@ -47,6 +51,7 @@ def test_every_shipped_study_runs_to_its_table_or_plot(name, toy_folder, shared_
     assert not spec.axis or result.files[0].read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_a_study_of_ones_own_averages_seeds_and_is_safe_to_repeat(own, tmp_path, monkeypatch):
     text = SWEEP + "seeds: [0, 1]\noverrides: {train: {epochs: 9, batch_size: 7}}"
     previews = own(text, dry_run=True).records

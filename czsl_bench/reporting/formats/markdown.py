@@ -9,6 +9,7 @@ from tabulate import tabulate
 from czsl_bench.records import METRICS
 from czsl_bench.reporting.layout import Block, Cell, Mark, Table, one_line
 
+GITHUB_UNDERLINE = "ins"
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 # An underscore inside a word is no markup, and method names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#<>&]|(?<![^\W_])_|_(?![^\W_])")
@@ -25,21 +26,27 @@ def _table(table: Table, underline: str) -> str:
     for block in table.blocks:
         parts += [_escape(block.title), _grid(table, block, symbols, underline)]
     parts.append(_wrap(_escape(table.caption)))
-    if symbols:
-        parts.append("\n".join(f"- {s} {_escape(mark.meaning)}" for mark, s in symbols.items()))
+    notes = [*(f"{symbol} {mark.meaning}" for mark, symbol in symbols.items()), *table.notes]
+    if notes:
+        parts.append("\n".join(f"- {_escape(note)}" for note in notes))
     return "\n\n".join(parts) + "\n"
 
 
 def _grid(table: Table, block: Block, symbols: dict[Mark, str], underline: str) -> str:
-    headings = ["Method", table.detail]
+    headings = ["Method", *map(_escape, table.checks), table.detail]
     for column in table.columns:
         first = f"{_escape(column)} {METRICS[0]}" if len(table.columns) > 1 else METRICS[0]
         headings += [first, *METRICS[1:]]
     lines = []
-    for row in block.rows:
-        label = " ".join([_escape(row.label), *(symbols[mark] for mark in row.marks)])
-        lines.append([label, _escape(row.detail), *(_cell(c, underline) for c in row.cells())])
-    align = ["left"] * 2 + ["right"] * (len(headings) - 2)
+    for section, rows in block.sections().items():
+        if section:
+            lines.append([f"*{section}*", *[""] * (len(headings) - 1)])
+        for row in rows:
+            label = _escape(" ".join([row.label, *(symbols[mark] for mark in row.marks)]))
+            cells = [_cell(cell, underline) for cell in row.cells()]
+            lines.append([label, *row.display.checks, _escape(row.detail), *cells])
+    align = ["left", *["center"] * len(table.checks), "left"]
+    align += ["right"] * (len(headings) - len(align))
     return tabulate(lines, headings, "pipe", disable_numparse=True, colalign=align)
 
 

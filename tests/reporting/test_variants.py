@@ -1,5 +1,10 @@
+from czsl_bench.records import Record
 from czsl_bench.reporting.formats.markdown import markdown
-from czsl_bench.reporting.trials import make_trials, trial_tables
+from czsl_bench.reporting.variants import variant_results, variant_tables
+
+
+def results_of(runs, worlds):
+    return variant_results([(name, Record.model_validate(run)) for name, run in runs], worlds)
 
 
 def test_the_winner_has_the_best_mean_on_validation_whatever_the_test_says(record, grids):
@@ -15,13 +20,13 @@ def test_the_winner_has_the_best_mean_on_validation_whatever_the_test_says(recor
         run("tied", 3, 0, 0.36, 0.4),
         run("tied", 3, 1, 0.34, 0.4),
     ]
-    trials = make_trials(runs, ["closed"])
-    assert [(t.variant, t.chosen) for t in trials] == [
+    results = results_of(runs, ["closed"])
+    assert [(t.variant, t.chosen) for t in results] == [
         ("lucky", False),
         ("steady", True),
         ("tied", False),
     ]
-    text = markdown(trial_tables("Rates", trials, None))
+    text = markdown(variant_tables("Rates", results, None))
     (rows,) = grids(text)
     assert (rows["steady ¶"][4], rows["steady ¶"][8]) == ("**35.0** ± 1.0", "25.0 ± 5.0")
     assert text.count("**") == 2
@@ -33,8 +38,8 @@ def test_rows_name_the_backbone_where_it_varies(record, grids):
         made["feasibility"]["name"] = backbone
         return "", made | {"validation": made["worlds"]}
 
-    trials = make_trials([run("small", 0.2), run("large", 0.4)], ["closed", "open"])
-    blocks = grids(markdown(trial_tables("Towers", trials, None)))
+    results = results_of([run("small", 0.2), run("large", 0.4)], ["closed", "open"])
+    blocks = grids(markdown(variant_tables("Towers", results, None)))
     assert [list(rows) for rows in blocks] == [["small", "large ¶"], ["large ¶"], ["small"]]
 
 
@@ -45,5 +50,22 @@ def test_a_threshold_is_chosen_in_the_open_world_and_not_in_the_closed(record):
         validation = made["worlds"] | {"open": record(auc=auc)["worlds"]["open"]}
         return str(threshold), made | {"validation": validation}
 
-    trials = make_trials([run(0.1, 0.2), run(0.5, 0.3)], ["closed", "open"])
-    assert [(t.variant, t.entry.ranking.world) for t in trials if t.chosen] == [("0.5", "open")]
+    results = results_of([run(0.1, 0.2), run(0.5, 0.3)], ["closed", "open"])
+    assert [(t.variant, t.entry.ranking.world) for t in results if t.chosen] == [("0.5", "open")]
+
+
+def test_a_leak_wins_no_study(record, grids):
+    def run(name, val, order="shuffled", **fields):
+        config = {"eval": {"threshold": None, "order": order}}
+        return name, record(lr=name, val=val, config=config, **fields)
+
+    runs = [
+        run("small", 0.1),
+        run("large", 0.2),
+        run("mixing", 0.3, transductive=True),
+        run("sorted", 0.4, "labels", transductive=True),
+    ]
+    results = results_of(runs, ["closed"])
+    assert [each.variant for each in results if each.chosen] == ["large"]
+    (rows,) = grids(markdown(variant_tables("Batches", results, None)))
+    assert list(rows)[3:] == ["*Transductive*", "mixing", "*Label order, not ranked*", "sorted"]

@@ -1,0 +1,230 @@
+"""An entry: the seeds of one method and config in one ranking, and what their records say."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from czsl_bench.records import METRICS, Metrics, Record
+from czsl_bench.reporting.configs import dotted_settings, ignored_keys
+from czsl_bench.reporting.groups import group_by
+from czsl_bench.reporting.ranking import Ranking, Section
+
+# A table's headings state these, so its rows carry no mark for them.
+_IN_HEADINGS = {"backbone.name", "backbone.image_size", "backbone.random_weights"}
+_IN_HEADINGS |= {"eval.topk", "eval.feasibility", "eval.threshold", "eval.order", "train.fraction"}
+_SECTIONS = {  # by (transductive, backbone_tuned)
+    (False, False): Section.FROZEN,
+    (False, True): Section.TUNED,
+    (False, None): Section.UNKNOWN,
+    (True, False): Section.TRANSDUCTIVE_FROZEN,
+    (True, True): Section.TRANSDUCTIVE_TUNED,
+    (True, None): Section.TRANSDUCTIVE_UNKNOWN,
+}
+
+
+class Score(NamedTuple):
+    """A percentage, with its standard error where there are several seeds."""
+
+    mean: float
+    error: float | None
+
+
+class DatasetFacts(NamedTuple):
+    """What the records of a dataset say about it together. None is what none of them says."""
+
+    standard_split: bool | None
+    flaws: dict[str, int] | None
+
+    @property
+    def has_flaws(self) -> bool:
+        return any((self.flaws or {}).values())
+
+
+class Display(NamedTuple):
+    """How a table file wants a row shown."""
+
+    name: str = ""
+    position: int = 0
+    cite: str = ""
+    checks: tuple[str, ...] = ()  # ✓, ✗ or a dash for each such column
+    checked_keys: tuple[str, ...] = ()  # the settings that those columns show
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    ranking: Ranking
+    method: str
+    variant: str  # what tells it from the method's other configs on this dataset
+    runs: Sequence[Record]  # by seed
+    mode: str  # of the metrics
+    dataset: DatasetFacts
+    num_configs: int  # of this method on this dataset, among all the records
+    chosen_from: int = 1  # how many configs it was the best of on validation
+    ranked: bool = True
+    display: Display = field(default_factory=Display)
+
+    @property
+    def label(self) -> str:
+        usual = f"{self.method} ({self.variant})" if self.variant else self.method
+        return self.display.name or usual
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        """The runs as the public functions return them."""
+        return [run.as_dict() for run in self.runs]
+
+    @cached_property
+    def seeds(self) -> list[int]:
+        return sorted({run.seed for run in self.runs})
+
+    @cached_property
+    def scores(self) -> list[Score]:
+        """The test scores, in the order of METRICS."""
+        return self._average(lambda run: getattr(run.worlds[self.ranking.world], self.mode))
+
+    @cached_property
+    def validation(self) -> list[Score] | None:
+        """The standard validation scores, or None if a record lacks them."""
+        world = self.ranking.world
+        if any(world not in run.validation for run in self.runs):
+            return None
+        return self._average(lambda run: run.validation[world].standard)
+
+    def _average(self, metrics_of: Callable[[Record], Metrics]) -> list[Score]:
+        """A seed that ran on several orders of the dataset's records counts once, by its mean."""
+        by_seed = [list(map(metrics_of, runs)) for runs in self._by_seed]
+        return [
+            average([_mean([100 * getattr(each, name) for each in seed]) for seed in by_seed])
+            for name in METRICS
+        ]
+
+    @cached_property
+    def _by_seed(self) -> list[list[Record]]:
+        return list(group_by(self.runs, lambda run: run.seed).values())
+
+    @property
+    def order_moved_scores(self) -> bool:
+        """Whether one seed scored differently on two orders of the dataset's records."""
+        world = self.ranking.world
+        repeats = ((first, run) for first, *others in self._by_seed for run in others)
+        return any(first.worlds[world] != run.worlds[world] for first, run in repeats)
+
+    @cached_property
+    def section(self) -> Section:
+        if self.label_order:
+            return Section.LABEL_ORDER
+        return _SECTIONS[self.transductive, self.backbone_tuned]
+
+    @property
+    def label_order(self) -> bool:
+        return any(run.config.eval.order == "labels" for run in self.runs)
+
+    @property
+    def transductive(self) -> bool:
+        return any(run.transductive for run in self.runs)
+
+    @property
+    def backbone_tuned(self) -> bool | None:
+        stated = {run.backbone_tuned for run in self.runs} - {None}
+        return any(stated) if stated else None
+
+    @property
+    def audited(self) -> bool:
+        return all(run.audit for run in self.runs)
+
+    @property
+    def external(self) -> bool:
+        return any(run.external for run in self.runs)
+
+    @property
+    def masked_pairs_win(self) -> bool:
+        """Whether the zeros of masked pairs beat negative scores, which spoils these metrics."""
+        affected = self.ranking.world == "open" and self.mode == "standard"
+        return affected and any(map(_masked_pairs_win, self.runs))
+
+    @property
+    def code_hashes(self) -> list[str]:
+        return sorted({run.code_hash for run in self.runs if run.code_hash})
+
+    @property
+    def candidates(self) -> set[int]:
+        world = self.ranking.world
+        return {run.candidates[world] for run in self.runs if world in run.candidates}
+
+    @property
+    def prompt(self) -> str:
+        return " / ".join(sorted({run.prompt for run in self.runs if run.prompt}))
+
+    @property
+    def tuning_trials(self) -> int | None:
+        return max((run.tuning.trials for run in self.runs if run.tuning), default=None)
+
+    @property
+    def selection_rule(self) -> str:
+        return " / ".join(sorted({run.selection.rule for run in self.runs}))
+
+    @property
+    def unseen_pairs(self) -> bool:
+        return any(run.unseen_pairs_in_training for run in self.runs)
+
+    @property
+    def unaugmented(self) -> bool:
+        return any(run.trained_parameters and not run.augmentation for run in self.runs)
+
+    @property
+    def side_information(self) -> str:
+        return ", ".join(sorted({item for run in self.runs for item in run.side_information}))
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Every setting, by dotted key."""
+        return dotted_settings(self.runs[0])
+
+    @cached_property
+    def overrides(self) -> dict[str, Any]:
+        """The settings that differ from the recipe and can move a score, by dotted key."""
+        ignored = ignored_keys(self.transductive)
+        changes = (change for run in self.runs for change in run.recipe.changes.items())
+        return {key: value for key, value in changes if key not in ignored}
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """The overrides that no heading of a table states."""
+        return {key: value for key, value in self.overrides.items() if key not in _IN_HEADINGS}
+
+    @property
+    def trained_parameters(self) -> int:
+        return max(run.trained_parameters for run in self.runs)
+
+    @property
+    def wall_seconds(self) -> float:
+        return _mean([run.cost.wall_seconds for run in self.runs])
+
+    @property
+    def peak_memory_bytes(self) -> float:
+        return _mean([run.cost.peak_memory_bytes for run in self.runs])
+
+    @property
+    def hardware(self) -> str:
+        return ", ".join(sorted({run.cost.hardware.name for run in self.runs}))
+
+
+def _masked_pairs_win(run: Record) -> bool:
+    feasibility, metrics = run.feasibility, run.worlds["open"]
+    if feasibility is None or feasibility.source == "none":
+        return False
+    if "masked_pairs_win" in feasibility.model_fields_set:
+        return feasibility.masked_pairs_win
+    return metrics.standard.S == 0 and metrics.exact.S > 0  # the sign of it in an older record
+
+
+def _mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
+def average(values: Sequence[float]) -> Score:
+    n, mean = len(values), _mean(values)
+    squares = math.fsum((value - mean) ** 2 for value in values)
+    return Score(mean, math.sqrt(squares / (n - 1) / n) if n > 1 else None)

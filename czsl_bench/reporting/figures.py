@@ -1,0 +1,187 @@
+"""Reads a table of figures that papers report: a file of `--quote`, or a shipped one."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from czsl_bench.config import WORLDS
+from czsl_bench.data.importing.sheets import read_sheet
+from czsl_bench.errors import DataError
+from czsl_bench.records import METRICS
+from czsl_bench.reporting.entry import Display
+from czsl_bench.reporting.layout import MISSING, Cell
+
+log = logging.getLogger("czsl_bench")
+
+MAX_BYTES = 2**20
+_NAMES = ("world", "dataset", "method", "backbone")
+_ERRORS = tuple(f"{name}_se" for name in METRICS)
+_OPTIONAL = ("note", "version", "image_size", "topk", "train_fraction", *_ERRORS)
+_COLUMNS = (*_NAMES, *METRICS, "source", *_OPTIONAL)
+_SYNONYMS = {"seen": "S", "unseen": "U", "hm": "H", "notes": "note"}
+_SWALLOWED_ROW = re.compile(r"\n(.*[,;\t|]){7}")  # a line break, and then a whole row's separators
+_NO_FIGURE = ("", "-", "--", "–", "—", "na", "n/a", "#n/a")
+
+
+class Reported(NamedTuple):
+    """One method's figures for one dataset and world, named and rounded as in the paper."""
+
+    world: str
+    dataset: str
+    method: str
+    backbone: str
+    cells: tuple[Cell, ...]
+    source: str  # with the paper's version, if the file gives one
+    note: str
+    image_size: int | None  # None: the backbone's own
+    topk: int
+    train_fraction: float
+    display: Display = Display()
+
+    @property
+    def label(self) -> str:
+        return self.display.name or self.method
+
+
+def name_key(name: str) -> str:
+    """Reduce a name, so that "C-GQA" equals "cgqa". The + of "LE+" is part of its name."""
+    return re.sub(r"[^\w+]|_", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+_BY_KEY = {name_key(column): column for column in _COLUMNS} | _SYNONYMS
+
+
+def read_figures(path: Path, source: str = "") -> list[Reported]:
+    """Return the rows of a CSV or a workbook. `source` stands in where a row names none."""
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise DataError(f"{path} is over the limit of 1 MiB for quoted figures. Keep fewer rows.")
+    lines = read_sheet(path, _header_score)
+    if not lines:
+        raise DataError(f"{path} is empty. Give it a header and a row for each figure.")
+    (number, header), *body = lines
+    required = [*_NAMES, *METRICS] if source else [*_NAMES, *METRICS, "source"]
+    columns = _find_columns(header, required, f"{path}, row {number}")
+
+    figures: dict[tuple[Any, ...], tuple[int, Reported]] = {}
+    for number, cells in body:
+        place = f"{path}, row {number}"
+        values = {name: _text(cells[i]) if i < len(cells) else "" for name, i in columns.items()}
+        if not any(values.values()) or _column_names(cells) == _column_names(header):
+            continue
+        if any(_SWALLOWED_ROW.search(str(cell)) for cell in cells):
+            raise DataError(
+                f"{place}: a quotation mark opens a cell that runs on into the next rows. "
+                "Close or remove it."
+            )
+        if any(map(_text, cells[len(header) :])):
+            raise DataError(
+                f"{place} has more cells than the header. Put quotation marks around a cell "
+                "that holds the separator, such as a source with a comma."
+            )
+        try:
+            figure = _figure(values, source)
+        except ValueError as error:
+            raise DataError(f"{place}: {error}.") from error
+        first, earlier = figures.setdefault(figure._replace(cells=()), (number, figure))
+        if earlier.cells != figure.cells:
+            raise DataError(
+                f"{path}, rows {first} and {number} give different figures for {figure.method} "
+                "from one source. Remove one, or tell them apart by name, version or note."
+            )
+    if not figures:
+        raise DataError(f"{path} has no figures below its header. Add a row for each.")
+    return [figure for _, figure in figures.values()]
+
+
+def _text(cell: Any) -> str:
+    return " ".join(str(cell).split())
+
+
+def _column_names(cells: Sequence[Any]) -> list[str | None]:
+    return [_BY_KEY.get(name_key(str(cell))) for cell in cells]
+
+
+def _header_score(cells: Sequence[Any]) -> int:
+    return len({"dataset", "method", "AUC"}.intersection(_column_names(cells)))
+
+
+def _find_columns(header: Sequence[Any], required: Sequence[str], place: str) -> dict[str, int]:
+    columns: dict[str, int] = {}
+    for i, name in enumerate(_column_names(header)):
+        if name in columns:
+            raise DataError(f"{place}: two columns are named {name}. Remove one.")
+        if name:
+            columns[name] = i
+    if missing := [name for name in required if name not in columns]:
+        raise DataError(
+            f"{place}: there is no {missing[0]} column among {list(map(_text, header))!r:.200}. "
+            f"The header must name {', '.join(required)}."
+        )
+    others = [_text(cell) for i, cell in enumerate(header) if i not in columns.values()]
+    if any(others):
+        log.warning("%s: ignoring the columns %s.", place, ", ".join(filter(None, others)))
+    return columns
+
+
+def _figure(values: Mapping[str, str], usual_source: str) -> Reported:
+    values = dict.fromkeys(_COLUMNS, "") | dict(values)
+    values["source"] = values["source"] or usual_source
+    for name in (*_NAMES, "source"):
+        if not values[name]:
+            raise ValueError(f"the {name} is empty. Fill it in on every row")
+    if re.fullmatch(r"[0-9]{1,2}(\.[0-9]+)?", values["source"]):
+        raise ValueError(
+            f"the source is the number {values['source']}, so the cells may have shifted. "
+            "Write decimals with a point, and name the paper as the source"
+        )
+    world = name_key(values["world"]).removesuffix("world")
+    if world not in WORLDS:
+        raise ValueError(f"the world is {values['world']!r}. Write closed or open")
+    cells = tuple(_cell(name, values[name], values[f"{name}_se"]) for name in METRICS)
+    given = [float(cell.value) for cell in cells if cell.value != MISSING]
+    if not given:
+        raise ValueError(f"it has none of {', '.join(METRICS)}. Give one, or remove the row")
+    if cells[0].value != MISSING and 0 < max(given) <= 1:
+        raise ValueError("the figures look like fractions. Write percentages, as 46.6 for 0.466")
+    version = f", version {values['version']}" if values["version"] else ""
+    return Reported(
+        world,
+        values["dataset"],
+        values["method"],
+        values["backbone"],
+        cells,
+        source=values["source"] + version,
+        note=values["note"],
+        image_size=_whole_number("image_size", values["image_size"]),
+        topk=_whole_number("topk", values["topk"]) or 1,
+        train_fraction=float(_number("train_fraction", values["train_fraction"], 1) or 1),
+    )
+
+
+def _cell(name: str, text: str, error: str) -> Cell:
+    value, _, own_error = text.replace("+/-", "±").partition("±")
+    if not (mean := _number(name, value.strip().removesuffix("%"), 100)):
+        return Cell(MISSING)
+    return Cell(mean, _number(f"{name}_se", (error or own_error).removesuffix("%"), 100))
+
+
+def _number(name: str, text: str, most: int) -> str:
+    """Return a number with the digits that were typed, or nothing for an empty cell."""
+    text = text.strip()
+    if text.casefold() in _NO_FIGURE:
+        return ""
+    digits = text.replace(",", ".")  # no figure reaches 1,000, so a comma is a decimal mark
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", digits) or float(digits) > most:
+        raise ValueError(f"{name} is {text!r:.60}. Write a number from 0 to {most}, or nothing")
+    return f"0{digits}" if digits.startswith(".") else digits
+
+
+def _whole_number(name: str, text: str) -> int | None:
+    if not text:
+        return None
+    if not re.fullmatch(r"[1-9][0-9]{0,4}(\.0)?", text):
+        raise ValueError(f"{name} is {text!r:.60}. Write a whole number, or nothing")
+    return int(float(text))

@@ -1,0 +1,92 @@
+"""Decides which runs are comparable."""
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from typing import NamedTuple, cast
+
+from czsl_bench.records import Record, RecordDict, World
+
+ImageHashes = Mapping[tuple[str, str], str]  # from (split_hash, content_hash) to images_hash
+
+
+class Setting(NamedTuple):
+    """What the datasets of one table share."""
+
+    random_weights: bool
+    backbone: str
+    image_size: int
+    topk: int
+    train_fraction: float
+    protocol: int
+
+    def phrases(self) -> tuple[str, str, str]:
+        """Describe the backbone, the images and the scoring."""
+        backbone, images, scoring = self.backbone, f"{self.image_size} px", f"top-{self.topk}"
+        if self.random_weights:
+            backbone += " (RANDOM WEIGHTS)"
+        if self.train_fraction < 1:
+            images += f", {100 * self.train_fraction:.10g}% of the training images"
+        if self.protocol != 1:
+            scoring += f", protocol {self.protocol}"
+        return backbone, images, scoring
+
+
+class Data(NamedTuple):
+    name: str
+    split_hash: str
+    images_hash: str  # the content_hash, where no record gives the images_hash
+
+
+class Ranking(NamedTuple):
+    """Runs that agree on this faced the same task. Each `Section` of them is ranked on its own."""
+
+    setting: Setting
+    data: Data
+    world: World
+    feasibility: str  # empty in the closed world
+
+
+class Section(StrEnum):
+    """The groups of rows within a ranking, by their headings and in the order of a table."""
+
+    FROZEN = "Frozen backbone"
+    TUNED = "Tuned backbone"
+    UNKNOWN = "Backbone tuning not recorded"
+    TRANSDUCTIVE_FROZEN = "Transductive, frozen backbone"
+    TRANSDUCTIVE_TUNED = "Transductive, tuned backbone"
+    TRANSDUCTIVE_UNKNOWN = "Transductive"
+    LABEL_ORDER = "Label order, not ranked"
+    QUOTED = "Quoted, not ranked"
+
+
+def image_hashes(records: Iterable[Record]) -> ImageHashes:
+    """Collect what the records that have an `images_hash` tell about those that lack one."""
+    return {(r.split_hash, r.content_hash): r.images_hash for r in records if r.images_hash}
+
+
+def ranking_of(
+    record: Record | RecordDict, world: str, known: ImageHashes | None = None
+) -> Ranking:
+    run = Record.model_validate(record)
+    setting = Setting(
+        random_weights=not run.pretrained,
+        backbone=run.backbone,
+        image_size=run.image_size,
+        topk=run.topk,
+        train_fraction=run.config.train.fraction,
+        protocol=run.protocol,
+    )
+    images = run.images_hash or (known or {}).get((run.split_hash, run.content_hash))
+    data = Data(run.dataset, run.split_hash, images or run.content_hash)
+    feasibility = _feasibility(run) if world == "open" else ""
+    return Ranking(setting, data, cast(World, world), feasibility)
+
+
+def _feasibility(run: Record) -> str:
+    assert run.feasibility, "the schema requires it in the open world"
+    text = run.feasibility.source
+    if run.feasibility.name:
+        text += f" ({run.feasibility.name})"
+    if run.config.eval.threshold is not None:
+        text += f", threshold fixed at {run.config.eval.threshold}"
+    return text

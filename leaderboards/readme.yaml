@@ -1,0 +1,18 @@
+# The README's tables: czsl-bench leaderboard --table leaderboards/readme.yaml
+# docs/paper-tables.md explains the keys.
+tables:
+  - caption: UT-Zappos, rebuilt from public copies, with SigLIP
+    datasets: [ut-zappos-rebuilt]
+    backbone: siglip-b16
+    side_by_side: true
+    optional: true
+  - caption: ResNet-18 with the papers' recipes, beside the published row
+    datasets: [ut-zappos-rebuilt]
+    backbone: timm:resnet18.tv_in1k
+    quote: [compcos]
+    side_by_side: true
+    optional: true
+  - datasets: [set-cards]
+    backbone: siglip-b16
+    side_by_side: true
+    fallback: true

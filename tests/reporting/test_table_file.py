@@ -1,0 +1,176 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from czsl_bench import leaderboard
+
+QUOTES = """world,dataset,method,backbone,S,U,H,AUC,source
+closed,cards,Rival,siglip-b16,64.3,57.8,52.8,34.9,Paper A
+closed,cards,CSP,siglip-b16,41.0,31.0,21.0,11.0,Paper B
+"""
+MAIN = """
+caption: Main results & more
+label: tab:main
+datasets: {shoes: Shoes, cards: SET cards}
+worlds: [closed]
+quote: [quotes.csv]
+rows:
+  - {method: Rival, cite: rival2025}
+  - {method: csp, name: CSP as reported, quoted: true}
+  - {method: csp, name: CSP, cite: [nayak2023, nayak_code]}
+  - {method: mine, name: Ours}
+"""
+ABLATION = """
+datasets: cards
+worlds: closed
+checks: {LoRA: method.lora, Graph: method.graph}
+rows:
+  - {method: csp, checks: {LoRA: false}}
+  - {method: mine, name: Neither, overrides: [method.lora=false, method.graph=false]}
+  - {method: mine, name: No LoRA, overrides: {method: {lora: false}}}
+  - {method: mine, name: Full}
+"""
+
+
+@pytest.fixture(autouse=True)
+def _results(record, save, request):
+    shared = getattr(request, "param", {})  # overrides that every run of `mine` has
+
+    def mine(auc, val, **changes):
+        config = {"method": {"lora": True, "graph": True} | changes, "eval": {"threshold": None}}
+        own = {f"method.{key}": value for key, value in changes.items()}
+        recipe = {"changes": own | shared}
+        return record("mine", auc=auc, val=val, config=config, recipe=recipe, lr=str(changes))
+
+    records = [
+        mine(0.3, 0.35),
+        mine(0.4, 0.25, lora=False),
+        mine(0.1, 0.1, lora=False, graph=False),
+    ]
+    records += [record(), record("clip", auc=0.05), record(dataset="shoes", auc=0.25)]
+    save("results/runs.json", records)
+    save("paper/quotes.csv", QUOTES)
+
+
+@pytest.fixture
+def table(save):
+    def table(text, **options):
+        return leaderboard(table=save("paper/table.yaml", text), **options)
+
+    return table
+
+
+def test_methods_and_datasets_choose_rows_and_columns(command, grids):
+    out = command("--methods", "clip,csp", "--datasets", "shoes,cards")[1]
+    assert "Measured on shoes, cards" in out
+    assert {label: cells[4::4] for label, cells in grids(out)[0].items()} == {
+        "csp": ["25.0", "**20.0**"],
+        "clip": ["–", "<u>5.0</u>"],
+    }
+
+
+def test_rows_come_in_the_files_order_under_its_names(table, grids):
+    text = table(MAIN)
+    (rows,) = grids(text)
+    assert [(label, cells[4::4]) for label, cells in rows.items()] == [
+        ("*Quoted, not ranked*", ["", ""]),
+        (r"Rival \*1", ["–", "34.9"]),
+        (r"CSP as reported \*2", ["–", "11.0"]),
+        ("*Backbone tuning not recorded*", ["", ""]),
+        ("CSP", ["25.0", "<ins>20.0</ins>"]),
+        ("Ours ¶", ["–", "**30.0**"]),  # not the 40.0 that is best on test
+    ]
+    assert text.startswith("### Main results &amp; more\n")
+    assert "Measured on Shoes, SET cards: siglip-b16" in text
+    assert "chosen on validation among 3 settings" in text
+
+
+def test_latex_has_the_caption_label_and_citations(table):
+    text = table(MAIN, format="latex")
+    assert r"\caption{Main results \& more.}\label{tab:main}" in text
+    assert r"CSP~\cite{nayak2023,nayak_code} & 1 &" in text
+
+
+def test_a_bare_table_is_one_tabular(table):
+    text = table(MAIN + "bare: true", format="latex")
+    assert text.count(r"\begin") == 1 and r"\begin{tabular}" in text and r"\caption" not in text
+    notes = text.partition(r"\gdef\czslnotes")[2].splitlines()[0]
+    assert "siglip-b16, 128 px" in notes and "quoted from Paper A" in notes
+
+
+def test_tables_of_two_backbones_get_two_labels(command, table, record, save):
+    save("results/other.json", record(backbone="other"))
+    text = table("label: tab:x", format="latex")
+    assert r"\label{tab:x}" in text and r"\label{tab:x-2}" in text
+    status, _, err = command("--table", save("bare.yaml", "bare: true"), "--format", "latex")
+    assert status == 2 and "Name the table's `backbone`" in err
+    assert table("{bare: true, backbone: other}", format="latex").count(r"\begin") == 1
+
+
+def test_an_ablations_rows_name_their_settings_and_get_checks(table, grids):
+    text = table(ABLATION)
+    assert [(label, *cells[:2], cells[-1]) for label, cells in grids(text)[0].items()] == [
+        ("csp", "✗", "–", "<ins>20.0</ins>"),
+        ("Neither", "✗", "✗", "10.0"),
+        ("No LoRA", "✗", "✓", "40.0"),
+        ("Full ¶", "✓", "✓", "**30.0**"),
+    ]
+    assert "3 settings of mine" in text
+    assert table(ABLATION, format="html").count("<td>✓</td>") == 3
+
+
+@pytest.mark.parametrize("_results", [{}, {"train.epochs": 1}], indirect=True)
+def test_overrides_name_the_setting_that_has_no_others(table, grids):
+    def auc(overrides):
+        return grids(table(f"rows: [{{method: mine, overrides: {overrides}}}]"))[0].popitem()[1][-1]
+
+    assert (auc("{}"), auc("{method.lora: false}")) == ("30.0", "40.0")
+
+
+def test_the_worlds_can_stand_side_by_side(table, grids):
+    (rows,) = grids(table("{rows: [csp], datasets: [cards], side_by_side: true}"))
+    assert rows == {"csp": ["1", "50.0", "40.0", "30.0", "20.0", "25.0", "20.0", "15.0", "10.0"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "holds no keys"),
+        ("rows: [csp", "can't be used"),
+        ("captoin: x", "Did you mean 'caption'"),
+        ("label: a\nlabel: b", "duplicate key"),
+        (r"label: 'a}\input{x'", "at label: "),
+        ("rows: [{method: csp, cite: 'a}b'}]", "at rows, item 1, cite"),
+        ("rows: [{method: csp, name: No}]", "put it in quotes"),
+        ("rows: [{name: CSP}]", "method: Field required"),
+        ("rows: [cspp]", "Did you mean 'csp'"),
+        ("rows: [{method: Rival, quoted: true}]", "which no file of --quote holds"),
+        ("rows: [{method: mine, overrides: {method.graph: 2}}]", "Its records have: method.graph"),
+        ("rows: [{method: csp, checks: {LoRA: true}}]", "not among the table's `checks`"),
+        ("checks: {LoRA: method.lorra}", "Did you mean 'method.lora'"),
+        (ABLATION.replace("name: Full", "checks: {LoRA: false}"), "records have method.lora=true"),
+        ("datasets: [card]", "Did you mean 'cards'"),
+        ("backbone: other", "The records are of: cards with siglip-b16"),
+        ("worlds: [both]", "'closed' or 'open'"),
+    ],
+)
+def test_a_mistake_is_named(command, save, text, message):
+    status, out, err = command("--table", save("table.yaml", text), "--output", "table.tex")
+    assert (status, out) == (2, "")
+    assert message in err
+    assert not Path("table.tex").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_a_float_and_a_bare_tabular_compile(table, save):
+    table(MAIN, output="main.tex")
+    table(ABLATION + "bare: true", output="ablation.tex")
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    body = r"\input{main}\resizebox{\linewidth}{!}{\input{ablation}}\par\czslnotes"
+    save("paper.tex", preamble + body + r"\end{document}")
+    words = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
