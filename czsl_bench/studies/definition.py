@@ -1,7 +1,9 @@
 """Finds and reads a study's YAML file."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,12 @@ from omegaconf.errors import OmegaConfBaseException
 
 from czsl_bench.config import WORLDS, flatten
 from czsl_bench.errors import ConfigError, did_you_mean
+from czsl_bench.reporting.configs import assignment
 from czsl_bench.runtime.files import reading, shipped_folder, user_path
 
 _LISTS = {"methods": (), "datasets": ("demo",), "backbones": (), "seeds": (0,), "worlds": WORLDS}
-_KEYS = ("title", *_LISTS, "overrides", "variants", "sweep")
+_KEYS = ("title", *_LISTS, "overrides", "variants", "sweep", "grid")
+MAX_GRID_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -70,9 +74,11 @@ def _study(name: str, content: Any, labels: Iterable[str]) -> Study:
     lists = {key: _names(key, content.get(key, usual)) for key, usual in _LISTS.items()}
     if not lists["methods"]:
         raise ValueError("it names no `methods`")
-    if "sweep" in content and "variants" in content:
-        raise ValueError("it has both `variants` and a `sweep`, and may have only one")
+    if sum(key in content for key in ("variants", "sweep", "grid")) > 1:
+        raise ValueError("it may have only one of `variants`, `sweep` and `grid`")
     axis, variants = _sweep(content["sweep"]) if "sweep" in content else (None, {})
+    if "grid" in content:
+        variants = _grid(content["grid"])
     if given := _mapping("variants", content.get("variants")):
         for label, changes in zip(labels, given.values(), strict=True):
             variants[label] = _settings(f"variants.{label}", changes)
@@ -89,14 +95,31 @@ def _study(name: str, content: Any, labels: Iterable[str]) -> Study:
 def _sweep(sweep: Any) -> tuple[str, dict[str, dict[str, Any]]]:
     sweep = _mapping("sweep", sweep)
     keys, values = _names("sweep.keys", sweep.get("keys", ())), sweep.get("values")
-    if not (keys and values and isinstance(values, list)) or set(sweep) - {
-        "name",
-        "keys",
-        "values",
-    }:
+    unknown = set(sweep) - {"name", "keys", "values"}
+    if unknown or not (keys and values and isinstance(values, list)):
         raise ValueError("a `sweep` takes `keys`, a list of `values`, and optionally a `name`")
     variants = {str(value): dict(flatten(dict.fromkeys(keys, value))) for value in values}
     return str(sweep.get("name") or ", ".join(keys)), variants
+
+
+def _grid(grid: Any) -> dict[str, dict[str, Any]]:
+    """Return every combination of the keys' values, labelled as on the command line."""
+    choices = _settings("grid", grid)
+    if not choices:
+        raise ValueError("its `grid` is empty, and must hold keys, as in {train.lr: [0.01, 0.1]}")
+    for key, values in choices.items():
+        if not values or not isinstance(values, list):
+            raise ValueError(f"`grid.{key}` is {values!r}, and must be a list of one value or more")
+    if (size := math.prod(map(len, choices.values()))) > MAX_GRID_POINTS:
+        raise ValueError(
+            f"its `grid` has {size:,} combinations, and the limit is {MAX_GRID_POINTS:,}"
+        )
+    variants = {}
+    for values in product(*choices.values()):
+        point = dict(zip(choices, values, strict=True))
+        label = ", ".join(assignment(key, value) for key, value in point.items())
+        variants[label] = dict(flatten(point))
+    return variants
 
 
 def _names(key: str, value: Any) -> list[str]:

@@ -72,6 +72,18 @@ def test_a_study_of_ones_own_averages_seeds_and_is_safe_to_repeat(own, tmp_path,
     assert own(text).table == result.table
 
 
+def test_a_grid_plans_every_combination_of_its_keys(own):
+    text = "methods: csp\ngrid: {train: {lr: [1e-4, 0.1]}, method.dropout: [0, 0.3, 0.3]}"
+    previews = own(text, dry_run=True).records
+    assert [each["variant"] for each in previews] == [
+        "train.lr=0.0001, method.dropout=0",
+        "train.lr=0.0001, method.dropout=0.3",
+        "train.lr=0.1, method.dropout=0",
+        "train.lr=0.1, method.dropout=0.3",
+    ]
+    assert len({each["run_dir"] for each in previews}) == 4
+
+
 def test_variants_that_come_to_one_run_do_it_once(own):
     result = own("methods: clip\nvariants: {off: {}, 1.10: {eval.topk: 1}}", force=True)
     assert len(result.records) == 1
@@ -99,6 +111,11 @@ def test_no_winner_is_named_while_a_run_has_failed(own, tmp_path):
         ("methods: csp\nsweep: {keys: train.lr, values: 3}", {}, "list of `values`"),
         ("methods: csp,clip\nvariants: {a: {method.dropout: 0.1}}", {}, "clip does not have"),
         (SWEEP + "variants: {a: {}}", {}, "only one"),
+        (SWEEP + "grid: {train.lr: [1]}", {}, "only one"),
+        ("methods: csp\ngrid: {}", {}, "`grid` is empty"),
+        ("methods: csp\ngrid: {train.lr: []}", {}, "one value or more"),
+        ("methods: csp\ngrid: {train.rate: [1]}", {}, "Unknown key 'train.rate'"),
+        (f"methods: csp\ngrid: { ({key: list(range(11)) for key in 'abc'}) }", {}, "1,331 comb"),
         (SWEEP, {"overrides": {"train.lr": 1}}, r"varies train\.lr"),
         ("methods: csp", {"output": "plot.png"}, r"\.md, \.tex\.$"),
     ],
