@@ -4,6 +4,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -174,9 +175,9 @@ def _number(name: str, text: str, most: int) -> str:
     if text.casefold() in _NO_FIGURE:
         return ""
     digits = text.replace(",", ".")  # no figure reaches 1,000, so a comma is a decimal mark
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+", digits) or float(digits) > most:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+([eE][+-]?[0-9]{1,2})?", digits) or float(digits) > most:
         raise ValueError(f"{name} is {text!r:.60}. Write a number from 0 to {most}, or nothing")
-    return f"0{digits}" if digits.startswith(".") else digits
+    return f"{Decimal(digits):f}"
 
 
 def _whole_number(name: str, text: str) -> int | None:

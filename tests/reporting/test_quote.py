@@ -71,7 +71,10 @@ def test_a_shipped_table_is_quoted_by_its_name(command, grids):
         (f"{HEADER}\n{ROW}\n".replace(",", ";").replace(".", ","), "utf-8"),
         (f"Baselines\n\n{HEADER.upper()}\n,,,\n{ROW}\n{HEADER}\n{ROW}\n", "utf-8"),
         (f"{HEADER}\n{ROW}".replace("closed,cgqa", " Closed world , C-GQA "), "utf-8"),
-        (f"{HEADER}\n{ROW}".replace("34.9", "34.9%").replace("S,U,H", "Seen,Unseen,HM"), "utf-8"),
+        (
+            f"{HEADER}\n{ROW}".replace("34.9", "3.49E+01%").replace("S,U,H", "Seen,Unseen,HM"),
+            "utf-8",
+        ),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_table(save, text, encoding):
@@ -90,7 +93,7 @@ def test_a_workbook_is_read(grids):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "is empty"),
+        ("\n", "is empty"),
         (HEADER, "no figures below"),
         (f"{HEADER.removesuffix(',source')}\n{ROW}", "no source column"),
         (f"{HEADER},auc\n{ROW},1", "two columns are named AUC"),
