@@ -24,7 +24,9 @@ def read_text(path: Path) -> str:
 def decode(content: bytes, source: object) -> str:
     """Return `content` as text. Messages call it `source`."""
     decoded = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), _CODE_PAGE])
-    encoding = decoded.original_encoding or "utf-8"  # an empty file has none
+    if not decoded.unicode_markup:
+        return ""
+    encoding = str(decoded.original_encoding)
     if decoded.contains_replacement_characters or not encoding.startswith(("utf", _CODE_PAGE)):
         raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     if encoding == _CODE_PAGE:
@@ -33,4 +35,4 @@ def decode(content: bytes, source: object) -> str:
             "European, save it as UTF-8.",
             source,
         )
-    return decoded.unicode_markup or ""
+    return decoded.unicode_markup
