@@ -1,6 +1,8 @@
 """czsl-bench leaderboard"""
 
 import argparse
+import io
+import sys
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,5 +47,7 @@ def execute(args: argparse.Namespace) -> int:
         table=args.table,
     )
     if args.output is None and not args.check:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # Windows redirects in a code page without ≠
         print(text, end="")
     return 0

@@ -1,9 +1,11 @@
+import io
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from czsl_bench.cli import main
 from czsl_bench.reporting.leaderboard import render
 
 README = "Before\n\n<!-- leaderboard -->\nold\n<!-- /leaderboard -->\n\nAfter\n"
@@ -75,6 +77,12 @@ def test_a_mistake_is_explained_and_changes_nothing(command, record, save, argum
     assert (status, out) == (2, "")
     assert message in err
     assert snapshot() == before
+
+
+def test_a_redirected_table_is_utf8_whatever_the_code_page(record, save, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["leaderboard", str(save("a.json", record(standard_split=False)))]) == 0
+    assert "csp ≠" in sys.stdout.buffer.getvalue().decode("utf-8")
 
 
 def test_output_takes_its_format_from_its_name_and_can_be_checked(command, record, save):
