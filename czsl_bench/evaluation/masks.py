@@ -1,4 +1,4 @@
-"""The feasibility thresholds in play, and the group that each column falls in."""
+"""Lists the feasibility thresholds to try, and groups the columns by the masks that keep them."""
 
 import math
 from collections.abc import Mapping
@@ -10,50 +10,52 @@ from torch import Tensor
 
 from czsl_bench.config import MODES
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.evaluation.protocol import Protocol
+from czsl_bench.evaluation.columns import SplitColumns
 
 GRID_POINTS = 50
 FALLBACK_THRESHOLD = -10.0  # the reference's choice when every AUC is 0
-OUT, SEEN = -1, 0  # the groups that are not levels
+EXCLUDED, SEEN = -1, 0  # two special groups; the groups of unseen columns count from 1
 
 
 @dataclass(frozen=True)
 class Masks:
-    """Nested masks, one for each of the ascending `cutoffs`.
+    """Nested masks, one for each of the ascending `thresholds`.
 
-    An unseen column's group is its level: the number of masks under which it is feasible. So
-    mask m keeps the levels above m. A column that never competes with its own score is OUT.
+    An unseen column's group is the number of masks that keep it, so mask m keeps the groups above
+    m. A column is EXCLUDED if it is no candidate, or if no mask keeps it.
     """
 
-    cutoffs: np.ndarray  # [M] float32; a lone NaN where nothing is masked
+    thresholds: np.ndarray  # [M] float32; a single NaN if there is no feasibility
     groups: np.ndarray  # [P]
-    trials: dict[str, list[float]] | None  # each mode's thresholds, in order of preference
+    # Each mode's thresholds to try. The last one is used if no other gives an AUC above 0.
+    search_grid: dict[str, list[float]] | None
 
     def index(self, threshold: float) -> int:
-        return int(np.searchsorted(self.cutoffs, _to_float32([threshold])[0]))
+        """Return the index of a threshold's mask."""
+        return int(np.searchsorted(self.thresholds, _to_float32([threshold])[0]))
 
 
 def build_masks(
-    protocol: Protocol, feasibility: Tensor | None, thresholds: Mapping[str, float] | None
+    split: SplitColumns, feasibility: Tensor | None, thresholds: Mapping[str, float] | None
 ) -> Masks:
-    """Plan a search, the use of given thresholds, or no mask at all."""
+    """Return the masks of the given thresholds, or else of a search, or one that masks nothing."""
     if feasibility is None:
         if thresholds is not None:
             raise ConfigError("Thresholds were given without feasibility. Give both or neither.")
-        trials, cutoffs = None, _to_float32([np.nan])
-        levels = protocol.candidate_mask.astype(np.int64)
+        search_grid, distinct = None, _to_float32([np.nan])
+        times_kept = split.candidate_mask.astype(np.int64)
     else:
-        values = _checked_feasibility(feasibility, protocol.seen_mask)
+        values = _checked_feasibility(feasibility, split.seen_mask)
         if thresholds is None:
-            unseen = values[~protocol.seen_mask]
+            unseen = values[~split.seen_mask]
             grid = np.linspace(float(unseen.min()), float(unseen.max()), GRID_POINTS)
-            trials = {mode: [*grid.tolist(), FALLBACK_THRESHOLD] for mode in MODES}
+            search_grid = {mode: [*grid.tolist(), FALLBACK_THRESHOLD] for mode in MODES}
         else:
-            trials = _checked_thresholds(thresholds)
-        cutoffs = np.unique(_to_float32([value for mode in MODES for value in trials[mode]]))
-        levels = np.searchsorted(cutoffs, values, side="right")
-    groups = np.where(protocol.seen_mask, SEEN, np.where(levels > 0, levels, OUT))
-    return Masks(cutoffs, groups.astype(np.int8), trials)
+            search_grid = _checked_thresholds(thresholds)
+        distinct = np.unique(_to_float32(search_grid["standard"] + search_grid["exact"]))
+        times_kept = np.searchsorted(distinct, values, side="right")
+    groups = np.where(split.seen_mask, SEEN, np.where(times_kept > 0, times_kept, EXCLUDED))
+    return Masks(distinct, groups.astype(np.int8), search_grid)
 
 
 def _to_float32(values: list[float]) -> np.ndarray:

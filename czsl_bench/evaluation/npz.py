@@ -17,8 +17,8 @@ from torch import Tensor
 
 from czsl_bench.config import MODES
 from czsl_bench.errors import DataError, ScoreError
+from czsl_bench.evaluation.columns import check_options
 from czsl_bench.evaluation.evaluator import Evaluation, Evaluator
-from czsl_bench.evaluation.protocol import check_options
 
 logger = logging.getLogger("czsl_bench")
 

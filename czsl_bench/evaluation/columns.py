@@ -1,4 +1,4 @@
-"""Which columns compete, which are seen, and which is each image's own."""
+"""Matches a split's pair lists and labels to the columns of the score matrix."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,8 @@ from czsl_bench.errors import ConfigError, DataError
 
 
 @dataclass(frozen=True)
-class Protocol:
-    """All of an evaluation that does not depend on scores or feasibility."""
+class SplitColumns:
+    """Which columns are seen pairs, which are candidates, and which is each image's label."""
 
     pairs: np.ndarray  # [P, 2] as (attr, obj)
     seen_mask: np.ndarray  # [P]
@@ -32,20 +32,20 @@ def check_options(world: str, topk: int) -> None:
         raise ConfigError(f"Top-k is {topk!r}. Give a whole number of 1 or more.")
 
 
-def build_protocol(
+def match_columns(
     pairs: Tensor, train_pairs: Tensor, eval_pairs: Tensor, labels: Tensor, world: str, topk: int
-) -> Protocol:
+) -> SplitColumns:
     """Match the pair lists to the columns, and refuse a split that has no seen/unseen curve."""
     check_options(world, topk)
-    columns = _Columns(_as_pairs(pairs, "pairs"))
+    columns = _ColumnLookup(_as_pairs(pairs, "pairs"))
     seen_mask = np.zeros(len(columns.pairs), bool)
     seen_mask[columns.find(train_pairs, "train_pairs")] = True
     candidate_mask = seen_mask | (world == "open")
     candidate_mask[columns.find(eval_pairs, "eval_pairs")] = True
     true_columns = columns.find(labels, "labels")
-    protocol = Protocol(columns.pairs, seen_mask, candidate_mask, true_columns, int(topk))
+    split = SplitColumns(columns.pairs, seen_mask, candidate_mask, true_columns, int(topk))
 
-    seen = protocol.seen_images
+    seen = split.seen_images
     if seen.all() or not seen.any():
         raise DataError(
             f"The split has no {'unseen' if seen.all() else 'seen'} images, so it has no "
@@ -55,7 +55,7 @@ def build_protocol(
         raise ConfigError(
             f"Top-k is {topk}, but there are only {seen_mask.sum()} seen pairs. Lower it."
         )
-    return protocol
+    return split
 
 
 def _as_pairs(values: Tensor, name: str) -> np.ndarray:
@@ -77,7 +77,7 @@ def _as_pairs(values: Tensor, name: str) -> np.ndarray:
     return array
 
 
-class _Columns:
+class _ColumnLookup:
     """Looks up the column of a pair."""
 
     def __init__(self, pairs: np.ndarray) -> None:
@@ -100,11 +100,11 @@ class _Columns:
     def find(self, values: Tensor, name: str) -> np.ndarray:
         wanted = _as_pairs(values, name)
         ids = self._ids(wanted)
-        places = np.searchsorted(self._sorted_ids, ids).clip(max=len(self.pairs) - 1)
-        missing = np.flatnonzero(self._sorted_ids[places] != ids)
+        positions = np.searchsorted(self._sorted_ids, ids).clip(max=len(self.pairs) - 1)
+        missing = np.flatnonzero(self._sorted_ids[positions] != ids)
         if len(missing):
             raise DataError(
                 f"Row {missing[0]} of `{name}`, the pair {tuple(wanted[missing[0]].tolist())}, "
                 f"has no column ({len(missing)} such in all). Add it to `pairs` and score it."
             )
-        return self._order[places]
+        return self._order[positions]
