@@ -1,17 +1,19 @@
-"""The reference evaluator's own results."""
+"""Parity with the reference evaluator. golden/README.md says how the cases were made."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
-from shared_files import shared
 
 from czsl_bench.evaluation import score_file
+
+CASES = Path(__file__).with_name("golden")
 
 
 @pytest.fixture(params=range(1, 17))
 def golden(request):
-    (path,) = shared("golden").glob(f"{request.param:02}_*.npz")
+    (path,) = CASES.glob(f"{request.param:02}_*.npz")
     about = json.loads(path.with_suffix(".json").read_text())
     expected = {mode: pytest.approx(values, abs=1e-6) for mode, values in about["expected"].items()}
     return path, {"world": about["world"], "topk": about["topk"]}, expected
