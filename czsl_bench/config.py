@@ -16,6 +16,7 @@ MODES = ("standard", "exact")
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 AUGMENTATIONS = ("perspective", "crop")
 TRACKERS = ("tensorboard", "wandb")
+MAX_TOPK = 100  # the evaluator's time and memory grow with top-k
 # Keys that decide how a result is reached, not what it is.
 EXECUTION_KEYS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds", "trackers"}
 EXECUTION_KEYS |= {"eval.batch_size", "eval.pair_chunk"}
@@ -92,6 +93,7 @@ class EvalConfig:
 
     def __post_init__(self) -> None:
         require_at_least(1, "eval", self, "topk", "batch_size", "pair_chunk")
+        require(self.topk <= MAX_TOPK, "eval.topk", self.topk, f"{MAX_TOPK} or less")
         if self.threshold is not None:
             require(math.isfinite(self.threshold), "eval.threshold", self.threshold, "a number")
             masked = self.feasibility != "none"

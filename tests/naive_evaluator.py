@@ -37,7 +37,7 @@ class NaiveEvaluator:
         own = z[self.rows, self.truth][:, None]
         lower = np.arange(z.shape[1]) < self.truth[:, None]
         outranking = ((z > own) | ((z == own) & lower)) & candidates
-        return (outranking.sum(axis=1) < self.k) & candidates[self.truth]
+        return (outranking.sum(axis=1) < self.k) & candidates[self.truth] & np.isfinite(own[:, 0])
 
     def summary(self, scores, candidates, biases, share):
         rights = (self.right(scores, candidates, bias) for bias in biases)
@@ -73,6 +73,7 @@ class NaiveEvaluator:
         crossings = {-1e9, 1e9}
         for row, t in zip(scores, self.truth, strict=True):
             others = np.sort(row[candidates & (self.seen != self.seen[t])])[-self.k :]
+            others = others[np.isfinite(others) & np.isfinite(row[t])]
             crossings.update(row[t] - others if self.seen[t] else others - row[t])
         biases = [(low + high) / 2 for low, high in pairwise(sorted(crossings))]
         return self.summary(scores, candidates, biases, lambda r: Fraction(int(r.sum()), len(r)))

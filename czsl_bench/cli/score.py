@@ -9,6 +9,7 @@ COLUMNS = ("S", "U", "H", "AUC", "attr_acc", "obj_acc")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE.npz", help="the scores and their labels")
+    parser.add_argument("--val", metavar="VAL.npz", help="chooses the open world's threshold")
     parser.add_argument(
         "--world",
         choices=("closed", "open"),
@@ -21,11 +22,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from czsl_bench.config import MAX_TOPK, require
+
+    # This comes before the import of torch, which takes seconds.
+    require((args.topk or 1) <= MAX_TOPK, "topk", args.topk, f"{MAX_TOPK} or less")
+
     from tabulate import tabulate
 
     from czsl_bench.evaluation import score_file
 
-    metrics = score_file(args.file, args.world, args.topk).metrics
+    metrics = score_file(args.file, args.world, args.topk, args.val).metrics
     if args.json:
         print(json.dumps(metrics, indent=2))
     else:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from czsl_bench.config import WORLDS
+from czsl_bench.config import MAX_TOPK, WORLDS, require
 from czsl_bench.errors import ConfigError, DataError
 
 
@@ -30,6 +30,7 @@ def check_options(world: str, topk: int) -> None:
         raise ConfigError(f"Unknown world {world!r}. Choose closed or open.")
     if isinstance(topk, bool) or not isinstance(topk, int | np.integer) or topk < 1:
         raise ConfigError(f"Top-k is {topk!r}. Give a whole number of 1 or more.")
+    require(topk <= MAX_TOPK, "topk", topk, f"{MAX_TOPK} or less")
 
 
 def match_columns(

@@ -52,7 +52,7 @@ class CompetitorsByMask:
         self._true_columns = split.true_columns[images]
         self._true_groups = masks.groups[self._true_columns]
         self._true_scores = running.true_scores[images]
-        self._true_is_listed = split.candidate_mask[self._true_columns]
+        self._true_is_unmasked = np.isfinite(self._true_scores)  # −inf is a user's own mask
         self._unseen_candidates = split.candidate_mask & ~split.seen_mask
         self._distinct_columns, self._inverse = np.unique(self._true_columns, return_inverse=True)
         self._topk = running.lists[images].transpose(2, 3, 1, 0).copy()  # [G, k, 2, N]
@@ -67,7 +67,7 @@ class CompetitorsByMask:
             images_are_seen=self._images_are_seen,
             true_columns=self._true_columns,
             true_scores=self._true_scores,
-            true_is_candidate=feasible,
+            true_is_candidate=feasible & self._true_is_unmasked,
             seen_topk=self._topk[SEEN],
             unseen_topk=self._topk[mask_idx + 1],
         )
@@ -85,12 +85,12 @@ class CompetitorsByMask:
         """In `standard` mode an infeasible pair stays a candidate, with a score of 0."""
         found = self.standard_without_zeros(mask_idx)
         infeasible = np.flatnonzero(self._unseen_candidates & (self._masks.groups <= mask_idx))
-        if not len(infeasible):
+        if not infeasible.size:
             return found
         return replace(
             found,
             true_scores=np.where(found.true_is_candidate, found.true_scores, np.float32(0)),
-            true_is_candidate=self._true_is_listed,
+            true_is_candidate=np.ones_like(found.true_is_candidate),  # all are, in the open world
             unseen_topk=merge_topk(found.unseen_topk, self._topk_of_zeros(infeasible)),
         )
 

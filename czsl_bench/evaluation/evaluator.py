@@ -11,7 +11,9 @@ from torch import Tensor
 from czsl_bench.errors import ConfigError, ScoreError
 from czsl_bench.evaluation.columns import match_columns
 from czsl_bench.evaluation.coverage import BlockCoverage
-from czsl_bench.evaluation.masks import build_masks
+from czsl_bench.evaluation.float64 import Float64Check
+from czsl_bench.evaluation.masks import SEEN, build_masks
+from czsl_bench.evaluation.packing import unpack_scores
 from czsl_bench.evaluation.results import Evaluation, summarise
 from czsl_bench.evaluation.running_topk import RunningTopK
 
@@ -23,6 +25,7 @@ class Part:
     rows: np.ndarray
     true_scores: np.ndarray
     topk_lists: np.ndarray
+    float64_scores: np.ndarray
     coverage: BlockCoverage
 
 
@@ -32,6 +35,7 @@ class Evaluator:
     `pairs` [P, 2] names the score columns and `labels` [N, 2] the rows, as (attr, obj).
     With `feasibility` [P], each mode applies its entry of `thresholds`. With no thresholds it
     searches for the best ones on this split, which must then be the validation split.
+    With `allow_neg_inf` and no `feasibility`, a score of −inf removes that pair for that image.
     """
 
     def __init__(
@@ -45,12 +49,15 @@ class Evaluator:
         topk: int = 1,
         feasibility: Tensor | None = None,
         thresholds: Mapping[str, float] | None = None,
+        allow_neg_inf: bool = False,
     ) -> None:
         self._split = match_columns(pairs, train_pairs, eval_pairs, labels, world, topk)
         if world == "closed" and feasibility is not None:
             raise ConfigError("Feasibility masks the open world only. Leave it out of the closed.")
         self._masks = build_masks(self._split, feasibility, thresholds)
         self._running = RunningTopK(self._split, self._masks)
+        self._float64 = Float64Check(self._split, self._masks)
+        self._allow_neg_inf = allow_neg_inf and feasibility is None
         self._coverage = BlockCoverage(len(labels), len(pairs))
         self._given = np.zeros(len(labels), bool)
 
@@ -59,18 +66,26 @@ class Evaluator:
         self._coverage.check_fits(tuple(scores.shape), row, column)
         if scores.numel() == 0:
             return
-        scores = scores.detach().float()
-        # A sum is the cheapest look at every score. It can also overflow, so look again.
-        if not math.isfinite(scores.sum()) and not scores.isfinite().all():
-            i, j = divmod(int(scores.isfinite().flatten().byte().argmin()), scores.shape[1])
+        rounded = scores.detach().float()
+        # A sum is the cheapest test for NaN and infinity, but finite scores can overflow it too.
+        if not math.isfinite(rounded.sum()):
+            self._require_finite(rounded, row, column)
+        self._running.update(rounded, row, column)
+        self._float64.update(scores.detach(), row, column)
+        self._coverage.add(row, column, *scores.shape)
+        self._given[row : row + len(scores)] = True
+
+    def _require_finite(self, scores: Tensor, row: int, column: int) -> None:
+        allowed = scores.isfinite()
+        if self._allow_neg_inf:
+            allowed |= scores.isneginf()
+        if not allowed.all():
+            i, j = divmod(int(allowed.flatten().byte().argmin()), scores.shape[1])
             raise ScoreError(
                 f"The score of image {row + i} at column {column + j} is {float(scores[i, j])} in "
                 "float32. Scores must be finite: check the model for overflow or divergence, "
                 "and give them before any mask."
             )
-        self._running.update(scores, row, column)
-        self._coverage.add(row, column, *scores.shape)
-        self._given[row : row + len(scores)] = True
 
     def part(self) -> Part:
         """Return what another evaluator, made with the same arguments, needs to `merge`."""
@@ -79,6 +94,7 @@ class Evaluator:
             rows=rows,
             true_scores=self._running.true_scores[rows],
             topk_lists=self._running.lists[rows],
+            float64_scores=self._float64.scores[rows],
             coverage=deepcopy(self._coverage),
         )
 
@@ -90,6 +106,7 @@ class Evaluator:
             )
         self._running.true_scores[part.rows] = part.true_scores
         self._running.lists[part.rows] = part.topk_lists
+        self._float64.scores[part.rows] = part.float64_scores
         self._coverage.merge(part.coverage)
         self._given[part.rows] = True
 
@@ -97,4 +114,18 @@ class Evaluator:
     def finish(self) -> Evaluation:
         """Return the metrics, once every score has been given exactly once."""
         self._coverage.check_complete()
+        self._require_k_seen_scores()
+        self._float64.require_same_metrics()
         return summarise(self._split, self._masks, self._running)
+
+    def _require_k_seen_scores(self) -> None:
+        """With fewer, an unseen image would be right at every bias, which the AUC can't measure."""
+        others = unpack_scores(self._running.lists[:, :, SEEN])
+        counts = np.isfinite(others).sum(axis=(1, 2))
+        counts += self._split.seen_images & np.isfinite(self._running.true_scores)
+        if (short := np.flatnonzero(counts < self._split.topk)).size:
+            raise ScoreError(
+                f"Image {short[0]} scores -inf in float32 for all but {counts[short[0]]} of the "
+                f"seen pairs, and top-{self._split.topk} needs {self._split.topk}. That may be an "
+                "overflow and not a mask. Give the scores before any mask."
+            )

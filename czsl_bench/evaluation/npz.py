@@ -1,10 +1,10 @@
-"""Evaluate a saved score matrix, reading it from disk a block at a time."""
+"""Reads a .npz score file, and streams its matrix from disk a block at a time."""
 
 import logging
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -15,10 +15,10 @@ import torch
 from numpy.lib import format as npy
 from torch import Tensor
 
-from czsl_bench.config import MODES
 from czsl_bench.errors import DataError, ScoreError
-from czsl_bench.evaluation.columns import check_options
-from czsl_bench.evaluation.evaluator import Evaluation, Evaluator
+from czsl_bench.evaluation.evaluator import Evaluator
+from czsl_bench.evaluation.results import Evaluation
+from czsl_bench.runtime.files import user_path
 
 logger = logging.getLogger("czsl_bench")
 
@@ -28,22 +28,115 @@ OPTIONAL = ("feasibility", "threshold")
 BLOCK_CELLS = 2**22
 
 
-def score_file(path: str | Path, world: str | None = None, topk: int | None = None) -> Evaluation:
-    """Evaluate a .npz score file. By default the world is open only if it has `feasibility`."""
-    path, topk = Path(path), 1 if topk is None else topk
-    check_options("closed" if world is None else world, topk)
-    try:
-        with _reading("it as a .npz archive"):
-            archive = zipfile.ZipFile(path)
-        with archive:
-            arrays = _read_small_arrays(archive)
-            evaluator = _build_evaluator(arrays, world or _default_world(arrays), topk)
-            shape = len(arrays["labels"]), len(arrays["pairs"])
+class ScoreFile:
+    """A .npz score file. Every array but `scores` is read and checked when it is opened."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = user_path(path)
+        with self._naming_the_file(), self._open() as archive:
+            self._arrays = _read_small_arrays(archive)
+            self._attrs = _vocabulary(self._arrays, "attrs")
+            self._objs = _vocabulary(self._arrays, "objs")
+            sizes = len(self._attrs), len(self._objs)
+            self._lists = {name: _indices(self._arrays, name, sizes) for name in PAIR_LISTS}
+
+    def named(self, name: str) -> list[tuple[str, str]]:
+        """Return one of PAIR_LISTS as (attribute, object) names."""
+        return [(self._attrs[attr], self._objs[obj]) for attr, obj in self._lists[name].tolist()]
+
+    def default_world(self) -> str:
+        world, has = ("open", "has") if "feasibility" in self._arrays else ("closed", "has no")
+        logger.info("Scoring the %s world: the file %s feasibility. --world chooses.", world, has)
+        return world
+
+    def feasibility(self) -> Tensor | None:
+        values = self._arrays.get("feasibility")
+        if values is None:
+            return None
+        if values.dtype.kind not in "fiu":
+            raise DataError(
+                f"{self.path}: `feasibility` is {values.dtype}. Save one float for each column."
+            )
+        return torch.from_numpy(values.astype(np.float64)).float()
+
+    def threshold(self) -> float:
+        value = self._arrays.get("threshold")
+        if value is None:
+            raise DataError(
+                f"{self.path}: It has no `threshold` for the feasibility mask, and searching for "
+                "one on the scored split would inflate the result. Give the validation split's "
+                "scores with --val, or save the threshold that was chosen on validation."
+            )
+        if value.size != 1 or value.dtype.kind not in "fiu" or not np.isfinite(value):
+            raise DataError(
+                f"{self.path}: `threshold` must be one finite number. "
+                "Save the one chosen on validation."
+            )
+        return float(value.item())
+
+    def evaluate(
+        self,
+        world: str,
+        topk: int,
+        feasibility: Tensor | None,
+        thresholds: Mapping[str, float] | None,
+        allow_neg_inf: bool,
+    ) -> Evaluation:
+        """Stream `scores` through an `Evaluator` that has these options."""
+        with self._naming_the_file(), self._open() as archive:
+            evaluator = Evaluator(
+                pairs=self._lists["pairs"],
+                train_pairs=self._lists["train_pairs"],
+                eval_pairs=self._lists["eval_pairs"],
+                labels=self._lists["labels"],
+                world=world,
+                topk=topk,
+                feasibility=feasibility,
+                thresholds=thresholds,
+                allow_neg_inf=allow_neg_inf,
+            )
+            self._warn_of_missing_pairs(world)
+            shape, num_masked = (len(self._lists["labels"]), len(self._lists["pairs"])), 0
             for scores, row, column in _read_scores(archive, shape):
                 evaluator.update(scores, row, column)
-    except (DataError, ScoreError) as error:
-        raise DataError(f"{path}: {error}") from error
-    return evaluator.finish()
+                num_masked += int(scores.isneginf().count_nonzero())
+            result = evaluator.finish()
+        if num_masked:
+            logger.warning(
+                "%d scores in %s are -inf. They are taken as a mask, and never win.",
+                num_masked,
+                self.path,
+            )
+        return result
+
+    def _warn_of_missing_pairs(self, world: str) -> None:
+        num_columns = len(self._lists["pairs"])
+        num_attrs, num_objs = len(self._attrs), len(self._objs)
+        if world == "open" and num_columns < num_attrs * num_objs:
+            logger.warning(
+                "Only %d of the %d × %d pairs have a column, which is easier than the open world.",
+                num_columns,
+                num_attrs,
+                num_objs,
+            )
+        if world == "closed":
+            listed = {*self.named("train_pairs"), *self.named("eval_pairs")}
+            if unlisted := sum(label not in listed for label in self.named("labels")):
+                logger.warning(
+                    "%d labels are in neither train_pairs nor eval_pairs, so they count as wrong.",
+                    unlisted,
+                )
+
+    def _open(self) -> zipfile.ZipFile:
+        with _reading("it as a .npz archive"):
+            return zipfile.ZipFile(self.path)
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except (DataError, ScoreError) as error:
+            raise DataError(f"{self.path}: {error}") from error
 
 
 @contextmanager
@@ -88,47 +181,13 @@ def _read_small_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _default_world(arrays: dict[str, np.ndarray]) -> str:
-    world, has = ("open", "has") if "feasibility" in arrays else ("closed", "has no")
-    logger.info("Scoring the %s world, as the file %s feasibility; --world chooses.", world, has)
-    return world
-
-
-def _build_evaluator(arrays: dict[str, np.ndarray], world: str, topk: int) -> Evaluator:
-    sizes = _vocabulary_size(arrays, "attrs"), _vocabulary_size(arrays, "objs")
-    pairs, train_pairs, eval_pairs, labels = (_indices(arrays, n, sizes) for n in PAIR_LISTS)
-    feasibility, thresholds = _mask(arrays) if world == "open" else (None, None)
-    evaluator = Evaluator(
-        pairs,
-        train_pairs,
-        eval_pairs,
-        labels,
-        world=world,
-        topk=topk,
-        feasibility=feasibility,
-        thresholds=thresholds,
-    )
-    if world == "open" and len(pairs) < math.prod(sizes):
-        logger.warning(
-            "Only %d of the %d × %d pairs have a column, so this is easier than the open world.",
-            len(pairs),
-            *sizes,
-        )
-    if world == "closed":
-        listed = set(map(tuple, train_pairs.tolist() + eval_pairs.tolist()))
-        if unlisted := sum(tuple(label) not in listed for label in labels.tolist()):
-            logger.warning(
-                "%d labels are in neither train_pairs nor eval_pairs, so they count as wrong.",
-                unlisted,
-            )
-    return evaluator
-
-
-def _vocabulary_size(arrays: dict[str, np.ndarray], name: str) -> int:
+def _vocabulary(arrays: dict[str, np.ndarray], name: str) -> list[str]:
     words = arrays[name]
     if words.ndim != 1 or words.dtype.kind not in "US" or len(np.unique(words)) < len(words):
         raise DataError(f"`{name}` must be a flat array of distinct strings. List each name once.")
-    return len(words)
+    if words.dtype.kind == "S":
+        words = np.char.decode(words, "utf-8", "backslashreplace")
+    return words.tolist()
 
 
 def _indices(arrays: dict[str, np.ndarray], name: str, sizes: tuple[int, int]) -> Tensor:
@@ -145,22 +204,6 @@ def _indices(arrays: dict[str, np.ndarray], name: str, sizes: tuple[int, int]) -
             f"{sizes[0]} attrs and {sizes[1]} objs. Put the attribute first, and count from 0."
         )
     return torch.from_numpy(values.astype(np.int64))
-
-
-def _mask(arrays: dict[str, np.ndarray]) -> tuple[Tensor | None, dict[str, float] | None]:
-    feasibility, threshold = (arrays.get(name) for name in OPTIONAL)
-    if feasibility is None:
-        return None, None
-    if threshold is None:
-        raise DataError(
-            "It has `feasibility` but no `threshold`, and searching for one on the scored split "
-            "would inflate the result. Save the threshold chosen on validation, or neither."
-        )
-    if threshold.size != 1 or threshold.dtype.kind not in "fiu" or not np.isfinite(threshold):
-        raise DataError("`threshold` must be one finite number. Save the one chosen on validation.")
-    if feasibility.dtype.kind not in "fiu":
-        raise DataError(f"`feasibility` is {feasibility.dtype}. Save one float for each column.")
-    return _to_float32(feasibility), dict.fromkeys(MODES, float(threshold.item()))
 
 
 def _read_scores(
@@ -190,9 +233,13 @@ def _read_block(file: IO[bytes], shape: tuple[int, int], dtype: np.dtype) -> Ten
     data = file.read(size)
     if len(data) < size:
         raise EOFError("it ends early")
-    return _to_float32(np.frombuffer(data, dtype).reshape(shape))
-
-
-def _to_float32(values: np.ndarray) -> Tensor:
-    with np.errstate(over="ignore"):  # the evaluator refuses the infinity, and says where it is
-        return torch.from_numpy(values.astype(np.float32))
+    values = np.frombuffer(data, dtype).reshape(shape)
+    try:
+        # Wide floats go in as float64, so that the evaluator can tell if float32 spoils them.
+        with np.errstate(under="raise", over="raise"):
+            return torch.from_numpy(values.astype(np.float64 if dtype.itemsize > 4 else np.float32))
+    except FloatingPointError as error:
+        raise DataError(
+            f"`scores` is {dtype}, and does not fit float64 ({error}). "
+            "Save logits or log-probabilities."
+        ) from error

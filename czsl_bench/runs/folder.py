@@ -16,6 +16,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from czsl_bench.config import as_dotted
+from czsl_bench.data.layout import Dataset
 from czsl_bench.evaluation import Evaluation
 from czsl_bench.records import RECORD_FILE, SOURCES_FILE, RunRecord, read_record, write_record
 from czsl_bench.runs.plan import RunPlan
@@ -38,6 +39,22 @@ def checkpoint_name(world: str | None) -> str:
 
 def images_name(world: str) -> str:
     return f"images-{world}.npz"
+
+
+def write_per_image(path: Path, dataset: Dataset, test: Evaluation, bias: float | None) -> None:
+    """Save each test image's result. `bias` is validation's `exact` one, if there is any."""
+    arrays: dict[str, Any] = {
+        "breakpoints": test.breakpoints,
+        "seen": test.seen,
+        "labels": dataset.test.labels.numpy(),
+        "attrs": dataset.attrs,
+        "objs": dataset.objs,
+        "image_hashes": np.array(dataset.test.content_hashes, "S16"),  # the first 16 digits
+    }
+    if bias is not None:
+        arrays["predicted"] = test.predictions(bias)
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, **arrays)
 
 
 def _epochs_name(world: str | None) -> str:
@@ -157,17 +174,9 @@ class RunFolder:
             self.resume_points(world).clear()
             write_text(self.path / _epochs_name(world), _epochs_csv(history))
             (self.path / f"unfinished-{_epochs_name(world)}").unlink(missing_ok=True)
-        dataset = self.plan.dataset
         for world, test in tests.items():
-            with atomic_path(self.path / images_name(world)) as path, path.open("wb") as file:
-                np.savez(
-                    file,
-                    breakpoints=test.breakpoints,
-                    seen=test.seen,
-                    labels=dataset.test.labels.numpy(),
-                    attrs=dataset.attrs,
-                    objs=dataset.objs,
-                )
+            bias = record["selection"][world]["bias"]["exact"]
+            write_per_image(self.path / images_name(world), self.plan.dataset, test, bias)
         write_text(self.path / SOURCES_FILE, json.dumps(self._sources(), indent=2) + "\n")
         if self._has(_RERUNNING):
             (self.path / RECORD_FILE).unlink(missing_ok=True)  # it is not the new model's

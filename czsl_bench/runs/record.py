@@ -22,6 +22,8 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
     if "open" in results:
         result, outcome = results["open"]
         feasibility = {**outcome.feasibility, "thresholds": result.setting.thresholds}
+        feasibility["masked_pairs_win"] = result.test.masked_pairs_win
+        result.test.warn_if_masked_pairs_win()
     fields = {
         "format": FORMAT,
         "protocol": PROTOCOL,

@@ -48,6 +48,37 @@ def test_an_infeasible_pair_is_gone_in_exact_mode_but_scores_zero_in_standard(ti
     assert result.metrics["exact"]["U"] == pytest.approx(2 / 3)
 
 
+def test_the_result_says_when_the_masks_zeros_beat_negative_scores(tiny, evaluate):
+    def flagged(shift, threshold):
+        mask = {"feasibility": np.array([0, 0.1, 0.9, 0], np.float32), "threshold": threshold}
+        case = tiny | mask | {"scores": tiny["scores"] + shift}
+        return evaluate(case, world="open").masked_pairs_win
+
+    assert flagged(shift=-10, threshold=0.5) is True
+    assert flagged(shift=1, threshold=0.5) is False
+    assert flagged(shift=-10, threshold=0.05) is False  # no pair is masked
+    assert flagged(shift=1, threshold=2) is False  # the zeros win by the bias alone
+    assert evaluate(tiny | {"scores": tiny["scores"] - 10}, world="open").masked_pairs_win is False
+
+
+def test_predictions_by_hand(tiny, evaluate):
+    result = evaluate(tiny, world="closed")
+    assert result.predictions(-5).tolist() == [[0, 0], [1, 1], [0, 0], [0, 0], [1, 1]]
+    assert result.predictions(0.75).tolist() == [[0, 0], [1, 0], [0, 0], [1, 0], [0, 1]]
+    assert result.predictions(0.5)[1].tolist() == [1, 0]  # a tie, which the lower column wins
+    assert result.predictions(2)[0].tolist() == [0, 0]
+
+
+def test_float64_blocks_that_float32_spoils_are_refused_after_a_merge_too(tiny, make_evaluator):
+    scores = torch.tensor(tiny["scores"], dtype=torch.float64) * 1e-60
+    first, second = (make_evaluator(tiny, world="closed") for _ in range(2))
+    first.update(scores[:2], 0, 0)
+    second.update(scores[2:], 2, 0)
+    first.merge(second.part())
+    with pytest.raises(ScoreError, match=r"underflow in float32.* exact H from 57\.14 to 0\.00"):
+        first.finish()
+
+
 def test_a_search_with_no_area_anywhere_falls_back_to_minus_ten(tiny, evaluate):
     tiny["scores"][[0, 1], [0, 3]] = -9
     case = tiny | {"feasibility": np.array([0, 0.1, 0.9, 0], np.float32)}
@@ -109,6 +140,7 @@ def test_a_degenerate_split_is_refused_before_any_score(tiny, make_evaluator, ch
         ({"topk": 0}, "1 or more"),
         ({"topk": 1.5}, "whole number"),
         ({"topk": 3}, "only 2 seen pairs"),
+        ({"topk": 5000}, "topk=5000 is not allowed. Set it to 100 or less"),
         ({"world": "closed", "feasibility": torch.zeros(4)}, "open world only"),
         ({"thresholds": {"standard": 0, "exact": 0}}, "without feasibility"),
         ({"feasibility": torch.zeros(4), "thresholds": {"exact": 0}}, "one for 'exact'"),

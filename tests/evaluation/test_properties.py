@@ -88,3 +88,27 @@ def test_any_division_of_the_images_merges_to_the_naive_result(make_evaluator, d
         evaluators[owners[row]].update(scores[None], row, 0)
     evaluators[0].merge(evaluators[1].part())
     NaiveEvaluator(case, "open", topk).check(evaluators[0].finish())
+
+
+@seeded(40)
+@given(cases(masked=False), st.sampled_from(["closed", "open"]), BLOCKS, st.integers(0, 99))
+def test_scores_of_minus_infinity_never_win(evaluate, drawn, world, block, seed):
+    case, topk = drawn
+    naive = NaiveEvaluator(case, world, topk)
+    masked = np.random.default_rng(seed).random(case["scores"].shape) < 0.4
+    masked[:, np.flatnonzero(naive.seen)[:topk]] = False  # each image needs k seen scores
+    case["scores"][masked] = -np.inf
+    naive.check(evaluate(case, block, world=world, topk=topk, allow_neg_inf=True))
+
+
+@seeded(40)
+@given(cases(masked=True), FEASIBILITY, BLOCKS, st.sampled_from([0, 0.5, -1, 2, -3000, 3000]))
+def test_predictions_are_the_argmax_of_the_biased_feasible_scores(
+    evaluate, drawn, threshold, block, bias
+):
+    case, topk = drawn
+    seen = NaiveEvaluator(case, "open", topk).seen
+    feasible = seen | (case["feasibility"] >= np.float32(threshold))
+    biased = np.where(feasible, case["scores"].astype(np.float64) + bias * ~seen, -np.inf)
+    result = evaluate(case | {"threshold": threshold}, block, world="open", topk=topk)
+    assert result.predictions(bias).tolist() == case["pairs"][biased.argmax(axis=1)].tolist()

@@ -1,12 +1,16 @@
 import argparse
 import json
 import logging
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
 import pytest
+from naive_evaluator import NaiveEvaluator
 
 from czsl_bench.cli import score
+from czsl_bench.config import EvalConfig
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.evaluation import npz, score_file
 
@@ -16,10 +20,10 @@ UNMASKED, MASKED = [2, 0.5, 1, -1, np.inf], [3, 0.5, np.inf, -1, -1]
 
 @pytest.fixture
 def save(tiny, tmp_path):
-    def write(saver=np.savez, **changes):
+    def write(saver=np.savez, file="scores.npz", **changes):
         arrays = {name: value for name, value in (tiny | changes).items() if value is not None}
-        saver(tmp_path / "scores.npz", **arrays)
-        return tmp_path / "scores.npz"
+        saver(tmp_path / file, **arrays)
+        return tmp_path / file
 
     return write
 
@@ -90,6 +94,9 @@ def test_a_doubtful_file_is_scored_with_a_warning(save, caplog, changes, world, 
         ({"scores": np.zeros((5, 4), complex)}, "`scores` is complex"),
         ({"scores": np.full((5, 4), np.nan)}, "is nan"),
         ({"scores": np.full((5, 4), 1e300)}, "is inf in float32"),
+        ({"scores": np.full((5, 4), np.inf)}, "is inf in float32"),
+        ({"scores": np.tile([-np.inf, 1, 2, -np.inf], (5, 1))}, "Image 0 .* all but 0 of the seen"),
+        (MASK | {"scores": np.tile([1, 2, -np.inf, 3], (5, 1))}, "is -inf.*before any mask"),
         (MASK | {"threshold": None}, "no `threshold`"),
         (MASK | {"feasibility": None}, "no `feasibility`"),
         (MASK | {"threshold": [0.1, 0.2]}, "one finite number"),
@@ -105,6 +112,7 @@ def test_a_malformed_file_is_refused_by_name(save, changes, message):
 
 
 @pytest.mark.parametrize("saver", [np.savez, np.savez_compressed])
+@pytest.mark.slow
 def test_damage_is_refused_or_harmless(save, saver):
     path = save(saver, **MASK)
     whole = path.read_bytes()
@@ -127,6 +135,131 @@ def test_a_wrong_path_or_option_is_refused(save, tmp_path):
             score_file(path)
     with pytest.raises(ConfigError, match="Top-k is 0"):
         score_file(save(), topk=0)
+
+
+@pytest.fixture
+def logits():
+    """The arrays of a file of 160 images and 4 × 4 pairs, with a fair model's float64 logits."""
+    pairs = np.indices((4, 4)).reshape(2, -1).T
+    true_columns = np.arange(160) % 16
+    return {
+        "attrs": list("abcd"),
+        "objs": list("wxyz"),
+        "pairs": pairs,
+        "train_pairs": pairs[pairs.sum(axis=1) % 4 < 2],
+        "eval_pairs": pairs,
+        "labels": pairs[true_columns],
+        "scores": np.random.default_rng(0).normal(size=(160, 16)) + 2 * np.eye(16)[true_columns],
+    }
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
+
+
+SPOILED = {
+    "likelihoods": (lambda x: np.exp(x - 200), "underflow in float32"),
+    "negative": (lambda x: -np.exp(-x - 200), "underflow in float32"),
+    "some rows": (lambda x: np.exp(x - 200 * (np.arange(160) < 20)[:, None]), "underflow"),
+    "saturated softmax": (lambda x: softmax(60 * x), "underflow in float32"),
+    "large offset": (lambda x: x + 1e9, "become equal in float32"),
+    "near one": (lambda x: 1 + 1e-9 * x, "become equal in float32"),
+    "huge": (lambda x: np.exp(x + 200), "is inf in float32"),
+    "hugely negative": (lambda x: -np.exp(200 - x), "-inf in float32"),
+}
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("kind", SPOILED)
+def test_float64_scores_that_float32_spoils_are_refused(logits, save, kind, order, monkeypatch):
+    monkeypatch.setattr(npz, "BLOCK_CELLS", 800)
+    spoil, message = SPOILED[kind]
+    scores = np.asarray(spoil(logits["scores"]), order=order)
+    with pytest.raises(DataError, match=message):
+        score_file(save(**logits | {"scores": scores}))
+
+
+@pytest.mark.parametrize("topk", [1, 3])
+def test_the_refusal_quotes_the_figure_of_the_float64_values(logits, save, topk):
+    true = score_file(save(**logits), topk=topk).metrics["exact"]
+    with pytest.raises(DataError) as refusal:
+        score_file(save(**logits | {"scores": logits["scores"] * 1e-80}), topk=topk)
+    assert any(f"{name} from {100 * true[name]:.2f} to" in str(refusal.value) for name in true)
+
+
+@pytest.mark.skipif(np.finfo("g").tiny == np.finfo("f8").tiny, reason="needs a wider long double")
+def test_long_doubles_that_float64_spoils_are_refused(logits, save):
+    with pytest.raises(DataError, match=r"does not fit float64 \(underflow"):
+        score_file(save(**logits | {"scores": np.exp(logits["scores"].astype("g") - 2000)}))
+
+
+HARMLESS = {
+    "logits": lambda x: x,
+    "probabilities": softmax,
+    "one decimal": lambda x: x.round(1),
+    "losers underflow": lambda x: np.where(x < -1, np.exp(x - 200), np.exp(x)),
+}
+
+
+@pytest.mark.parametrize("kind", HARMLESS)
+def test_other_float64_scores_count_as_their_float32_copy(logits, save, kind):
+    scores = HARMLESS[kind](logits["scores"])
+    expected = score_file(save(**logits | {"scores": scores.astype("f4")})).metrics
+    assert score_file(save(**logits | {"scores": scores})).metrics == expected
+
+
+def test_minus_infinity_is_a_mask(logits, save, caplog):
+    scores = np.where(logits["scores"] < -1, -np.inf, logits["scores"])
+    scores[0, 0] = -np.inf  # image 0's own pair
+    result = score_file(save(**logits | {"scores": scores}))
+    NaiveEvaluator(logits | {"scores": scores.astype("f4")}, "closed", 1).check(result)
+    assert result.breakpoints[0] == -np.inf
+    assert f"{np.isinf(scores).sum()} scores" in caplog.text
+
+
+def test_zeros_that_beat_negative_scores_get_a_warning(tiny, save, caplog):
+    score_file(save(**MASK, scores=tiny["scores"] + 1))
+    assert "masked pair" not in caplog.text
+    score_file(save(**MASK, scores=tiny["scores"] - 10))
+    assert "a masked pair scores 0" in caplog.text
+
+
+def test_the_threshold_is_chosen_on_validation_and_not_on_test(logits, save):
+    seen = logits["pairs"].sum(axis=1) % 4 < 2
+    feasibility = np.where(seen, 0, np.linspace(0.1, 0.9, 16)).astype("f4")
+    test = logits | {"feasibility": feasibility, "scores": np.exp(logits["scores"]).astype("f4")}
+    rows = (seen | (feasibility > 0.5))[np.arange(160) % 16]  # validation gains from a mask
+    val = test | {"labels": test["labels"][rows], "scores": test["scores"][rows]}
+    on_val, on_test = NaiveEvaluator(val, "open", 1), NaiveEvaluator(test, "open", 1)
+    chosen = {mode: on_val.search(mode) for mode in ("standard", "exact")}
+    assert chosen["standard"] != on_test.search("standard")
+    result = score_file(save(**test, threshold=0.8), val=save(file="val.npz", **val))
+    on_test.check(result, chosen)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({}, "are the same"),
+        ({"train_pairs": [[0, 0]]}, "differ in `train_pairs`, first at 'wet dog'"),
+        ({"pairs": [[1, 1], [0, 1], [1, 0], [0, 0]]}, "differ in `pairs`"),
+    ],
+)
+def test_a_validation_file_that_does_not_fit_is_refused(save, changes, message):
+    with pytest.raises(DataError, match=message):
+        score_file(save(**MASK), val=save(file="val.npz", **MASK, **changes))
+
+
+def test_a_huge_topk_is_refused_before_torch_is_imported():
+    script = (
+        "import sys; from czsl_bench.cli import main; "
+        "print(main(['score', 'absent.npz', '--topk', '5000']), 'torch' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["2", "False"]
+    assert "Set it to 100 or less" in done.stderr
+    with pytest.raises(ConfigError, match=r"eval\.topk=5000 is not allowed"):
+        EvalConfig(topk=5000)
 
 
 def run(*argv):
