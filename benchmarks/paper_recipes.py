@@ -28,7 +28,7 @@ from czsl_bench.runs.feasibility import load_source
 from czsl_bench.runtime.hardware import choose_compute
 from czsl_bench.training.batches import draw_batch, load_steps
 from czsl_bench.training.build import build_method, make_task, method_class, param_groups
-from czsl_bench.training.scoring import Scorer
+from czsl_bench.training.scorer import Scorer
 from czsl_bench.training.step import Optimiser
 
 BENCHMARKS = "mit-states,ut-zappos,cgqa"

@@ -23,7 +23,7 @@ from czsl_bench.runtime.hardware import choose_compute
 from czsl_bench.task import Batch
 from czsl_bench.training.batches import BatchIndices, draw_epoch, load_steps
 from czsl_bench.training.build import build_method, make_task, method_class
-from czsl_bench.training.scoring import Scorer
+from czsl_bench.training.scorer import Scorer
 
 _PHOTOS = 8  # this many photos stand in for all training images, so that the cache fills quickly
 

@@ -7,7 +7,9 @@ from importlib import import_module
 from typing import Any
 
 _PUBLIC = {
-    "run": "czsl_bench.runs.grid:run",
+    "run": "czsl_bench.runs.command:run",
+    "list_runs": "czsl_bench.runs.listing:list_runs",
+    "load": "czsl_bench.analysis.predict:load",
     "study": "czsl_bench.studies.command:study",
     "score": "czsl_bench.evaluation:score_file",
     "leaderboard": "czsl_bench.reporting.leaderboard:leaderboard",

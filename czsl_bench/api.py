@@ -1,6 +1,6 @@
 """All that a plugin imports."""
 
-from czsl_bench.backbones.blocks import SITES, Block, fused_attention
+from czsl_bench.backbones.blocks import PROJECTIONS, SITES, Block, fused_attention
 from czsl_bench.backbones.image import Depth, ImageTower, Preprocessing
 from czsl_bench.backbones.prompts import EMPTY, join, stack
 from czsl_bench.backbones.text import TextTower
@@ -18,13 +18,14 @@ from czsl_bench.errors import BenchError, ConfigError, DataError, did_you_mean
 from czsl_bench.evaluation.feasibility import feasibility_from_vectors
 from czsl_bench.hooks import BackboneSpec, DatasetSpec, MethodSpec, hookimpl
 from czsl_bench.identity import added_setting
-from czsl_bench.method import Method, cosine
+from czsl_bench.method import Loss, Method, cosine
 from czsl_bench.runtime.files import cache_root, portable_name, user_path
 from czsl_bench.runtime.hardware import Compute, full_precision
 from czsl_bench.task import Batch, Needs, Sampler, Task
 
 __all__ = [
     "EMPTY",
+    "PROJECTIONS",
     "SITES",
     "Backbone",
     "BackboneConfig",
@@ -38,6 +39,7 @@ __all__ = [
     "DatasetSpec",
     "Depth",
     "ImageTower",
+    "Loss",
     "Method",
     "MethodSpec",
     "Needs",

@@ -1,20 +1,26 @@
 """The typed settings of a run, and how layers of them are merged."""
 
 import math
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import Any, cast
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from czsl_bench.errors import ConfigError, did_you_mean
+from czsl_bench.errors import ConfigError, did_you_mean, nearest
 
 WORLDS = ("closed", "open")
 MODES = ("standard", "exact")
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 AUGMENTATIONS = ("perspective", "crop")
+OPTIMIZERS = ("adam", "adamw", "sgd")
+SCHEDULES = ("step", "cosine")
+ORDERS = ("shuffled", "labels")
 TRACKERS = ("tensorboard", "wandb")
 MAX_TOPK = 100  # the evaluator's time and memory grow with top-k
 # Keys that decide how a result is reached, not what it is.
@@ -51,6 +57,11 @@ def require_dropout(config: Any, *names: str) -> None:
 
 
 @dataclass
+class NoSettings:
+    """The config of a method that has no keys."""
+
+
+@dataclass
 class BackboneConfig:
     name: str = "siglip-b16"
     image_size: int | None = None  # None: the size that the weights were trained at
@@ -75,12 +86,32 @@ class TrainConfig:
     augmentation: str = "perspective"
     validate_every: int = 1
     fraction: float = 1.0  # of each seen pair's training images
+    optimizer: str = "adam"
+    eps: float = 1e-8  # of Adam and AdamW
+    betas: list[float] = field(default_factory=lambda: [0.9, 0.999])  # likewise
+    momentum: float = 0.9  # of SGD
+    schedule: str = "step"
+    warmup: float = 0.0  # a share of all steps
+    clip_norm: float | None = None
+    max_steps: int | None = None
+    patience: int | None = None  # validations without a gain
+    init_from: str | None = None  # a run whose checkpoint is the start
 
     def __post_init__(self) -> None:
         require_at_least(0, "train", self, "epochs", "lr", "weight_decay", "lr_step", "lr_gamma")
         require_at_least(1, "train", self, "batch_size", "accumulate", "validate_every")
         require_choice("train.augmentation", self.augmentation, AUGMENTATIONS)
         require(0 < self.fraction <= 1, "train.fraction", self.fraction, "above 0 and at most 1")
+        require_choice("train.optimizer", self.optimizer, OPTIMIZERS)
+        require_choice("train.schedule", self.schedule, SCHEDULES)
+        require_at_least(1, "train", self, "max_steps", "patience")
+        require(0 < self.eps < math.inf, "train.eps", self.eps, "a number above 0")
+        betas_fit = len(self.betas) == 2 and all(0 <= beta < 1 for beta in self.betas)
+        require(betas_fit, "train.betas", self.betas, "two numbers below 1, as [0.9,0.999]")
+        require(0 <= self.momentum < 1, "train.momentum", self.momentum, "at least 0 and below 1")
+        require(0 <= self.warmup <= 1, "train.warmup", self.warmup, "a share of the steps, 0 to 1")
+        clip_fits = self.clip_norm is None or 0 < self.clip_norm < math.inf
+        require(clip_fits, "train.clip_norm", self.clip_norm, "a number above 0, or null")
 
 
 @dataclass
@@ -90,10 +121,12 @@ class EvalConfig:
     threshold: float | None = None  # None: searched on validation
     batch_size: int = 128
     pair_chunk: int = 32768
+    order: str = "shuffled"  # of the images, for a transductive method
 
     def __post_init__(self) -> None:
         require_at_least(1, "eval", self, "topk", "batch_size", "pair_chunk")
         require(self.topk <= MAX_TOPK, "eval.topk", self.topk, f"{MAX_TOPK} or less")
+        require_choice("eval.order", self.order, ORDERS)
         if self.threshold is not None:
             require(math.isfinite(self.threshold), "eval.threshold", self.threshold, "a number")
             masked = self.feasibility != "none"
@@ -178,6 +211,30 @@ def listed(what: str, given: Any) -> list[Any]:
     return items
 
 
+def parse_seeds(given: Any) -> list[int]:
+    items = listed("seeds", given)
+    if not all(re.fullmatch(r"[0-9]{1,20}", str(item)) and int(item) < 2**64 for item in items):
+        raise ConfigError(
+            f"Can't use the seeds {given!r}. Give whole numbers from 0 and below 2^64, as 0,1,2."
+        )
+    return [int(item) for item in items]
+
+
+def parse_worlds(given: Any) -> tuple[str, ...]:
+    items = listed("worlds", given)
+    if unknown := [item for item in items if item not in WORLDS]:
+        raise ConfigError(f"Unknown world {unknown[0]!r}. Choose closed, open or closed,open.")
+    return tuple(world for world in WORLDS if world in items)
+
+
+def require_core_values(overrides: Overrides) -> None:
+    """Refuse a bad value of any key that every method has, before the method is known."""
+    known = known_keys(NoSettings)
+    settings = parse_overrides(overrides).items()
+    merge(NoSettings, [("the overrides", {key: value for key, value in settings if key in known})])
+
+
+@cache
 def known_keys(method_config: type) -> list[str]:
     """Return every dotted key of a run whose method has the dataclass `method_config`."""
     schema = OmegaConf.to_container(_schema(method_config))
@@ -185,6 +242,7 @@ def known_keys(method_config: type) -> list[str]:
     return list(dict.fromkeys(dotted + _dict_fields(method_config)))
 
 
+@cache
 def _dict_fields(method_config: type) -> list[str]:
     """Return the method's keys that hold a dict, below which any key is allowed."""
     own = OmegaConf.structured(method_config)
@@ -199,17 +257,37 @@ def _schema(method_config: type) -> Any:
     return schema
 
 
+def is_known_key(key: str, method_config: type) -> bool:
+    open_ended = tuple(f"{field}." for field in _dict_fields(method_config))
+    return key in known_keys(method_config) or key.startswith(open_ended)
+
+
+def require_known_key(key: str, method_config: type, source: str) -> None:
+    if not is_known_key(key, method_config):
+        known = known_keys(method_config)
+        raise ConfigError(
+            f"Unknown key {key!r} in {source}.{_nearest_key(key, known)} "
+            f"The keys are: {', '.join(_siblings(key, known))}."
+        )
+
+
+def number_type(key: str, method_config: type) -> type | None:
+    """Return float if a key takes any number, int if it takes whole ones, and otherwise None."""
+    for sample in (0.5, 2):
+        schema = _schema(method_config)
+        with suppress(OmegaConfBaseException):
+            OmegaConf.update(schema, key, sample, merge=False)
+            if type(OmegaConf.select(schema, key)) is type(sample):
+                return type(sample)
+    return None
+
+
 def merge(method_config: type, layers: Sequence[tuple[str, Mapping[str, Any]]]) -> Config:
     """Apply layers of settings in order; each comes with a phrase that says where it is from."""
-    schema, known = _schema(method_config), known_keys(method_config)
-    open_ended = tuple(f"{key}." for key in _dict_fields(method_config))
+    schema = _schema(method_config)
     for source, layer in layers:
         for key, value in flatten(layer):
-            if key not in known and not key.startswith(open_ended):
-                raise ConfigError(
-                    f"Unknown key {key!r} in {source}.{_nearest_key(key, known)} "
-                    f"The keys are: {', '.join(_siblings(key, known))}."
-                )
+            require_known_key(key, method_config, source)
             try:
                 OmegaConf.update(schema, key, value, merge=False)
             except OmegaConfBaseException as error:
@@ -226,7 +304,15 @@ def merge(method_config: type, layers: Sequence[tuple[str, Mapping[str, Any]]]) 
 
 def _nearest_key(key: str, known: list[str]) -> str:
     same_ending = [other for other in known if other.endswith(f".{key}")]
-    return f" Did you mean {same_ending[0]!r}?" if same_ending else did_you_mean(key, known)
+    if same_ending:
+        return f" Did you mean {same_ending[0]!r}?"
+    # A section that is spelled right must not make unlike names look near.
+    section, _, name = key.partition(".")
+    names = [other.partition(".")[2] for other in known if other.startswith(f"{section}.")]
+    if not (name and names):
+        return did_you_mean(key, known)
+    near = nearest(name, names)
+    return f" Did you mean '{section}.{near}'?" if near else ""
 
 
 def _siblings(key: str, known: list[str]) -> list[str]:

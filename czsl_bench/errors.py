@@ -1,5 +1,6 @@
 """Failures that a user can put right. The command line prints them briefly and exits with 2."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
@@ -44,6 +45,24 @@ class RunsFailed(BenchError):
         super().__init__("\n".join(f"{label} failed. {error}" for label, error in failures))
 
 
+def as_resource_error(error: BaseException) -> ResourceError | None:
+    """Return the message for a library's error, if its cause is memory, disk or permission."""
+    text = str(error) if isinstance(error, RuntimeError) else ""  # as torch reports memory
+    is_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    if is_memory or "can't allocate memory" in text or "out of memory" in text:
+        return ResourceError(
+            "The device ran out of memory. Lower memory_gb or eval.batch_size, or lower "
+            "train.batch_size and raise train.accumulate by the same factor."
+        )
+    causes = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EPERM)
+    if isinstance(error, OSError) and error.errno in causes:
+        return ResourceError(
+            f"Can't use {error.filename or 'the output'}: {error.strerror}. Free some space, or "
+            "choose a place that you can write to (--out, CZSL_BENCH_CACHE), then run again."
+        )
+    return None
+
+
 def require_extra(module: str, extra: str, purpose: str) -> None:
     """Refuse a feature whose optional library is not installed."""
     if find_spec(module) is None:
@@ -53,7 +72,16 @@ def require_extra(module: str, extra: str, purpose: str) -> None:
         )
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """Return the known name that `name` is probably a slip for, in whatever letter case."""
+    names = list(known)
+    spellings = {each.lower().partition("-")[0]: each for each in reversed(names)}  # as "siglip"
+    spellings |= {each.lower(): each for each in names}
+    near = get_close_matches(name.lower(), spellings, n=1, cutoff=0.66)
+    return spellings[near[0]] if near else None
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Return a sentence that suggests the nearest known name, or nothing if none is near."""
-    nearest = get_close_matches(name.lower(), list(known), n=1, cutoff=0.5)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    near = nearest(name, known)
+    return f" Did you mean {near!r}?" if near else ""

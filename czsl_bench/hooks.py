@@ -22,12 +22,15 @@ class MethodSpec:
 
     `recipe` is a YAML file or the same data: `defaults` holds for every dataset, and `datasets`
     maps a name, or several with commas between, to what differs there.
+    `extends` names a method whose recipes apply first. A subclass of a registered method that
+    gives neither takes its parent's recipes.
     """
 
     name: str
     method: type | str  # a subclass of Method
     summary: str = ""
     recipe: Path | Settings = field(default_factory=dict)
+    extends: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The one interface behind which every method runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -10,13 +9,11 @@ from torch.nn import functional as F
 
 from czsl_bench.backbones.image import Depth
 from czsl_bench.backbones.towers import Backbone
+from czsl_bench.config import NoSettings
 from czsl_bench.runtime.hardware import full_precision
 from czsl_bench.task import Batch, Needs, Sampler, Task
 
-
-@dataclass
-class NoSettings:
-    """The config of a method that has no keys."""
+Loss = Tensor | Mapping[str, Tensor]
 
 
 class Method(nn.Module):
@@ -30,6 +27,8 @@ class Method(nn.Module):
 
     # The `method.*` keys: a dataclass whose fields all have defaults.
     Config: ClassVar[Any] = NoSettings
+    # Raise it when a change to the method moves its scores. Runs of two versions never mix.
+    version: ClassVar[int] = 1
     # What `encode` receives: "pooled" features [B, E], tokens [B, M, width] after so many blocks,
     # or "pixels". The core runs the tower up to there without gradients, and caches the result.
     frozen_depth: Depth = "pooled"
@@ -39,6 +38,8 @@ class Method(nn.Module):
     inference_grid: Mapping[str, Sequence[float]] = {}
     # Knowledge from outside the dataset and backbone, for the record: ("word vectors: glove",).
     side_information: tuple[str, ...] = ()
+    # The prompt of a method that does not train, for the record: "a photo of {attr} {obj}".
+    zero_shot_prompt: str | None = None
 
     seen_pairs: Tensor  # the task's, on the method's device
 
@@ -75,13 +76,13 @@ class Method(nn.Module):
         """Return [B, C] scores; column j is for row `columns[j]` of the prepared pairs."""
         return self.backbone.logit_scale * cosine(encoded, prepared[columns])
 
-    def loss(self, batch: Batch) -> Tensor:
-        """Return the mean loss of a batch."""
+    def loss(self, batch: Batch) -> Loss:
+        """Return the mean loss of a batch, or its terms by name, which are summed and logged."""
         columns = torch.arange(len(self.seen_pairs), device=self.device)
         logits = self.score(self.encode(batch.images), self.prepare_seen(), columns)
         return F.cross_entropy(logits, batch.seen_idx)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch) -> Loss:
         return self.loss(batch)
 
     def prepare_seen(self) -> Any:
@@ -91,12 +92,15 @@ class Method(nn.Module):
         return self.step_cache.get(lambda: self.prepare(self.seen_pairs))
 
     def param_groups(self) -> list[dict[str, Any]] | None:
-        """Return what trains, as Adam's groups; `lr` and `weight_decay` default to the recipe's.
+        """Return what trains, as torch's groups; `lr` and `weight_decay` default to the recipe's.
 
         None means no training.
         """
         params = [param for param in self.parameters() if param.requires_grad]
         return [{"params": params}] if params else None
+
+    def end_step(self, step: int) -> None:
+        """Act after `step` optimiser steps, counted from 1, as to update a moving average."""
 
     def end_epoch(self, epoch: int) -> None:
         """Act after `epoch` epochs, counted from 1. State that changes belongs in a buffer."""

@@ -1,17 +1,24 @@
 """Chooses a run's settings: dataset card, then the method's recipe, then the user's words."""
 
+import logging
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from czsl_bench.config import BackboneConfig, Config, as_dotted, flatten, merge
-from czsl_bench.errors import PluginError
+from czsl_bench.config import BackboneConfig, Config, as_dotted, flatten, is_known_key, merge
+from czsl_bench.errors import ConfigError, PluginError
 from czsl_bench.hooks import DatasetSpec, MethodSpec, Settings, hookimpl
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runtime.files import shipped_folder
+
+log = logging.getLogger("czsl_bench")
+
+Layer = tuple[str, Settings]  # with a phrase that says where the settings are from
 
 _SECTIONS = {"class", "summary", "extends", "defaults", "datasets"}
 
@@ -25,9 +32,14 @@ class Recipe:
     changes: dict[str, Any]
 
 
+@cache
+def _parsed(text: str) -> Any:
+    return yaml.safe_load(text)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """Read a YAML file that holds a mapping."""
-    content = yaml.safe_load(path.read_text(encoding="utf-8"))
+    content = deepcopy(_parsed(path.read_text(encoding="utf-8")))
     if not isinstance(content, dict):
         raise ValueError(f"{path} does not hold a mapping")
     return content
@@ -50,6 +62,90 @@ def _read_recipe(recipe: Path | Settings, dataset: str) -> tuple[list[Settings],
     return general, specific
 
 
+def _parent(registry: Registry, method: Entry) -> Entry | None:
+    """Return the method whose recipes this one takes."""
+    spec = method.spec
+    if spec.extends:
+        try:
+            return registry.get("methods", spec.extends)
+        except ConfigError as error:
+            raise PluginError(
+                f"Method {spec.name!r} of {method.origin} extends a method that is missing. {error}"
+            ) from error
+    if spec.recipe:
+        return None
+    others = [each for each in registry.entries("methods") if each.spec.name != spec.name]
+    others = [each for each in others if each.spec.recipe or each.spec.extends]
+    own, *ancestors = method.load(spec.method).__mro__
+    # A built-in class that is run under its own name, as run([Troika]), is that method.
+    for cls in [own, *ancestors] if spec.name == own.__name__ else ancestors:
+        path = f"{cls.__module__}:{cls.__qualname__}"
+        # Variants of one class, such as DCDA's, extend the main one.
+        found = [e for e in others if e.spec.method in (cls, path) and not _is_variant(e.spec)]
+        if len(found) > 1:
+            log.warning(
+                "%s has no recipe, and takes that of %s, though %s has the same class. "
+                "Choose one with MethodSpec(…, extends=NAME).",
+                spec.name,
+                found[0].spec.name,
+                found[1].spec.name,
+            )
+        if found:
+            return found[0]
+    return None
+
+
+def _is_variant(spec: MethodSpec) -> bool:
+    recipe = spec.recipe
+    return "extends" in (recipe if isinstance(recipe, Mapping) else read_yaml(Path(recipe)))
+
+
+def _lineage(registry: Registry, method: Entry) -> list[Entry]:
+    """Return the methods whose recipes apply, with `method` itself last."""
+    lineage = [method]
+    while parent := _parent(registry, lineage[0]):
+        names = [each.spec.name for each in lineage]
+        if parent.spec.name in names:
+            raise PluginError(
+                f"The methods {', '.join(names)} extend one another in a circle. "
+                "Take `extends` out of one."
+            )
+        lineage.insert(0, parent)
+    return lineage
+
+
+def _method_layers(
+    lineage: list[Entry],
+    method_config: type,
+    dataset_name: str,
+    card_recipes: Mapping[str, Settings],
+) -> tuple[list[Layer], bool]:
+    """Return the recipes' layers, and whether any of them is written for this dataset."""
+    layers: list[Layer] = []
+    is_specific = False
+    for method in lineage:
+        name = method.spec.name
+        source = f"the recipe of {name!r} from {method.origin}"
+        try:
+            general, specific = _read_recipe(method.spec.recipe, dataset_name)
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise PluginError(
+                f"The recipe of {name!r} from {method.origin} can't be read: {error}. Correct it."
+            ) from error
+        own = [(source, settings) for settings in general + specific]
+        if name in card_recipes:
+            own.append((f"the card of {dataset_name!r}", card_recipes[name]))
+        is_specific |= len(own) > len(general)
+        if method is not lineage[-1]:  # a subclass need not have all of its parent's keys
+            own = [(source, _only(settings, method_config)) for source, settings in own]
+        layers += own
+    return layers, is_specific
+
+
+def _only(settings: Settings, method_config: type) -> Settings:
+    return {key: value for key, value in flatten(settings) if is_known_key(key, method_config)}
+
+
 def resolve_recipe(
     registry: Registry,
     method: Entry,
@@ -58,24 +154,15 @@ def resolve_recipe(
     overrides: Mapping[str, Any],
 ) -> Recipe:
     """Return the settings of `method` on `dataset`; None is a folder that has no card."""
-    name = method.spec.name
-    recipe_name = dataset.name if dataset else ""
-    try:
-        general, specific = _read_recipe(method.spec.recipe, recipe_name)
-        if dataset and dataset.recipes_from and not specific and name not in dataset.recipes:
-            recipe_name = dataset.recipes_from
-            general, specific = _read_recipe(method.spec.recipe, recipe_name)
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        raise PluginError(
-            f"The recipe of {name!r} from {method.origin} can't be read: {error}. Correct it."
-        ) from error
-    layers = [(f"the recipe of {name!r} from {method.origin}", s) for s in general + specific]
+    lineage = _lineage(registry, method)
+    name = dataset.name if dataset else ""
+    card_recipes = dataset.recipes if dataset else {}
+    layers, is_specific = _method_layers(lineage, method_config, name, card_recipes)
+    if dataset and dataset.recipes_from and not is_specific:
+        name = dataset.recipes_from
+        layers, is_specific = _method_layers(lineage, method_config, name, {})
     if dataset:
-        source = f"the card of {dataset.name!r}"
-        layers.insert(0, (source, dataset.defaults))
-        if name in dataset.recipes:
-            specific.append(dataset.recipes[name])
-            layers.append((source, dataset.recipes[name]))
+        layers.insert(0, (f"the card of {dataset.name!r}", dataset.defaults))
 
     backbone = overrides.get("backbone.name") or _last_backbone(layers)
     layers = _for_backbone(layers, backbone)
@@ -85,17 +172,17 @@ def resolve_recipe(
     before = as_dotted(merge(method_config, layers))
     config = merge(method_config, [*layers, ("the overrides", overrides)])
     changes = {key: value for key, value in as_dotted(config).items() if value != before.get(key)}
-    return Recipe(config, recipe_name if specific else "general", changes)
+    return Recipe(config, name if is_specific else "general", changes)
 
 
-def _last_backbone(layers: list[tuple[str, Settings]]) -> str:
+def _last_backbone(layers: list[Layer]) -> str:
     names = [dict(flatten(settings)).get("backbone.name") for _, settings in layers]
     return next((name for name in reversed(names) if name), BackboneConfig.name)
 
 
-def _for_backbone(layers: list[tuple[str, Settings]], backbone: str) -> list[tuple[str, Settings]]:
+def _for_backbone(layers: list[Layer], backbone: str) -> list[Layer]:
     """Drop each image size that was stated together with another backbone's name."""
-    kept: list[tuple[str, Settings]] = []
+    kept: list[Layer] = []
     for source, settings in layers:
         dotted = dict(flatten(settings))
         if dotted.get("backbone.name", backbone) != backbone:

@@ -145,6 +145,7 @@ class Record(Fields):
     method_version: Count = 1
     dataset: Name
     backbone: Name
+    backbone_hash: Name | None = None  # of its weights
     seed: Count
     image_size: Count
     topk: Count
@@ -174,6 +175,7 @@ class Record(Fields):
     content_hash: Name  # of the images, in the order of the dataset's records
     images_hash: Name | None = None  # of the images and their labels, in any order
     config_hash: Name
+    training_hash: Name | None = None  # its checkpoints state the same
     code_hash: str | None
 
     precision: str | None = None
@@ -237,10 +239,6 @@ def parse_record(content: Any, source: str, schema: type[R]) -> R:
         cause = first.get("ctx", {}).get("error")
         path = str(cause) if isinstance(cause, _MissingField) else ".".join(map(str, first["loc"]))
         raise _damaged(source, f"{path or 'its content'} is missing or wrong") from error
-
-
-def check_record(content: Any, source: str) -> None:
-    parse_record(content, source, Record)
 
 
 def read_record(path: Path, schema: type[Record] = Record) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import pluggy
 
 from czsl_bench import hooks
+from czsl_bench.config import listed
 from czsl_bench.errors import ConfigError, PluginError, did_you_mean
 from czsl_bench.hooks import BackboneSpec, DatasetSpec, MethodSpec
 
@@ -20,6 +22,8 @@ log = logging.getLogger("czsl_bench")
 
 KINDS = {"methods": MethodSpec, "datasets": DatasetSpec, "backbones": BackboneSpec}
 _NAME = re.compile(r"[A-Za-z0-9][\w.+-]*(:\S+)?")  # becomes a folder, and an item of a comma list
+
+Methods = str | type | MethodSpec | Iterable[str | type | MethodSpec]
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,11 @@ class Entry:
     plugin: str
     package: str | None = None
     version: str | None = None
+    module: str | None = None  # that holds the plugin's hooks
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.package == "czsl-bench"
 
     @property
     def origin(self) -> str:
@@ -60,9 +69,11 @@ class Registry:
     def __init__(self, extra: Mapping[str, object] | None = None) -> None:
         self._entries: dict[str, dict[str, list[Entry]]] = {kind: {} for kind in KINDS}
         self.failures: dict[str, str] = {}
+        self.has_extras = bool(extra)  # which another process could not find
         for point in sorted(entry_points(group=hooks.GROUP), key=lambda point: point.name):
             package = (point.dist.name, point.dist.version) if point.dist else ()
-            self._admit(point.load, Entry(None, point.name, *package))
+            source = replace(Entry(None, point.name, *package), module=point.module)
+            self._admit(point.load, source)
         for name, plugin in (extra or {}).items():
             self._admit(lambda plugin=plugin: plugin, Entry(None, name))
 
@@ -78,11 +89,34 @@ class Registry:
             )
             return
         for kind, spec in offered:
-            entry = Entry(spec, source.plugin, source.package, source.version)
+            entry = replace(source, spec=spec)
             claims = self._entries[kind].setdefault(_key(spec.name), [])
             claims.append(entry)
             if len(claims) > 1:
                 log.warning("%s", _clash(kind, claims))
+
+    def with_methods(self, methods: Methods) -> tuple[list[str], Registry]:
+        """Return the methods' names, and a registry that has the classes and specs too."""
+        if isinstance(methods, MethodSpec) or not isinstance(methods, Iterable):
+            methods = [methods]
+        given = listed("methods", methods) if isinstance(methods, str) else list(methods)
+        registry = copy(self)
+        registry._entries = {**self._entries, "methods": dict(self._entries["methods"])}
+        names = [each if isinstance(each, str) else registry._add(each) for each in given]
+        for name in listed("methods", names):
+            registry.get("methods", name)
+        return list(dict.fromkeys(names)), registry
+
+    def _add(self, method: Any) -> str:
+        entry = unregistered_entry(method)
+        name = entry.spec.name
+        if not _NAME.fullmatch(name):
+            raise ConfigError(f"A method can't be called {name!r}. Use letters, digits and _.+-")
+        claims = self._entries["methods"].get(name, [])
+        if all(other.spec != entry.spec for other in claims):
+            self._entries["methods"][name] = [*claims, entry]
+            self.has_extras = True
+        return name
 
     def entries(self, kind: str) -> list[Entry]:
         """Return everything of one kind, sorted by name."""
@@ -108,6 +142,18 @@ class Registry:
                 f"`czsl-bench list {kind}` shows them all."
             )
         return claims[0]
+
+
+def unregistered_entry(method: Any) -> Entry:
+    """Return an entry for a method that was given as its class or its MethodSpec."""
+    if not isinstance(method, MethodSpec | type):
+        raise ConfigError(
+            f"An instance of {type(method).__name__} is no method. "
+            "Give a method's name, its MethodSpec or its class."
+        )
+    spec = method if isinstance(method, MethodSpec) else MethodSpec(method.__name__, method)
+    module = spec.method if isinstance(spec.method, str) else spec.method.__module__
+    return Entry(spec, module.partition(":")[0])
 
 
 def _key(name: str) -> str:

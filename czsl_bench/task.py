@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 from torch import Tensor
 
 
@@ -13,6 +14,8 @@ class Needs:
 
     unseen_pairs: bool = False  # the world's pairs by name, as `Task.world_pairs`
     per_world: bool = False  # one training for each world, with `Task.world` and feasibility
+    # An image's scores may depend on other evaluated images. Such a method is ranked apart.
+    transductive: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +61,8 @@ class Batch:
     seen_idx: Tensor  # rows of `Task.seen_pairs`
     rows: Tensor
     partners: Mapping[str, "Batch"] = field(default_factory=dict)
+    # Each image's index among the training images, as in `Task.train_seen_idx`.
+    image_idx: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
 
 
 # Takes a batch's training-image indices [B], the number of batches before it and a generator.

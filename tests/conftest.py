@@ -1,7 +1,13 @@
+import gc
+
 import pytest
 import torch
 
 torch.set_num_threads(1)  # tiny models only lose by more
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each run ends with a collection, which would otherwise walk all of torch
 
 
 @pytest.fixture(scope="session", autouse=True)

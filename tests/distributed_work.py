@@ -17,10 +17,11 @@ from czsl_bench.config import TrainConfig
 from czsl_bench.errors import DataError
 from czsl_bench.loading import cache
 from czsl_bench.loading.inputs import Inputs
+from czsl_bench.methods.csp import CSP
 from czsl_bench.runtime.distributed import init_processes
 from czsl_bench.training.batches import draw_epoch, load_steps, own_share
 from czsl_bench.training.checkpoints import trained_state
-from czsl_bench.training.scoring import Scorer
+from czsl_bench.training.scorer import Scorer
 from czsl_bench.training.step import Optimiser
 
 # One of each kind of loss: shared prompts, auxiliaries, donors for some images, and transport.
@@ -37,7 +38,7 @@ def gradients(name, folder, processes):
     steps = draw_epoch(method, train, seed=0, epoch=0)
     inputs = Inputs(built.dataset.train, built.backbone, method.frozen_depth, augmentation="crop")
     optimiser = Optimiser(method, train, processes)
-    optimiser.adam.step = lambda: found.append({n: p.grad for n, p in built.trained.items()})
+    optimiser.inner.step = lambda: found.append({n: p.grad for n, p in built.trained.items()})
     own = own_share([steps[0], steps[-1]], method, processes)
     losses = [optimiser.step(batches) for batches in load_steps(own, inputs, built.task)]
     return losses, found
@@ -73,6 +74,47 @@ def batch_norm_state(folder, processes):
     return trained_state(method)
 
 
+class Averaged(CSP):
+    """Names its losses, and keeps a moving average that each process would compute otherwise."""
+
+    def __init__(self, config, backbone, task):
+        super().__init__(config, backbone, task)
+        self.register_buffer("average", self.vocabulary.detach().clone())
+        self.register_buffer("last_image", torch.tensor(0))
+
+    def loss(self, batch):
+        self.latest = batch.image_idx[0]
+        return {"pairs": super().loss(batch), "index": batch.image_idx.float().mean()}
+
+    def end_step(self, step):
+        self.average.lerp_(self.vocabulary, 1 / (step + 1))
+        self.last_image.copy_(self.latest)
+
+
+def recent_training(folder, processes):
+    """Clipped SGD, named losses and `end_step`."""
+    built = Built("csp", "tiny-clip", folder)
+    method = Averaged(built.config.method, built.backbone, built.task).train()
+    train = TrainConfig(batch_size=9, optimizer="sgd", lr=0.1, clip_norm=0.05)
+    optimiser, named = Optimiser(method, train, processes), []
+    steps = own_share(draw_epoch(method, train, seed=0, epoch=0), method, processes)
+    for batches in load_steps(steps, built.inputs(built.dataset.train), built.task):
+        optimiser.step(batches)
+        named.append(optimiser.named_losses)
+    return named, trained_state(method)
+
+
+class MixesTheBatch(CSP):
+    def encode(self, images):
+        return images - images.mean(dim=0)
+
+
+def transductive_results(folder, out):
+    options = {"backbone": "tiny-clip", "out": out, "overrides": [*SETTINGS, "train.epochs=0"]}
+    (record,) = czsl_bench.run(MixesTheBatch, folder, **options)
+    return record["transductive"], record["worlds"]
+
+
 def commands(folder, out, processes):
     """A grid in which the last process alone fails once, its repeat, and an undisturbed run."""
     step, calls = Optimiser.step, iter(range(10**6))
@@ -104,6 +146,8 @@ def everything(folder, out):
             "gradients": {name: gradients(name, folder, processes) for name in METHODS},
             "evaluations": evaluations(folder, processes),
             "batch_norm": batch_norm_state(folder, processes),
+            "recent_training": recent_training(folder, processes),
+            "transductive": transductive_results(folder, out / "transductive"),
             "commands": commands(folder, out, processes),
         }
 

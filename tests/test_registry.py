@@ -80,7 +80,7 @@ def test_a_duplicate_name_names_both_plugins_and_spoils_only_itself(run, tmp_pat
     [
         (
             "class Mine(ZeroShot):\n def score(self, *given): return super().score(*given).T",
-            "shape (14, 17), and the expected shape is (17, 14)",
+            "shape (14, 4), and the expected shape is (4, 14)",
         ),
         ("class Mine(Method): pass", "has no `prepare`"),
         ("class Mine(ZeroShot):\n def score(self, images): pass", "`score` that can't be called"),

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from torch import Tensor
 
 from czsl_bench.data.check import check_before_training
 from czsl_bench.data.layout import Dataset
@@ -15,8 +16,8 @@ from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.records import RECORD_FILE, SOURCES_FILE, RunRecord, read_record
 from czsl_bench.registry import Registry
-from czsl_bench.runs.folder import FINISHING_FILE, images_name
-from czsl_bench.runtime.files import reading, user_path
+from czsl_bench.runs.files import LABELS_FILE, find_run_folder, images_name
+from czsl_bench.runs.labels import load_labels
 
 
 @dataclass(frozen=True)
@@ -37,23 +38,8 @@ class FinishedRun:
     @classmethod
     def open(cls, run: str | Path, places: Places) -> Self:
         """Open a run's folder, its record, or a folder above it that holds no other run."""
-        path = user_path(run)
-        path = path.parent if path.name == RECORD_FILE else path
-        own = path / RECORD_FILE
-        with reading(path):
-            found = [own] if own.is_file() else sorted(path.glob(f"**/{RECORD_FILE}"))
-        if len(found) > 1:
-            raise ConfigError(
-                f"{path} holds {len(found)} runs. Name one, such as {found[0].parent}."
-            )
-        if not found:
-            raise DataError(
-                f"{path} is not the folder of a finished run. Give one that holds {RECORD_FILE}; "
-                "`czsl-bench run --json` prints it as run_dir."
-            )
-        if found[0].with_name(FINISHING_FILE).exists():
-            raise DataError(f"{found[0].parent} is half rewritten. Repeat its `run` command first.")
-        return cls(found[0].parent, read_record(found[0], RunRecord), places)
+        folder = find_run_folder(run)
+        return cls(folder, read_record(folder / RECORD_FILE, RunRecord), places)
 
     @property
     def label(self) -> str:
@@ -94,6 +80,19 @@ class FinishedRun:
             return dict(json.loads((self.folder / SOURCES_FILE).read_bytes()))
         except (OSError, ValueError, TypeError):
             return {}
+
+    @cached_property
+    def kept_labels(self) -> tuple[Dataset, Tensor | None] | None:
+        """The run's labels and feasibility, from its own folder. Older runs did not keep them."""
+        path = self.folder / LABELS_FILE
+        if not path.exists():
+            return None
+        return load_labels(path, self.record["dataset"], self.record["config_hash"])
+
+    @property
+    def vocabulary(self) -> Dataset:
+        """A dataset with the run's names and pair lists, which may have no images."""
+        return self.kept_labels[0] if self.kept_labels else self.dataset
 
     @cached_property
     def dataset(self) -> Dataset:

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,10 @@ from torch import Tensor
 
 from czsl_bench.analysis.finished import FinishedRun
 from czsl_bench.backbones.loading import load_backbone
+from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import (
     EXECUTION_KEYS,
+    Config,
     Overrides,
     flatten,
     merge,
@@ -22,17 +26,19 @@ from czsl_bench.config import (
 from czsl_bench.data.layout import SPLITS, Split
 from czsl_bench.data.photos import find_photos
 from czsl_bench.errors import ConfigError, DataError, ScoreError, WeightsError
-from czsl_bench.recipes import Recipe
-from czsl_bench.registry import Registry
+from czsl_bench.identity import added_defaults
+from czsl_bench.loading.inputs import Inputs
+from czsl_bench.registry import Entry, Registry
+from czsl_bench.runs.code import code_hash
 from czsl_bench.runs.feasibility import load_source
-from czsl_bench.runs.folder import checkpoint_name
-from czsl_bench.runs.plan import RunPlan
-from czsl_bench.runtime.hardware import choose_compute
+from czsl_bench.runs.files import checkpoint_name, initial_name
+from czsl_bench.runs.sources import portable_config
+from czsl_bench.runtime.hardware import Compute, choose_compute
 from czsl_bench.runtime.tensor_files import DamagedFile
 from czsl_bench.training.build import method_class
 from czsl_bench.training.checkpoints import load_checkpoint, restore_state
 from czsl_bench.training.model import Model
-from czsl_bench.training.scoring import Setting
+from czsl_bench.training.scorer import Setting
 
 log = logging.getLogger("czsl_bench")
 
@@ -43,26 +49,41 @@ class TrainedModel:
     """A run's model in one world, with all that validation chose for it."""
 
     def __init__(self, run: FinishedRun, world: str, overrides: Overrides = ()) -> None:
-        self.run, self.dataset, record = run, run.dataset, run.record
+        self.run, self.dataset, record = run, run.vocabulary, run.record
         registry = run.places.registry or Registry()
-        plan = _plan(run, world, parse_overrides(overrides), registry)
-        backbone = load_backbone(plan.config.backbone, plan.compute, registry)
-        source = plan.config.eval.feasibility if world == "open" else "none"
-        feasibility, self._feasibility_source = load_source(source, self.dataset, backbone)
-        self._model = Model(
-            plan.method,
-            plan.config,
-            self.dataset,
-            backbone,
-            seed=plan.seed,
-            world=world,
-            feasibility=feasibility,
-        )
-        self.method, self.scorer = self._model.method, self._model.scorer()
-        self.setting = Setting(world, record["selection"][world]["inference"])
+        entry = registry.get("methods", record["method"])
+        config, compute = _recorded_config(run, entry, world, parse_overrides(overrides))
+        backbone = load_backbone(config.backbone, compute, registry)
+        if record.get("backbone_hash") not in (None, backbone.weights_hash):
+            raise WeightsError(
+                f"The weights of {record['backbone']} are not those that {run.folder} ran on. "
+                "Restore them, or repeat the run."
+            )
+        if run.kept_labels:
+            config.train.fraction = 1  # the kept labels are that share already
+        own_world = world if method_class(entry).needs(config.method).per_world else None
+        with _kept_file(run.folder / initial_name(own_world)) as initial:
+            self._model = Model(
+                entry,
+                config,
+                self.dataset,
+                backbone,
+                seed=record["seed"],
+                world=world,
+                feasibility=_feasibility(run, config, backbone) if world == "open" else None,
+                initial_checkpoint=initial if config.train.init_from else None,
+            )
+        self.method = self._model.method
         if record["trained_parameters"]:
-            self._restore(run.folder / checkpoint_name(self._model.own_world))
-        if record["code_hash"] != plan.code_hash:
+            self._restore(own_world)
+        self.scorer = self._model.scorer()
+        self.scorer.transductive |= record.get("transductive", False)
+        self.setting = Setting(world, record["selection"][world]["inference"])
+
+        plugins = [entry, registry.get("backbones", config.backbone.name)]
+        if registry.has("datasets", record["dataset"]):
+            plugins.append(registry.get("datasets", record["dataset"]))
+        if record["code_hash"] != code_hash(type(self.method), plugins):
             log.warning("The code has changed since %s was trained, so scores may too.", run.label)
 
         self.pairs = self.dataset.world_pairs(world)
@@ -70,13 +91,13 @@ class TrainedModel:
         seen[self.dataset.train.pairs.unbind(dim=1)] = True
         self.seen_grid, self.seen = seen, seen[self.pairs.unbind(dim=1)]  # [A, O] and [P]
 
-    def _restore(self, path: Path) -> None:
-        try:
-            restore_state(self.method, load_checkpoint(path)[0])
-        except (DamagedFile, OSError) as error:
-            raise WeightsError(
-                f"{path} is missing or damaged. Restore it, or repeat the run with --force."
-            ) from error
+    def _restore(self, world: str | None) -> None:
+        record = self.run.record
+        owner = {"method": record["method"], "seed": record["seed"], "world": world}
+        if training_hash := record.get("training_hash") or self.run.sources.get("training_hash"):
+            owner["training_hash"] = training_hash
+        with _kept_file(self.run.folder / checkpoint_name(world)) as path:
+            restore_state(self.method, load_checkpoint(path, owner)[0])
 
     def candidates(self, split: Split) -> Tensor:
         """Return which pairs [P] compete for a split's images, as in `exact` evaluation."""
@@ -89,28 +110,27 @@ class TrainedModel:
         feasibility, recorded = self._model.feasibility, self.run.record["feasibility"]
         if feasibility is None:
             return torch.ones_like(self.seen)
-        if self._feasibility_source["name"] != recorded["name"]:
-            raise DataError(
-                f"The run's feasibility came from {recorded['name']}, and here it would come from "
-                f"{self._feasibility_source['name']}. Restore that file."
-            )
         threshold = torch.tensor(recorded["thresholds"]["exact"], dtype=torch.float32)
         return self.seen | (feasibility.float().flatten().cpu() >= threshold)
 
-    def encodings(self, split: Split) -> Iterator[tuple[range, Any]]:
-        """Encode a split in batches. Only the dataset's own splits go through the cache."""
-        is_own = any(split is own for own in self.dataset.splits)
-        return self.scorer.encodings(self._model.inputs(split, cache=is_own))
+    def _inputs(self, split: Split) -> Inputs:
+        """Only the dataset's own splits go through the cache."""
+        is_own = split.name in SPLITS and any(split is own for own in self.run.dataset.splits)
+        return self._model.inputs(split, cache=is_own)
 
-    def scores(self, split: Split) -> Iterator[np.ndarray]:
-        """Yield each image's scores [P] in float64, with validation's bias on the unseen pairs."""
+    def encodings(self, split: Split) -> Iterator[tuple[list[int], Any]]:
+        """Yield some rows of a split at a time, with what `encode` returns for them."""
+        with self.scorer.from_trained_state():
+            yield from self.scorer.encodings(self._inputs(split))
+
+    def scores(self, split: Split) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each image's row, and its scores [P] with validation's bias on the unseen pairs."""
         biases = np.where(self.seen.numpy(), 0.0, self.run.bias(self.setting.world))
-        for rows, encoded in self.encodings(split):
-            blocks = self.scorer.blocks(encoded, len(rows), self.setting)
-            scores = torch.cat([block.cpu() for block in blocks], dim=1)
+        for rows, scores in self.scorer.scores(self._inputs(split), self.setting):
             if not scores.isfinite().all():
                 raise ScoreError("The model's scores are not finite. Try precision=float32.")
-            yield from (row + biases for row in scores.numpy())
+            for row, own in zip(rows, scores.cpu().numpy(), strict=True):
+                yield row, own + biases
 
     def name(self, pair: Tensor) -> dict[str, Any]:
         attr_idx, obj_idx = pair.tolist()
@@ -136,34 +156,52 @@ def choose_images(run: FinishedRun, photos: Photos, split: str | None) -> Split:
     return run.dataset.splits[SPLITS.index(str(split))]
 
 
-def _plan(run: FinishedRun, world: str, overrides: dict[str, Any], registry: Registry) -> RunPlan:
+@contextmanager
+def _kept_file(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except DamagedFile as error:
+        raise WeightsError(
+            f"{path} is missing or damaged. Restore it, or repeat the run with --force."
+        ) from error
+
+
+def _feasibility(run: FinishedRun, config: Config, backbone: Backbone) -> Tensor | None:
+    if run.kept_labels:
+        return run.kept_labels[1]
+    feasibility, source = load_source(config.eval.feasibility, run.dataset, backbone)
+    if source["name"] != (recorded := run.record["feasibility"]["name"]):
+        raise DataError(
+            f"The run's feasibility came from {recorded}, and here it would come from "
+            f"{source['name']}. Restore that file."
+        )
+    return feasibility
+
+
+def _recorded_config(
+    run: FinishedRun, entry: Entry, world: str, overrides: dict[str, Any]
+) -> tuple[Config, Compute]:
     """The record's settings hold, whatever the recipe says today."""
-    record = run.record
-    entry = registry.get("methods", record["method"])
-    cls = method_class(entry)
-    recorded = {key: value for key, value in flatten(record["config"]) if key not in EXECUTION_KEYS}
+    cls, free = method_class(entry), set(EXECUTION_KEYS)
+    if run.record.get("transductive"):
+        free.remove("eval.batch_size")
+    recorded = {key: value for key, value in flatten(run.record["config"]) if key not in free}
     files = {key: path for key, path in run.sources.get("files", {}).items() if key in recorded}
     layers = [(f"the record in {run.folder}", recorded | files), ("the overrides", overrides)]
     config = merge(cls.Config, layers)
     compute = choose_compute(config.device, config.precision, config.memory_gb)
-    plan = RunPlan(
-        entry,
-        cls,
-        run.dataset,
-        [],
-        Recipe(config, record["recipe"]["name"], {}),
-        compute,
-        record["seed"],
-        (world,),
-        run.folder,
-        run.dataset.folder,
-        overrides,
-    )
-    free = EXECUTION_KEYS | {"precision"} | ({"eval.feasibility"} if world == "closed" else set())
-    for key, value in flatten(plan.portable_config):
-        if key not in free and recorded.get(key, value) != value:
+
+    free.add("precision")
+    if world == "closed" or (run.kept_labels and "eval.feasibility" not in overrides):
+        free.add("eval.feasibility")
+    without_start = replace(config, train=replace(config.train, init_from=None))
+    settings = dict(flatten(portable_config(without_start, compute.precision)))
+    settings["train.init_from"] = config.train.init_from  # the run's folder keeps that checkpoint
+    expected = added_defaults(config.method) | recorded
+    for key, value in settings.items():
+        if key not in free and expected.get(key, value) != value:
             raise ConfigError(
-                f"The run had {key}={recorded[key]}, and here it would be {value}. An override can "
+                f"The run had {key}={expected[key]}, and here it would be {value}. An override can "
                 f"set precision, how work is done (such as device), or a moved file: {key}=PATH."
             )
-    return plan
+    return config, compute

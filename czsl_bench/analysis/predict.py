@@ -3,21 +3,27 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from czsl_bench.analysis.finished import FinishedRun, Places
 from czsl_bench.analysis.model import Photos, TrainedModel, choose_images
 from czsl_bench.config import Overrides, require
 from czsl_bench.data.layout import Dataset, Split
+from czsl_bench.data.photos import as_shown
 from czsl_bench.errors import ConfigError, did_you_mean
+from czsl_bench.hooks import MethodSpec
 from czsl_bench.registry import Registry
 from czsl_bench.reporting.formats.spreadsheet import plain
 from czsl_bench.runtime.files import output_path, write_text
+
+Photo = str | Path | Image.Image
 
 
 def predict(
@@ -43,18 +49,19 @@ def predict(
     target = None if output is None else output_path(output, [".csv"])
     finished = FinishedRun.open(run, Places(dataset, data_root, registry))
     world, chosen = finished.world(world), choose_images(finished, images, split)
-    predictions = list(predictions_of(TrainedModel(finished, world, overrides), chosen, top))
+    predictions = predictions_of(TrainedModel(finished, world, overrides), chosen, top)
     if target:
         write_text(target, as_csv(predictions))
     return predictions
 
 
-def predictions_of(model: TrainedModel, images: Split, top: int) -> Iterator[dict[str, Any]]:
+def predictions_of(model: TrainedModel, images: Split, top: int) -> list[dict[str, Any]]:
     candidates = model.candidates(images)
     pairs = model.pairs[candidates]
     place = torch.full(model.seen_grid.shape, -1)
     place[pairs.unbind(dim=1)] = torch.arange(len(pairs))
-    for row, every_score in enumerate(model.scores(images)):
+    predictions = {}
+    for row, every_score in model.scores(images):
         scores = every_score[candidates.numpy()]
         found: dict[str, Any] = {"image": images.images[row]}
         if len(images.labels):
@@ -63,7 +70,60 @@ def predictions_of(model: TrainedModel, images: Split, top: int) -> Iterator[dic
             correct = rank is not None and rank <= model.run.record["topk"]
             found |= {"truth": model.name(truth), "rank": rank, "correct": correct}
         best = [{**model.name(pairs[i]), "score": float(scores[i])} for i in _best(scores, top)]
-        yield {**found, "top": best}
+        predictions[row] = {**found, "top": best}
+    return [predictions[row] for row in range(len(images))]
+
+
+class Predictor:
+    """A finished run's model, for new photos. `load` returns it."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        self._model = model
+        self.attrs, self.objs = model.dataset.attrs, model.dataset.objs
+
+    def predict(self, images: Photo | Iterable[Photo], top: int = 3) -> list[dict[str, Any]]:
+        """Return the `top` pairs of each image, as `czsl_bench.predict` does.
+
+        An image is a PIL image, whose `image` is then None, or the path of a photo or a folder.
+        """
+        require(top >= 1, "top", top, "1 or more")
+        given = [images] if isinstance(images, Photo) else list(images)
+        if not given:
+            return []
+        with TemporaryDirectory() as folder:
+            paths = [_as_file(each, Path(folder, f"{i}.png")) for i, each in enumerate(given)]
+            found = predictions_of(self._model, choose_images(self._model.run, paths, None), top)
+        return [
+            {**each, "image": None} if Path(each["image"]).parent == Path(folder) else each
+            for each in found
+        ]
+
+
+def _as_file(image: Photo, path: Path) -> str | Path:
+    if isinstance(image, str | Path):
+        return image
+    if not isinstance(image, Image.Image):
+        raise ConfigError(f"Can't predict from a {type(image).__name__}. Give paths or PIL images.")
+    as_shown(image).save(path, compress_level=0, exif=b"", icc_profile=None)
+    return path
+
+
+def load(
+    run: str | Path,
+    *,
+    world: str | None = None,
+    overrides: Overrides = (),
+    method: type | MethodSpec | None = None,
+    registry: Registry | None = None,
+) -> Predictor:
+    """Return a finished run's model. It needs the run's folder and backbone, and not the dataset.
+
+    `method` is the class or spec of a run whose method is not installed as a plugin.
+    """
+    if method is not None:
+        _, registry = (registry or Registry()).with_methods(method)
+    finished = FinishedRun.open(run, Places(registry=registry))
+    return Predictor(TrainedModel(finished, finished.world(world), overrides))
 
 
 def retrieve(
@@ -86,8 +146,8 @@ def retrieve(
     """
     require(top >= 1, "top", top, "1 or more")
     finished = FinishedRun.open(run, Places(dataset, data_root, registry))
-    wanted = torch.tensor(_find_pair(pair, finished.dataset))
-    if not (finished.dataset.world_pairs("closed") == wanted).all(dim=1).any():
+    wanted = torch.tensor(_find_pair(pair, finished.vocabulary))
+    if not (finished.vocabulary.world_pairs("closed") == wanted).all(dim=1).any():
         if world == "closed" or "open" not in finished.record["worlds"]:
             raise ConfigError(
                 f"{pair!r} is in no pair list, so it takes the open world. "
@@ -99,7 +159,9 @@ def retrieve(
     model = TrainedModel(finished, world, overrides)
     own = (model.pairs == wanted).all(dim=1)
     rivals = (model.candidates(chosen) & ~own).numpy()
-    scores = np.array([row[own.numpy()][0] - row[rivals].max() for row in model.scores(chosen)])
+    scores = np.empty(len(chosen))
+    for row, every_score in model.scores(chosen):
+        scores[row] = every_score[own.numpy()][0] - every_score[rivals].max()
     found = []
     for row in _best(scores, top):
         found.append({"image": str(chosen.paths[row]), "score": float(scores[row])})

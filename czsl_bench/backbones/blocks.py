@@ -1,14 +1,20 @@
 """Transformer blocks as two halves, between which a method can put its adapters."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from czsl_bench.config import require_choice
+from czsl_bench.errors import ConfigError
 from czsl_bench.runtime.hardware import full_precision
 
 Site = Literal["attend", "feed"]
 SITES: tuple[Site, Site] = ("attend", "feed")
+PROJECTIONS = ("q", "k", "v", "output")  # of a block's attention
+Update = Callable[[Tensor], Tensor]
 
 
 def fused_attention(q: Tensor, k: Tensor, v: Tensor, **masking: Any) -> Tensor:
@@ -23,6 +29,18 @@ def fused_attention(q: Tensor, k: Tensor, v: Tensor, **masking: Any) -> Tensor:
 class Block(nn.Module):
     """A pre-norm block on [B, L, D]. Each half returns what it adds, without the skip."""
 
+    is_adapted = False
+
+    def adapt_projection(self, projection: str, update: Update) -> None:
+        """Add `update(x)` to the "q", "k", "v" or "output" projection of x [..., D].
+
+        The block does not register `update`. Keep it as a submodule of your method, to train it.
+        """
+        raise ConfigError(
+            f"The projections of {type(self).__name__} can't be adapted. Choose a CLIP, SigLIP "
+            "or ViT backbone."
+        )
+
     def attend(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -34,11 +52,47 @@ class Block(nn.Module):
         return x + self.feed(x)
 
 
-class TimmBlock(Block):
+class _AdaptableBlock(Block):
+    """Wraps a library's block, in which q, k and v come side by side from one linear layer."""
+
     def __init__(self, block: Any) -> None:
         super().__init__()
         self.inner = block
+        self._updates: dict[str, list[Update]] = {name: [] for name in PROJECTIONS}
+
+    def adapt_projection(self, projection: str, update: Update) -> None:
+        require_choice("projection", projection, PROJECTIONS)
+        self._updates[projection].append(update)
+        self.is_adapted = True
+
+    def _updated(self, projection: str, x: Tensor, projected: Tensor) -> Tensor:
+        for update in self._updates[projection]:
+            projected = projected + update(x).to(projected.dtype)
+        return projected
+
+    def _updated_qkv(self, x: Tensor, qkv: Tensor) -> Tensor:
+        if not self.is_adapted:
+            return qkv
+        parts = zip("qkv", qkv.chunk(3, dim=-1), strict=True)
+        return torch.cat([self._updated(name, x, part) for name, part in parts], dim=-1)
+
+
+class TimmBlock(_AdaptableBlock):
+    def __init__(self, block: Any) -> None:
+        super().__init__(block)
         self.activation = block.mlp.act
+
+    def adapt_projection(self, projection: str, update: Update) -> None:
+        if not self.is_adapted:
+            self.inner.attn.qkv.register_forward_hook(self._after_qkv)
+            self.inner.attn.proj.register_forward_hook(self._after_output)
+        super().adapt_projection(projection, update)
+
+    def _after_qkv(self, layer: nn.Module, inputs: tuple[Tensor], qkv: Tensor) -> Tensor:
+        return self._updated_qkv(inputs[0], qkv)
+
+    def _after_output(self, layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+        return self._updated("output", inputs[0], output)
 
     def attend(self, x: Tensor) -> Tensor:
         return self.inner.ls1(self.inner.attn(self.inner.norm1(x)))
@@ -47,12 +101,12 @@ class TimmBlock(Block):
         return self.inner.ls2(self.inner.mlp(self.inner.norm2(x)))
 
 
-class OpenClipBlock(Block):
+class OpenClipBlock(_AdaptableBlock):
     """Exposes attention's three stages too, so that prompts can share the first and last."""
 
     def __init__(self, block: Any, causal: bool = False) -> None:
-        super().__init__()
-        self.inner, self.causal = block, causal
+        super().__init__(block)
+        self.causal = causal
         self.activation = block.mlp.gelu
 
     def attend(self, x: Tensor) -> Tensor:
@@ -63,8 +117,8 @@ class OpenClipBlock(Block):
 
     def qkv(self, x: Tensor) -> Tensor:
         """Return each token's query, key and value, side by side: [..., 3D]."""
-        attention = self.inner.attn
-        return F.linear(self.inner.ln_1(x), attention.in_proj_weight, attention.in_proj_bias)
+        attention, x = self.inner.attn, self.inner.ln_1(x)
+        return self._updated_qkv(x, F.linear(x, attention.in_proj_weight, attention.in_proj_bias))
 
     def mix(
         self, q: Tensor, k: Tensor, v: Tensor, *, causal: bool = False, keep: Tensor | None = None
@@ -77,4 +131,4 @@ class OpenClipBlock(Block):
         return mixed.transpose(1, 2).flatten(2)
 
     def output(self, mixed: Tensor) -> Tensor:
-        return self.inner.ls_1(self.inner.attn.out_proj(mixed))
+        return self.inner.ls_1(self._updated("output", mixed, self.inner.attn.out_proj(mixed)))

@@ -27,6 +27,14 @@ class Preprocessing:
     interpolation: str = "bicubic"
 
 
+def hash_weights(module: nn.Module, about: str) -> str:
+    """Hash some text about a module, and then its parameters and buffers."""
+    digest = hashlib.sha256(about.encode())
+    for tensor in (*module.parameters(), *module.buffers()):
+        digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
 class ImageTower(nn.Module):
     """`embed` turns pixels into tokens [B, M, width], `blocks` refine them, `pool` reads them."""
 
@@ -87,10 +95,7 @@ class ImageTower(nn.Module):
 
     def fingerprint(self) -> str:
         """Hash the tower's weights, make-up and preprocessing, as they are now."""
-        digest = hashlib.sha256(f"{self!r}{self.preprocessing!r}".encode())
-        for tensor in (*self.parameters(), *self.buffers()):
-            digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
-        return digest.hexdigest()
+        return hash_weights(self, f"{self!r}{self.preprocessing!r}")
 
     def resize(self, size: int) -> None:
         """Take images of `size` pixels a side from now on."""

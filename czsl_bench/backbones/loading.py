@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import torch
 
+from czsl_bench.backbones.image import hash_weights
 from czsl_bench.backbones.towers import STAND_IN_TEXT, Backbone
 from czsl_bench.config import BackboneConfig
 from czsl_bench.errors import BenchError, PluginError, WeightsError
@@ -28,6 +29,8 @@ def load_backbone(
             "Make its loader return a czsl_bench.api.Backbone."
         )
     image = backbone.image
+    # Before resizing, whose interpolation rounds differently from machine to machine.
+    backbone.weights_hash = hash_weights(backbone, f"{backbone.logit_scale:.4f}")[:12]
     image.resize(config.image_size or image.preprocessing.size)
     image.preprocessing = replace(image.preprocessing, crop_ratio=config.crop_ratio)
     backbone.name = config.name

@@ -28,7 +28,8 @@ class Backbone(nn.Module):
         super().__init__()
         self.image, self.text_tower = image, text
         self.logit_scale, self.pretrained = logit_scale, pretrained
-        self.name, self.compute = type(self).__name__, Compute()  # `load_backbone` sets both
+        # `load_backbone` sets these three.
+        self.name, self.compute, self.weights_hash = type(self).__name__, Compute(), ""
         # If there is no text tower, `load_backbone` sets this to load the one of STAND_IN_TEXT.
         self.load_name_reader: Callable[[], TextTower] | None = None
 

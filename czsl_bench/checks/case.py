@@ -28,7 +28,7 @@ _EARLY_EPOCHS = 10  # `end_epoch` is called for these, and for the recipe's last
 def optimiser_at(model: ToyModel, rate: float) -> Optimiser:
     """Return a run's optimiser at one rate for all: a recipe's rates suit another backbone."""
     optimiser = Optimiser(model.method, model.config.train)
-    for group in optimiser.adam.param_groups:
+    for group in optimiser.inner.param_groups:
         group.update(lr=rate, weight_decay=0.0)
     return optimiser
 

@@ -7,8 +7,9 @@ import torch
 
 from czsl_bench.checks.case import CheckCase
 from czsl_bench.checks.report import Fault
-from czsl_bench.checks.tables import IMAGES, Table, all_scores, require_same, tolerance
+from czsl_bench.checks.tables import IMAGES, Table, all_scores, require_same
 from czsl_bench.errors import ResourceError
+from czsl_bench.training.audit import tolerance
 
 _SMALL_BUDGET = 2**19  # bytes: a few prompts of a tiny tower at a time
 
@@ -28,7 +29,8 @@ def repeat(case: CheckCase) -> None:
     """Scoring again gives the same scores."""
     cause = (
         "Dropout or noise that stays on in evaluation (F.dropout needs training=self.training), "
-        "or a tensor that scoring changes in place."
+        "or a tensor that scoring changes in place. A method that adapts to the images on purpose "
+        "declares Needs(transductive=True), and keeps its state in its own attributes."
     )
     for table, expected in case.tables:
         for again in (table, Table(table.model, table.world)):
@@ -40,7 +42,8 @@ def batch(case: CheckCase) -> None:
     cause = (
         "`encode` or `score` mixes the images of a batch: attention that takes the batch for the "
         "sequence (nn.MultiheadAttention needs batch_first=True), a mean, softmax or norm over "
-        "dimension 0, or a reshape where a transpose is meant."
+        "dimension 0, or a reshape where a transpose is meant. If it is meant, declare "
+        "Needs(transductive=True)."
     )
     for table, expected in case.tables:
         tower, count = table.model.backbone.image, len(IMAGES)
@@ -55,6 +58,25 @@ def batch(case: CheckCase) -> None:
         for size, what in (sizes | {len(table.columns): "pairs"}).items():
             got = table.scores([*IMAGES, *others * size][:size])[:, :count]
             require_same(expected, got, f"in a batch of {size} images, as many as {what}", cause)
+
+
+def restart(case: CheckCase) -> None:
+    """A transductive method starts each split and world from its trained state."""
+    for table, _ in case.tables:
+        scorer, val = table.model.scorer(), table.model.inputs(case.dataset.val)
+        setting = scorer.setting(table.world)
+        scorer.config = replace(scorer.config, batch_size=len(IMAGES))
+        first, _, second = (
+            torch.cat([block for _, block in scorer.scores(inputs, setting)])[None]
+            for inputs in (val, table.model.inputs(case.dataset.test), val)
+        )
+        require_same(
+            first,
+            second,
+            "when a split is scored again after another",
+            "State that the core can't restore, in a global, a class attribute or a closure. "
+            "Keep what adapts in the method's own attributes, or in what `prepare` returns.",
+        )
 
 
 def chunks(case: CheckCase) -> None:

@@ -23,7 +23,7 @@ from czsl_bench.errors import BenchError, ConfigError, PluginError, ScoreError
 from czsl_bench.hooks import MethodSpec
 from czsl_bench.method import Method
 from czsl_bench.recipes import resolve_recipe
-from czsl_bench.registry import Entry, Registry
+from czsl_bench.registry import Entry, Registry, unregistered_entry
 from czsl_bench.runtime.seeds import repeatable
 from czsl_bench.training.build import method_class
 
@@ -38,13 +38,15 @@ class Check:
     run: Callable[[CheckCase], None]
     after: tuple[str, ...] = ()  # checks whose failure would make this one mislead
     trains: bool = False  # applies only to a method that trains
+    transductive: bool | None = None  # if set, it runs only where `Needs` says the same
 
 
 CHECKS = (
     Check(invariance.scores),
     Check(invariance.repeat, ("scores",)),
-    Check(invariance.batch, ("repeat",)),
-    Check(invariance.chunks, ("repeat",)),
+    Check(invariance.batch, ("repeat",), transductive=False),
+    Check(invariance.chunks, ("repeat",), transductive=False),
+    Check(invariance.restart, ("repeat",), transductive=True),
     Check(invariance.order, ("repeat",)),
     Check(learning.training, ("scores",), trains=True),
     Check(learning.gradients, ("training",), trains=True),
@@ -120,15 +122,8 @@ def _entries(methods: Target | Iterable[Target], registry: Registry) -> list[Ent
     for method in methods if isinstance(methods, Iterable) else [methods]:
         if isinstance(method, str):
             entries.append(registry.get("methods", method))
-            continue
-        if not isinstance(method, MethodSpec | type):
-            raise ConfigError(
-                f"Can't check an instance of {type(method).__name__}. "
-                "Give a method's name, its MethodSpec or its class."
-            )
-        spec = method if isinstance(method, MethodSpec) else MethodSpec(method.__name__, method)
-        module = spec.method if isinstance(spec.method, str) else spec.method.__module__
-        entries.append(Entry(spec, module.partition(":")[0]))
+        else:
+            entries.append(unregistered_entry(method))
     if not entries:
         raise ConfigError("No methods were given. `czsl-bench list methods` shows their names.")
     return entries
@@ -167,6 +162,8 @@ def _run(case: CheckCase) -> list[Finding]:
 
     findings = {"interface": finding("interface", "passed")}
     for each in CHECKS:
+        if each.transductive not in (None, case.untrained.needs.transductive):
+            continue
         name, told = each.run.__name__, []
         status: Status = "passed"
         if each.trains and not trains:

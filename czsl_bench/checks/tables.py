@@ -10,11 +10,13 @@ from czsl_bench.checks.report import Fault
 from czsl_bench.checks.toy_model import ToyModel
 from czsl_bench.config import WORLDS
 from czsl_bench.loading.inputs import Inputs
+from czsl_bench.runtime.seeds import seed_everything
 from czsl_bench.training import scoring
+from czsl_bench.training.audit import tolerance
+from czsl_bench.training.snapshot import restored_afterwards
 
 # Validation images of several pairs. No other size in the toy dataset or a tiny tower is seven.
 IMAGES = (0, 2, 6, 8, 10, 13, 16)
-_OF_SPREAD, _OF_SIZE = 1e-3, 1e-5
 
 Tables = dict[str, Tensor]  # by world
 
@@ -26,13 +28,10 @@ class Table:
         self.model, self.world, self.method = model, world, model.method.eval()
         pairs = model.dataset.world_pairs(world)
         self.columns = torch.arange(len(pairs))
-        pairs = pairs if order is None else pairs[order]
-        self.prepared = scoring.prepare(self.method, pairs, world, model.feasibility)
-        # A weight of zero hides a branch, so the grid's middle and end are scored as well.
-        grid = self.method.inference_grid
-        middle = {name: values[len(values) // 2] for name, values in grid.items()}
-        last = {name: values[-1] for name, values in grid.items()}
-        self.settings = [{}, middle, last] if grid else [{}]
+        self.pairs = pairs if order is None else pairs[order]
+        if not model.needs.transductive:
+            self.prepared = scoring.prepare(self.method, self.pairs, world, model.feasibility)
+        self.settings = scoring.grid_samples(self.method)
 
     def scores(
         self,
@@ -41,11 +40,22 @@ class Table:
         inputs: Inputs | None = None,
     ) -> Tensor:
         """Encode the images once, and score them against each chunk of columns in turn."""
-        encoded = scoring.encode(self.method, self.model.images(indices, inputs))
+        images = self.model.images(indices, inputs)
+        if not self.model.needs.transductive:
+            return self._scores(images, self.prepared, chunks)
+        seed_everything(0)
+        with restored_afterwards(self.method, frozen_weights=True):
+            prepared = scoring.prepare(self.method, self.pairs, self.world, self.model.feasibility)
+            return self._scores(images, prepared, chunks)
+
+    def _scores(
+        self, images: Tensor, prepared: scoring.Prepared, chunks: Sequence[Tensor] | None
+    ) -> Tensor:
+        encoded = scoring.encode(self.method, images)
 
         def block(columns: Tensor, setting: Any) -> Tensor:
             return scoring.score(
-                self.method, encoded, self.prepared, columns, len(indices), setting
+                self.method, encoded, prepared, columns, len(images), setting
             ).clone()
 
         scores = torch.stack(
@@ -69,19 +79,6 @@ def worlds_of(model: ToyModel) -> Sequence[str]:
 
 def all_scores(model: ToyModel, inputs: Inputs | None = None) -> Tables:
     return {world: Table(model, world).scores(inputs=inputs) for world in worlds_of(model)}
-
-
-def tolerance(scores: Tensor) -> Tensor:
-    """Return how far rounding may move each of the scores [K, B, C].
-
-    It is a share of how much a pair's score varies among images, which a random tower makes
-    small. Medians set its floor, so that a few masked pairs can't hide a fault in the others.
-    """
-    spread, size = scores.std(dim=1, keepdim=True), scores.abs()
-    usual_spread, usual_size = (
-        x.flatten(1).median(dim=1)[0][:, None, None] for x in (spread, size)
-    )
-    return _OF_SPREAD * spread.maximum(usual_spread) + _OF_SIZE * size.maximum(usual_size)
 
 
 def require_same(expected: Tensor, got: Tensor, when: str, cause: str) -> None:

@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `add_arguments` and `execute`."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-from czsl_bench.errors import BenchError
+from czsl_bench.errors import BenchError, as_resource_error
 from czsl_bench.runtime.environment import is_main_process
 
 COMMANDS = {
@@ -20,7 +21,7 @@ COMMANDS = {
     "predict": "give a run's best pairs for photos, or for a split",
     "retrieve": "give a run's best images for a pair",
     "plot": "draw curves, t-SNE maps or a gallery",
-    "list": "show the methods, datasets and backbones on offer",
+    "list": "show the methods, datasets and backbones on offer, or your runs",
     "check": "test that a method can be trusted, offline on tiny backbones",
     "data": "download, import or check a dataset",
     "cache": "show or clear the cached image features",
@@ -28,6 +29,8 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Windows redirects in a code page without ≠
     args = _parse(sys.argv[1:] if argv is None else argv)
     log, handler = logging.getLogger("czsl_bench"), _StandardError()
     level, propagate = log.level, log.propagate
@@ -35,7 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     log.propagate = False
     try:
-        return args.execute(args)
+        status = args.execute(args)
+        sys.stdout.flush()  # a full disk shows here, and not when Python exits
+        return status
     except BenchError as error:
         print(f"czsl-bench: error: {error}", file=sys.stderr)
         return 2
@@ -43,12 +48,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("czsl-bench: interrupted; repeat it, without --force, to go on.", file=sys.stderr)
         return 130
     except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return 1
+    except Exception as error:
+        if not (shortage := as_resource_error(error)):
+            raise
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_output()
+        print(f"czsl-bench: error: {shortage}", file=sys.stderr)
+        return 2
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
         log.propagate = propagate
+
+
+def _drop_output() -> None:
+    """Keep Python from trying again, at exit, to write what standard output could not take."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

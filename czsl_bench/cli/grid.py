@@ -1,4 +1,4 @@
-"""The flags and the output that `run` and `study` share."""
+"""The flags and the output that `run`, `study` and `tune` share."""
 
 import argparse
 import json
@@ -20,7 +20,7 @@ def add_grid_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", default="results", metavar="DIR", help="default: results")
     add("--json", action="store_true", help="print the result records, not a table")
     add("--force", action="store_true", help="train again where a run is finished")
-    add("--dry-run", action="store_true", help="list what would run")
+    add("--dry-run", action="store_true", help="list the runs, their steps and settings")
     add("--allow-flaws", action="store_true", help="go on despite unusable or leaked images")
     add("--launcher", metavar="slurm|local", help="make each run a job; default: run in place")
     add(
@@ -46,24 +46,37 @@ def report(work: Callable[[], tuple[Records, str | None]], args: argparse.Namesp
         if not is_main_process():
             return 0  # torchrun would stop the first process before it had named the failures
         if failed.records:
-            _show(failed.records, None, args)
+            show(failed.records, None, args)
         if all(isinstance(error, BenchError) for _, error in failed.failures):
             raise
         print(f"czsl-bench: error: {failed}", file=sys.stderr)
         return 1
     if is_main_process():
-        _show(records, table, args)
+        show(records, table, args)
     return 0
 
 
-def _show(records: Records, table: str | None, args: argparse.Namespace) -> None:
-    from tabulate import tabulate
-
+def show(records: Records, table: str | None, args: argparse.Namespace) -> None:
     from czsl_bench.reporting.leaderboard import render
 
     if args.json:
         print(json.dumps(records, indent=1))
     elif args.dry_run:
-        print(tabulate(records, "keys"))
+        print(_previews(records))
     else:
         print(table or render(records), end="")
+
+
+def _previews(previews: Records) -> str:
+    """List the runs, and then each experiment's settings once for all of its seeds."""
+    from tabulate import tabulate
+
+    rows = [{key: value for key, value in each.items() if key != "settings"} for each in previews]
+    parts = [tabulate(rows, "keys", disable_numparse=True)]
+    for each in previews:
+        variant = f" ({each['variant']})" if each.get("variant") else ""
+        lines = [f"Settings of {each['method']}{variant} on {each['dataset']}:"]
+        for key, value in each["settings"].items():
+            lines.append(f"  {key}={value if isinstance(value, str) else json.dumps(value)}")
+        parts.append("\n".join(lines))
+    return "\n\n".join(dict.fromkeys(parts))

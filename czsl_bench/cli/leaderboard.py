@@ -1,8 +1,6 @@
 """czsl-bench leaderboard"""
 
 import argparse
-import io
-import sys
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +45,5 @@ def execute(args: argparse.Namespace) -> int:
         table=args.table,
     )
     if args.output is None and not args.check:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")  # Windows redirects in a code page without ≠
         print(text, end="")
     return 0

@@ -9,11 +9,14 @@ from czsl_bench.registry import KINDS, list_available
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kind", nargs="?", choices=KINDS, help="default: all three")
+    parser.add_argument("kind", nargs="?", choices=[*KINDS, "runs"], help="default: all but runs")
+    parser.add_argument("--out", default="results", metavar="DIR", help="the runs' folder")
     parser.add_argument("--json", action="store_true", help="print a list of objects")
 
 
 def execute(args: argparse.Namespace) -> int:
+    if args.kind == "runs":
+        return _list_runs(args)
     items = list_available(args.kind)
     if args.json:
         print(json.dumps(items, indent=1))
@@ -23,4 +26,31 @@ def execute(args: argparse.Namespace) -> int:
         rows = [(i["name"], i["summary"], i["plugin"]) for i in items if i["kind"] == kind]
         tables.append(tabulate(rows, [kind, "summary", "plugin"], disable_numparse=True))
     print("\n\n".join(tables))
+    return 0
+
+
+def _list_runs(args: argparse.Namespace) -> int:
+    from czsl_bench.runs.listing import list_runs
+
+    runs = list_runs(args.out)
+    if args.json:
+        print(json.dumps(runs, indent=1))
+        return 0
+    named = ["dataset", "backbone", "method", "config_hash", "seed", "status"]
+    rows = []
+    for run in runs:
+        validation = run.get("validation", {}).items()
+        changes = run.get("changes", {}).items()
+        rows.append(
+            [
+                *(run[key] for key in named),
+                ", ".join(f"{world} {100 * auc:.1f}" for world, auc in validation),
+                " ".join(f"{key}={value}" for key, value in changes),
+            ]
+        )
+    headings = [*named, "validation AUC", "changes to the recipe"]
+    print(tabulate(rows, headings, disable_numparse=True) if rows else f"{args.out} holds no runs.")
+    for run in runs:
+        if "error" in run:
+            print(f"\n{run['run_dir']}: {run['error']}")
     return 0

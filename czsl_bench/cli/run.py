@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from czsl_bench.runs.grid import run
+    from czsl_bench.runs.command import run
 
     options = {"backbone": args.backbone, "seeds": args.seeds, "worlds": args.worlds}
     return report(

@@ -34,7 +34,7 @@ def open_image(path: Path) -> Image.Image:
     """Return a photo as a viewer shows it: upright, 8-bit RGB, on white where transparent."""
     try:
         with _opened(path) as file:
-            return _as_shown(file)
+            return as_shown(file)
     except Exception as error:  # a decoder may raise anything on a damaged file
         raise DataError(
             f"The image {path} can't be read: {_reason(error)}. "
@@ -81,7 +81,7 @@ def _fault(path: Path) -> str | None:
     try:
         with _opened(path) as file:
             file.draft(None, (32, 32))  # a JPEG is still read to its end, at an eighth of its size
-            _as_shown(file)
+            as_shown(file)
     except Exception as error:
         return _reason(error)
     return None
@@ -99,7 +99,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         yield file
 
 
-def _as_shown(file: Image.Image) -> Image.Image:
+def as_shown(file: Image.Image) -> Image.Image:
     file.load()  # a TIFF turns itself here, and drops its tag
     turn = _TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
     image = file if turn is None else file.transpose(turn)

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms as T
 
 from czsl_bench.backbones.image import Preprocessing
+from czsl_bench.data.layout import Split, hash_if_found
 from czsl_bench.data.photos import open_image
 from czsl_bench.errors import DataError
 
@@ -39,8 +39,8 @@ class ImageTransform:
 
 
 class _Decoder(Dataset[Tensor | DataError]):
-    def __init__(self, paths: Sequence[Path], transform: Callable[[Image.Image], Tensor]) -> None:
-        self.paths, self.transform = paths, transform
+    def __init__(self, split: Split, transform: Callable[[Image.Image], Tensor]) -> None:
+        self.paths, self.hashes, self.transform = split.paths, split.content_hashes, transform
 
     def __getitem__(self, request: Request) -> Tensor | DataError:
         indices, seeds = request
@@ -55,11 +55,19 @@ class _Decoder(Dataset[Tensor | DataError]):
     def _image(self, index: int, seed: int) -> Tensor:
         """Seeding each image makes augmentation the same for any workers and processes."""
         torch.default_generator.manual_seed(seed)
-        return self.transform(open_image(self.paths[index]))
+        path = self.paths[index]
+        image = open_image(path)
+        # The cache and the record name an image by the hash that it had when the command began.
+        if hash_if_found(path) != self.hashes[index]:
+            raise DataError(
+                f"The image {path} changed while this command was running. "
+                "Repeat the command once the dataset is as you want it."
+            )
+        return self.transform(image)
 
 
 def decode(
-    paths: Sequence[Path],
+    split: Split,
     transform: ImageTransform,
     requests: Sequence[Request],
     workers: int | None,
@@ -70,7 +78,7 @@ def decode(
         spare = len(os.sched_getaffinity(0)) - 2 if forks else 0
         workers = max(min(spare, 8, len(requests) // 4), 0)
     loader: Any = DataLoader(
-        _Decoder(paths, transform),
+        _Decoder(split, transform),
         sampler=requests,
         batch_size=None,
         num_workers=workers,

@@ -47,7 +47,7 @@ class Inputs:
         return (self.cached[indices].to(device).float() for indices, _ in requests)
 
     def _computed(self, requests: Sequence[Request]) -> Iterator[Tensor]:
-        for pixels in decode(self.split.paths, self.transform, requests, self.workers):
+        for pixels in decode(self.split, self.transform, requests, self.workers):
             yield self._trunk(pixels.to(self.backbone.compute.device))
 
     @torch.no_grad()

@@ -5,10 +5,12 @@ from typing import Any
 from torch import Tensor
 
 from czsl_bench.api import Backbone, Method, Task
-from czsl_bench.methods.parts.prompts import WrittenPrompts
+from czsl_bench.methods.parts.prompts import PREFIX, WrittenPrompts
 
 
 class ZeroShot(Method):
+    zero_shot_prompt = PREFIX + " {attr} {obj}"
+
     def __init__(self, config: Any, backbone: Backbone, task: Task) -> None:
         super().__init__(config, backbone, task)
         self.prompts = WrittenPrompts(backbone.text, task)

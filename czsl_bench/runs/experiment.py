@@ -1,27 +1,38 @@
 """Builds a model, trains it, selects on validation, and then scores the test split once."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from torch import Tensor
+
 from czsl_bench.backbones.loading import load_backbone
+from czsl_bench.data.layout import Dataset
 from czsl_bench.evaluation import Evaluation
 from czsl_bench.loading.inputs import Inputs
 from czsl_bench.registry import Registry
 from czsl_bench.runs.feasibility import load_source
-from czsl_bench.runs.folder import RunFolder
+from czsl_bench.runs.model_files import ModelFiles
 from czsl_bench.runs.plan import RunPlan
+from czsl_bench.runs.sources import initial_checkpoint
 from czsl_bench.runs.trackers import Trackers, tracking
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
 from czsl_bench.training.checkpoints import restore_state, trained_state
 from czsl_bench.training.loop import History, Trainer
 from czsl_bench.training.model import Model
-from czsl_bench.training.scoring import Setting
+from czsl_bench.training.scorer import Setting
+from czsl_bench.training.snapshot import restored_afterwards
 
 log = logging.getLogger("czsl_bench")
+
+_FOUND_TRANSDUCTIVE = (
+    "%s is transductive: an image's scores change %s. It is scored in a fixed shuffle, in batches "
+    "of 128, and ranked apart. If this is meant, declare Needs(transductive=True). If not, "
+    "`czsl-bench check` names the likely cause."
+)
 
 
 @dataclass(frozen=True)
@@ -37,14 +48,19 @@ class Outcome:
 
     results: list[WorldResult]
     history: History
+    files: ModelFiles
     earlier_seconds: float  # of training that an earlier command did
-    feasibility: dict[str, Any]
+    audit: dict[str, Any]
+    feasibility: Tensor | None
+    feasibility_source: dict[str, Any]
     trained_parameters: int
     image_size: int
-    train_images: int
+    dataset: Dataset  # with the training images that the model had
     pretrained: bool
+    backbone_hash: str
     backbone_tuned: bool
     side_information: tuple[str, ...]
+    prompt: str | None
 
 
 class Experiment:
@@ -58,8 +74,14 @@ class Experiment:
         processes: Processes = SINGLE_PROCESS,
     ) -> None:
         self.plan, self.worlds, self.processes = plan, worlds, processes
-        backbone = load_backbone(plan.config.backbone, plan.compute, registry)
-        source = plan.config.eval.feasibility if "open" in worlds else "none"
+        self.registry = registry
+        self._build(sort_images=False)
+        self._selected: list[tuple[Setting, Evaluation]] | None = None
+
+    def _build(self, *, sort_images: bool) -> None:
+        plan, world, init_from = self.plan, self.worlds[0], self.plan.config.train.init_from
+        backbone = load_backbone(plan.config.backbone, plan.compute, self.registry)
+        source = plan.config.eval.feasibility if "open" in self.worlds else "none"
         feasibility, self.feasibility_source = load_source(source, plan.dataset, backbone)
         self.model = Model(
             plan.method,
@@ -67,26 +89,51 @@ class Experiment:
             plan.dataset,
             backbone,
             seed=plan.seed,
-            world=worlds[0],
+            world=world,
             feasibility=feasibility,
-            processes=processes,
+            processes=self.processes,
+            initial_checkpoint=initial_checkpoint(init_from, world) if init_from else None,
+            sort_images=sort_images,
         )
-        self._selected: list[tuple[Setting, Evaluation]] | None = None
+
+    def _get_ready(self) -> None:
+        """Refuse what would fail later, and give an undeclared transductive method sorted images.
+
+        Its figures then don't depend on the order of the dataset's records, even through training.
+        """
+        model, images = self.model, self.model.dataset.train.images
+        model.require_runnable(self.worlds)
+        if not model.trains or list(images) == sorted(images):
+            return
+        val, finding = self.val, None
+        # A method need not be able to score before it has trained.
+        with suppress(Exception), restored_afterwards(model.method):
+            scorer = model.scorer()
+            scorer.processes = SINGLE_PROCESS
+            finding = scorer.audit(val, [model.own_world or "closed"])["finding"]
+        if any(self.processes.all_gather(finding)):
+            del self.val
+            self._build(sort_images=True)
 
     @cached_property
     def val(self) -> Inputs:
         return self.model.inputs(self.plan.dataset.val)
 
-    def run(self, folder: RunFolder, *, reuse: bool) -> Outcome:
+    def run(self, *, reuse: bool) -> Outcome:
+        self._get_ready()
         model = self.model
-        model.require_runnable(self.worlds)
+        files = ModelFiles(self.plan, model.own_world, reuse=reuse)
         tracked = tracking(self.plan, model.own_world) if self.processes.is_main else None
         with tracked or nullcontext(Trackers()) as trackers:
             val, test = self.val, model.inputs(self.plan.dataset.test)
-            history, earlier_seconds = self._train(folder, reuse, trackers)
+            history, earlier_seconds = self._train(files, trackers.log_epochs)
             trackers.log_epochs(history)
             scorer = model.scorer()
-            chosen = self._selected or scorer.select_settings(val, self.worlds)
+            audit = scorer.audit(val, self.worlds)
+            if scorer.transductive and not scorer.declared:
+                log.warning(_FOUND_TRANSDUCTIVE, self.plan.method.spec.name, audit["finding"])
+            already_selected = None if scorer.transductive else self._selected
+            chosen = already_selected or scorer.select_settings(val, self.worlds)
             tests = scorer.evaluate(test, [setting for setting, _ in chosen])
             for world, result in zip(self.worlds, tests, strict=True):
                 trackers.log_test(world, result.metrics["standard"])
@@ -94,58 +141,66 @@ class Experiment:
         return Outcome(
             results=[WorldResult(*each, test) for each, test in zip(chosen, tests, strict=True)],
             history=history,
+            files=files,
             earlier_seconds=earlier_seconds,
-            feasibility=self.feasibility_source,
+            audit=audit,
+            feasibility=model.feasibility,
+            feasibility_source=self.feasibility_source,
             trained_parameters=trained_parameters if model.trains else 0,
             image_size=model.backbone.image.preprocessing.size,
-            train_images=len(model.dataset.train),
+            dataset=model.dataset,
             pretrained=model.backbone.pretrained,
+            backbone_hash=model.backbone.weights_hash,
             backbone_tuned=model.tunes_backbone,
             side_information=tuple(model.method.side_information),
+            prompt=None if model.trains else model.method.zero_shot_prompt,
         )
 
-    def _train(self, folder: RunFolder, reuse: bool, trackers: Trackers) -> tuple[History, float]:
+    def validate(self, after_epoch: Callable[[History], None]) -> float:
+        """Train, and return the first world's validation AUC. The test split is never opened."""
+        self._get_ready()
+        self._train(ModelFiles(self.plan, self.model.own_world, reuse=True), after_epoch)
+        scorer = self.model.scorer()
+        scorer.audit(self.val, self.worlds)
+        (_, result), *_ = self._selected or scorer.select_settings(self.val, self.worlds)
+        return result.metrics["standard"]["AUC"]
+
+    def _train(
+        self, files: ModelFiles, after_epoch: Callable[[History], None]
+    ) -> tuple[History, float]:
+        """Return the training's history, and the seconds of it that earlier commands spent."""
+        method, is_main = self.model.method, self.processes.is_main
         if not self.model.trains:
             return History(processes=self.processes.size), 0.0
-        if found := self.processes.run_on_main(
-            lambda: folder.find_trained(self.model.own_world, reuse=reuse)
-        ):
+        if found := self.processes.run_on_main(files.find_trained):
             log.info("This model is trained already, and only needs scoring.")
-            restore_state(self.model.method, found[0])
-            return found[1], found[1].seconds
+            state, history = found
+            restore_state(method, state)
+            return history, history.seconds
 
-        def after_epoch(history: History) -> None:
-            trackers.log_epochs(history)
-            if self.processes.is_main:
-                folder.keep_epochs(self.model.own_world, history)
+        def report(history: History) -> None:
+            after_epoch(history)
+            if is_main:
+                files.keep_epochs(history)
 
-        train = self.model.inputs(self.model.dataset.train, augment=self.plan.config.train.augment)
         trainer = Trainer(
-            self.model.method,
-            self.plan.config,
-            self.plan.seed,
-            train,
-            self._validation_auc,
-            folder.resume_points(self.model.own_world),
-            self.plan.code_hash,
-            self.processes,
-            after_epoch,
+            self.model, self._validation_auc, files.resume_points, self.plan.code_hash, report
         )
         history = trainer.fit()
-        if self.processes.is_main:
-            folder.keep_trained(self.model.own_world, trained_state(self.model.method), history)
+        if is_main:
+            files.keep_trained(trained_state(method), history)
         return history, trainer.earlier_seconds
 
     def _validation_auc(self) -> float:
-        scorer, train = self.model.scorer(), self.plan.config.train
-        world = self.model.own_world or "closed"
+        """Return the AUC by which an epoch is selected."""
+        scorer, world = self.model.scorer(), self.model.own_world or "closed"
+        scorer.config = replace(scorer.config, order="shuffled")  # label order selects nothing
+        scorer.audit(self.val, [world])
         # A model that is validated only once is the final one, so one pass serves both purposes.
-        only_once = train.validate_every >= train.epochs
-        if (
-            only_once
-            and world == "closed" == self.worlds[0]
-            and not self.model.method.inference_grid
-        ):
+        has_nothing_to_search = (
+            world == "closed" == self.worlds[0] and not scorer.method.inference_grid
+        )
+        if self.plan.schedule.validates_once and has_nothing_to_search and not scorer.transductive:
             self._selected = scorer.select_settings(self.val, self.worlds)
             _, result = self._selected[0]
         else:

@@ -1,44 +1,36 @@
 """The files of one run. The record is written last, so a folder that has one is finished."""
 
-import csv
-import io
 import json
 import logging
-import os
-import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 
-from czsl_bench.config import as_dotted
 from czsl_bench.data.layout import Dataset
 from czsl_bench.evaluation import Evaluation
 from czsl_bench.records import RECORD_FILE, SOURCES_FILE, RunRecord, read_record, write_record
+from czsl_bench.runs.experiment import Outcome
+from czsl_bench.runs.files import (
+    FAILURE_FILE,
+    FINISHING_FILE,
+    FORCED_FILE,
+    LABELS_FILE,
+    LOCK_FILE,
+    RERUNNING_FILE,
+    has_unfinished,
+    images_name,
+)
+from czsl_bench.runs.labels import save_labels
 from czsl_bench.runs.plan import RunPlan
-from czsl_bench.runtime.distributed import Processes
-from czsl_bench.runtime.files import atomic_path, split_file, write_text, writing_to
-from czsl_bench.runtime.tensor_files import DamagedFile
-from czsl_bench.training.checkpoints import ResumePoints, State, load_checkpoint, save_checkpoint
-from czsl_bench.training.loop import History
+from czsl_bench.runs.sources import named_files
+from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
+from czsl_bench.runtime.files import atomic_path, write_text, writing_to
 
 log = logging.getLogger("czsl_bench")
-
-FINISHING_FILE = ".finishing"  # while it exists, the other files may not be the record's
-_TO_RERUN, _RERUNNING = ".forced", "unfinished-forced"
-
-
-def checkpoint_name(world: str | None) -> str:
-    """`world` is None unless the method trains once per world."""
-    return f"checkpoint{_suffix(world)}.safetensors"
-
-
-def images_name(world: str) -> str:
-    return f"images-{world}.npz"
 
 
 def write_per_image(path: Path, dataset: Dataset, test: Evaluation, bias: float | None) -> None:
@@ -57,14 +49,6 @@ def write_per_image(path: Path, dataset: Dataset, test: Evaluation, bias: float 
         np.savez(file, **arrays)
 
 
-def _epochs_name(world: str | None) -> str:
-    return f"epochs{_suffix(world)}.csv"
-
-
-def _suffix(world: str | None) -> str:
-    return f"-{world}" if world else ""
-
-
 class RunFolder:
     def __init__(self, plan: RunPlan) -> None:
         self.plan, self.path = plan, plan.folder
@@ -72,7 +56,7 @@ class RunFolder:
     @contextmanager
     def locked(self, processes: Processes) -> Iterator[None]:
         """Lock the run's folder. If another command holds the lock, wait for it."""
-        lock = FileLock(self.path / ".lock")
+        lock = FileLock(self.path / LOCK_FILE)
 
         def taken(seconds: float) -> bool:
             with writing_to(self.path), suppress(Timeout):
@@ -80,6 +64,7 @@ class RunFolder:
                 lock.acquire(seconds)
                 for leftover in self.path.glob(".*tmp*"):  # of a process that was killed
                     leftover.unlink()
+                (self.path / FAILURE_FILE).unlink(missing_ok=True)
             return lock.is_locked
 
         try:
@@ -95,15 +80,12 @@ class RunFolder:
         path = self.path / RECORD_FILE
         return read_record(path, RunRecord) if path.exists() else None
 
-    def resume_points(self, world: str | None) -> ResumePoints:
-        return ResumePoints(self.path / f"unfinished{_suffix(world)}")
-
     def has_unfinished(self) -> bool:
-        return any(self.path.glob("unfinished*")) or self._has(FINISHING_FILE, _TO_RERUN)
+        return has_unfinished(self.path)
 
     def has_progress(self) -> bool:
         kept = "unfinished*.safetensors" if self.is_forced else "*.safetensors"
-        return not self._has(_TO_RERUN) and any(self.path.glob(kept))
+        return not self._has(FORCED_FILE) and any(self.path.glob(kept))
 
     def _has(self, *names: str) -> bool:
         return any((self.path / name).exists() for name in names)
@@ -112,105 +94,59 @@ class RunFolder:
         """Mark the run to be trained again, by whichever command or job reaches it next."""
         with writing_to(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            (self.path / _TO_RERUN).touch()
+            (self.path / FORCED_FILE).touch()
 
     @property
     def is_forced(self) -> bool:
-        return self._has(_TO_RERUN, _RERUNNING)
+        return self._has(FORCED_FILE, RERUNNING_FILE)
 
     def start_over_if_forced(self) -> None:
         """Drop earlier progress once, so that a forced run resumes like any other."""
-        if self._has(_TO_RERUN):
+        if self._has(FORCED_FILE):
             for path in self.path.glob("unfinished*"):
                 path.unlink()
-            (self.path / _TO_RERUN).replace(self.path / _RERUNNING)
+            (self.path / FORCED_FILE).replace(self.path / RERUNNING_FILE)
 
-    def keep_epochs(self, world: str | None, history: History) -> None:
-        """Show the curves of a training that is under way."""
-        write_text(self.path / f"unfinished-{_epochs_name(world)}", _epochs_csv(history))
+    def note_tuning(self, tuning: Mapping[str, Any]) -> None:
+        """Add to the finished run's record which search chose its settings."""
+        with self.locked(SINGLE_PROCESS):
+            record = read_record(self.path / RECORD_FILE, RunRecord)
+            write_record(self.path / RECORD_FILE, record | {"tuning": dict(tuning)})
 
-    def _pending(self, world: str | None) -> Path:
-        """A trained model waits here, so a failed rerun leaves the old record its checkpoint."""
-        return self.path / f"unfinished-{checkpoint_name(world)}"
+    def note_failure(self, error: Exception) -> None:
+        """Leave the message for `list runs`, if the folder can take it."""
+        with suppress(OSError):
+            (self.path / FAILURE_FILE).write_text(f"{error}\n", encoding="utf-8")
 
-    def keep_trained(self, world: str | None, state: State, history: History) -> None:
-        about = {"training_hash": self.plan.training_hash, "history": asdict(history)}
-        save_checkpoint(self._pending(world), state, about)
-        self.resume_points(world).clear()
-
-    def find_trained(self, world: str | None, *, reuse: bool) -> tuple[State, History] | None:
-        """Return this run's trained model or, with `reuse`, that of one which trained alike."""
-        own = self.path / checkpoint_name(world)
-        candidates = [self._pending(world)]
-        if reuse and not self.resume_points(world).exist():
-            candidates += [own, *(other / own.name for other in self._trained_alike())]
-        for path in filter(Path.exists, candidates):
-            try:
-                state, about = load_checkpoint(path)
-            except DamagedFile:
-                log.warning("The checkpoint %s is damaged, and will not be used.", path)
-                continue
-            if path.parent != self.path:
-                if about["history"].get("code_hash") != self.plan.code_hash:
-                    continue
-                _link_or_copy(path, self._pending(world))
-            return state, History(**about["history"])
-        return None
-
-    def _trained_alike(self) -> Iterator[Path]:
-        """Yield the folders of runs that differ from this one only in their evaluation."""
-        for sources in sorted(self.path.parent.glob(f"*-seed{self.plan.seed}/{SOURCES_FILE}")):
-            if self.plan.training_hash in sources.read_text(encoding="utf-8", errors="replace"):
-                yield sources.parent
-
-    def finish(
-        self,
-        record: Mapping[str, Any],
-        histories: Mapping[str | None, History],
-        tests: Mapping[str, Evaluation],
-    ) -> None:
+    def finish(self, record: Mapping[str, Any], outcomes: Sequence[Outcome]) -> None:
+        plan = self.plan
         write_text(self.path / FINISHING_FILE, "")
-        for world, history in histories.items():
-            self.resume_points(world).clear()
-            write_text(self.path / _epochs_name(world), _epochs_csv(history))
-            (self.path / f"unfinished-{_epochs_name(world)}").unlink(missing_ok=True)
-        for world, test in tests.items():
-            bias = record["selection"][world]["bias"]["exact"]
-            write_per_image(self.path / images_name(world), self.plan.dataset, test, bias)
+        for outcome in outcomes:
+            for result in outcome.results:
+                path, bias = self.path / images_name(result.setting.world), result.val.bias["exact"]
+                write_per_image(path, plan.dataset, result.test, bias)
+        save_labels(
+            self.path / LABELS_FILE,
+            outcomes[-1].dataset,
+            outcomes[-1].feasibility,  # the open world comes last
+            plan.config_hash,
+        )
         write_text(self.path / SOURCES_FILE, json.dumps(self._sources(), indent=2) + "\n")
-        if self._has(_RERUNNING):
+        if self._has(RERUNNING_FILE):
             (self.path / RECORD_FILE).unlink(missing_ok=True)  # it is not the new model's
-            (self.path / _RERUNNING).unlink()
-        for world in histories:
-            if self._pending(world).exists():
-                self._pending(world).replace(self.path / checkpoint_name(world))
+            (self.path / RERUNNING_FILE).unlink()
+        for outcome in outcomes:
+            outcome.files.finish(outcome.history)
         write_record(self.path / RECORD_FILE, record)
         (self.path / FINISHING_FILE).unlink()
 
     def _sources(self) -> dict[str, Any]:
-        """Where the run's inputs were on this machine, which the record leaves out."""
-        settings = as_dotted(self.plan.config).items()
-        split = {key: split_file(str(v)) for key, v in settings if isinstance(v, str | Path)}
+        """Where the run's inputs were on this machine, and what lets other runs reuse its model."""
+        plan = self.plan
         return {
-            "dataset": str(self.plan.dataset.folder.resolve()),
-            "files": {
-                key: f"{start}{path.resolve()}" for key, (start, path) in split.items() if path
-            },
-            "training_hash": self.plan.training_hash,
+            "dataset": str(plan.dataset.folder.resolve()),
+            "files": named_files(plan.config),
+            "training_hash": plan.training_hash,
+            "hash_without_epochs": plan.hash_without_epochs,
+            "epochs": plan.config.train.epochs,
         }
-
-
-def _epochs_csv(history: History) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, ["epoch", "loss", "val_auc"], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(history.epochs)
-    return text.getvalue()
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
-    with atomic_path(target) as temporary:
-        try:
-            os.link(source, temporary)
-        except OSError:
-            shutil.copyfile(source, temporary)

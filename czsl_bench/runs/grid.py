@@ -1,11 +1,11 @@
-"""Runs a grid of methods, datasets and seeds. It is safe to repeat."""
+"""Plans the runs of one command, and does them in this process or as jobs."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.config import WORLDS, Overrides
+from czsl_bench.config import Overrides
 from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.registry import Registry
 from czsl_bench.runs.folder import RunFolder
@@ -16,36 +16,6 @@ from czsl_bench.runtime.distributed import init_processes
 from czsl_bench.runtime.environment import is_main_process
 
 log = logging.getLogger("czsl_bench")
-
-
-def run(
-    methods: str | Iterable[str],
-    datasets: str | Path | Iterable[str | Path] = "demo",
-    *,
-    backbone: str | None = None,
-    seeds: int | str | Iterable[int] = 0,
-    worlds: str | Iterable[str] = WORLDS,
-    data_root: str | Path | None = None,
-    out: str | Path = "results",
-    overrides: Overrides = (),
-    force: bool = False,
-    dry_run: bool = False,
-    allow_flaws: bool = False,
-    registry: Registry | None = None,
-    launcher: str | None = None,
-    job: Overrides = (),
-) -> list[dict[str, Any]]:
-    """Train and score each method; return the result records, each with its `run_dir`.
-
-    A finished run is returned as it is and an interrupted one resumes, unless `force` is set.
-    If some runs fail the others still finish, and `RunsFailed` then holds their records.
-    With `dry_run` nothing runs, and each item says what would happen, as its `status`.
-    With `allow_flaws`, unusable or leaked images in a dataset only warn.
-    With a `launcher`, "slurm" or "local", each run is a submitit job with the parameters `job`.
-    """
-    grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
-    plans = grid.planner.plan(methods, datasets, backbone, seeds, worlds, overrides)
-    return grid.execute(plans, force, dry_run)
 
 
 class Grid:
@@ -61,8 +31,10 @@ class Grid:
         job: Overrides,
     ) -> None:
         self.launcher: Launcher | None = make_launcher(launcher, job)
-        if self.launcher and registry:
-            raise ConfigError("A job can't be given a registry. Install your plugin instead.")
+        if self.launcher and registry and registry.has_extras:
+            raise ConfigError(
+                "A job can't be given a registry or a class. Install your plugin instead."
+            )
         self.planner = Planner(registry or Registry(), data_root, out, allow_flaws)
         if self.launcher:
             self.planner.hardware = self.launcher.hardware

@@ -5,10 +5,8 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-import torch
-
-from czsl_bench.config import WORLDS
-from czsl_bench.errors import BenchError, PluginError, ResourceError
+from czsl_bench.config import WORLDS, flatten
+from czsl_bench.errors import BenchError, PluginError, as_resource_error
 from czsl_bench.registry import Registry
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.experiment import Experiment
@@ -22,12 +20,16 @@ from czsl_bench.runtime.seeds import repeatable
 
 log = logging.getLogger("czsl_bench")
 
+_FINISHED = "Finished earlier; --force runs it again."
+
 
 def attempt(plan: RunPlan, registry: Registry, processes: Processes) -> dict[str, Any] | Exception:
     """Return the run's record, or why it failed."""
     outcome = processes.attempt(
-        lambda: _run(plan, registry, processes), lambda e: _explained(e, plan)
+        lambda: _run(plan, registry, processes), lambda e: explained(e, plan)
     )
+    if isinstance(outcome, Exception) and processes.is_main:
+        RunFolder(plan).note_failure(outcome)
     gc.collect()
     return outcome
 
@@ -40,27 +42,29 @@ def _run(plan: RunPlan, registry: Registry, processes: Processes) -> dict[str, A
         earlier = _earlier_record(folder)
         return earlier, _is_finished(folder, earlier), folder.is_forced
 
+    # A finished run needs no lock, so its results folder may be read-only.
+    if record := processes.run_on_main(lambda: finished_record(plan)):
+        log.info(_FINISHED)
+        return record
     with folder.locked(processes):
         earlier, finished, force = processes.run_on_main(look)
         if earlier and finished:
-            log.info("Finished earlier; --force runs it again.")
+            log.info(_FINISHED)
             return _noting_old_code(earlier, plan)
         # A record never loses a world that it had.
         worlds = [w for w in WORLDS if w in plan.worlds or (earlier and w in earlier["worlds"])]
-        groups = {w: [w] for w in worlds} if plan.needs.per_world else {None: worlds}
+        groups = [[world] for world in worlds] if plan.needs.per_world else [worlds]
         with CostMeter(plan.compute.device) as cost, repeatable(plan.compute.device):
-            outcomes = {
-                own: Experiment(plan, group, registry, processes).run(folder, reuse=not force)
-                for own, group in groups.items()
-            }
+            outcomes = [
+                Experiment(plan, group, registry, processes).run(reuse=not force)
+                for group in groups
+            ]
 
         def finish() -> dict[str, Any]:
-            record = make_record(plan, list(outcomes.values()), cost)
-            folder.finish(
-                record,
-                {own: each.history for own, each in outcomes.items() if each.history.epochs},
-                {r.setting.world: r.test for each in outcomes.values() for r in each.results},
-            )
+            record = make_record(plan, outcomes, cost)
+            if earlier and "tuning" in earlier:
+                record["tuning"] = earlier["tuning"]
+            folder.finish(record, outcomes)
             return _noting_old_code(record, plan)
 
         return processes.run_on_main(finish)
@@ -81,7 +85,9 @@ def preview(plan: RunPlan, force: bool) -> dict[str, Any]:
         "backbone": plan.portable_config["backbone"]["name"],
         "seed": plan.seed,
         "status": "would run" if force else _status(plan),
+        "steps": plan.schedule.total,
         "run_dir": str(plan.folder.resolve()),
+        "settings": dict(flatten(plan.portable_config)),
     }
 
 
@@ -107,8 +113,7 @@ def _is_finished(folder: RunFolder, record: Mapping[str, Any] | None) -> bool:
 def _noting_old_code(record: dict[str, Any], plan: RunPlan) -> dict[str, Any]:
     if record["code_hash"] != plan.code_hash:
         log.warning(
-            "The code of %s or of czsl-bench has changed since this model was trained. "
-            "--force trains it again.",
+            "The code of %s has changed since this model was trained. --force trains it again.",
             plan.method.spec.name,
         )
     return record
@@ -123,13 +128,10 @@ def _earlier_record(folder: RunFolder) -> dict[str, Any] | None:
         raise type(error)(f"{error} --force replaces it.") from error
 
 
-def _explained(error: Exception, plan: RunPlan) -> Exception:
+def explained(error: Exception, plan: RunPlan) -> Exception:
     """Name the plugin at fault, and let go of the failed run's tensors."""
-    if isinstance(error, torch.OutOfMemoryError | MemoryError):
-        return ResourceError(
-            "The device ran out of memory. Lower memory_gb or eval.batch_size, or lower "
-            "train.batch_size and raise train.accumulate by the same factor."
-        )
+    if shortage := as_resource_error(error):
+        return shortage
     if isinstance(error, PluginError) and "plugin" not in str(error):
         about = f"Method {plan.method.spec.name!r} of {plan.method.origin} breaks the interface."
         return PluginError(f"{about} {error}")

@@ -1,43 +1,42 @@
 """Turns a request into fully resolved runs, so that a mistake shows before any training."""
 
 import logging
-import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from enum import Enum
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from torch.utils._pytree import tree_map
-
+from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.config import (
-    WORLDS,
     Config,
     Overrides,
     listed,
     own_settings,
+    parse_seeds,
+    parse_worlds,
     with_backbone,
 )
 from czsl_bench.data.check import check_before_training, is_standard_split
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
-from czsl_bench.errors import ConfigError, require_extra
+from czsl_bench.errors import DataError, require_extra
 from czsl_bench.identity import identifying_settings
 from czsl_bench.method import Method
 from czsl_bench.recipes import Recipe, resolve_recipe
+from czsl_bench.records import PROTOCOL, RECORD_FILE, read_record
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runs.code import code_hash
 from czsl_bench.runs.feasibility import feasibility_file
-from czsl_bench.runtime.files import hash_json, portable_name, user_path
+from czsl_bench.runs.sources import portable_config
+from czsl_bench.runtime.files import hash_json, user_path
 from czsl_bench.runtime.hardware import Compute, choose_compute
 from czsl_bench.task import Needs
 from czsl_bench.training.build import method_class
+from czsl_bench.training.schedule import Schedule
 
 log = logging.getLogger("czsl_bench")
-
-_AFTER_TRAINING = {"eval.feasibility", "eval.threshold"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +56,7 @@ class RunPlan:
     overrides: Mapping[str, Any]
     variant: str = ""  # its name in a study
     standard_split: bool | None = None  # None: the dataset has no card
+    backbone_hash: str | None = None  # of a plugin backbone's weights, which its name does not fix
 
     @property
     def config(self) -> Config:
@@ -72,15 +72,36 @@ class RunPlan:
         return f"{self.method.spec.name}{variant} on {self.dataset.name}, seed {self.seed}"
 
     @cached_property
+    def schedule(self) -> Schedule:
+        train = self.config.train
+        return Schedule(train, len(self.dataset.train.fraction(train.fraction)))
+
+    @property
+    def method_version(self) -> int:
+        version = self.method_class.version
+        return version if isinstance(version, int) else 1  # a plugin's own use of the name
+
+    @cached_property
     def portable_config(self) -> dict[str, Any]:
         """The config with its precision resolved, and its files named by content."""
-        config = {**asdict(self.config), "precision": self.compute.precision}
-        return tree_map(_portable, config)
+        return portable_config(self.config, self.compute.precision)
 
     def _hash_without(self, ignored: set[str]) -> str:
         settings = identifying_settings(self.portable_config, self.config.method)
+        if self.needs.transductive:
+            settings["eval.batch_size"] = self.config.eval.batch_size
+        if self.backbone_hash:
+            settings["backbone.weights"] = self.backbone_hash
+        versions = {"protocol": PROTOCOL, "version": self.method_version}
+        settings |= {key: number for key, number in versions.items() if number != 1}
         settings = {key: value for key, value in settings.items() if key not in ignored}
         return hash_json([settings, self.dataset.split_hash, self.dataset.content_hash])
+
+    @property
+    def _evaluation_keys(self) -> set[str]:
+        """The keys that have no say in training, or in which epoch is selected."""
+        masks = set() if self.needs.per_world else {"eval.feasibility", "eval.threshold"}
+        return masks | {"eval.order"}
 
     @cached_property
     def config_hash(self) -> str:
@@ -90,11 +111,19 @@ class RunPlan:
     @cached_property
     def training_hash(self) -> str:
         """Shared by experiments that train alike and differ only in evaluation."""
-        return self._hash_without(set() if self.needs.per_world else _AFTER_TRAINING)
+        selects_no_epoch = self.needs.transductive and self.schedule.validates_once
+        return self._hash_without(
+            self._evaluation_keys | ({"eval.batch_size"} if selects_no_epoch else set())
+        )
+
+    @cached_property
+    def hash_without_epochs(self) -> str:
+        """Shared by trainings that differ only in `train.epochs`."""
+        return self._hash_without(self._evaluation_keys | {"train.epochs"})
 
     @cached_property
     def code_hash(self) -> str:
-        return code_hash(self.method_class)
+        return code_hash(self.method_class, self.plugins)
 
     @cached_property
     def folder(self) -> Path:
@@ -103,7 +132,7 @@ class RunPlan:
         return self.out.joinpath(*safe, f"{self.config_hash}-seed{self.seed}")
 
 
-def _this_machine(config: Config) -> Compute:
+def this_machine(config: Config) -> Compute:
     return choose_compute(config.device, config.precision, config.memory_gb)
 
 
@@ -115,8 +144,9 @@ class Planner:
     data_root: str | Path | None
     out: str | Path
     allow_flaws: bool = False
-    hardware: Callable[[Config], Compute] = _this_machine
+    hardware: Callable[[Config], Compute] = this_machine
     _loaded: dict[str | Path, tuple[Dataset, Entry | None]] = field(default_factory=dict)
+    _backbone_hashes: dict[str, str] = field(default_factory=dict)
 
     def plan(
         self,
@@ -131,7 +161,7 @@ class Planner:
         registry = self.registry
         entries = [registry.get("methods", name) for name in listed("methods", methods)]
         classes = [method_class(entry) for entry in entries]
-        seed_list, world_list = _seeds(seeds), _worlds(worlds)
+        seed_list, world_list = parse_seeds(seeds), parse_worlds(worlds)
         settings = with_backbone(overrides, backbone)
         loaded = self._datasets(datasets)
 
@@ -141,36 +171,56 @@ class Planner:
             for key in sorted(settings.keys() - own.keys()):
                 log.info("%s has no %s, and runs without it.", entry.spec.name, key)
             for source, (dataset, card) in loaded.items():
-                spec = card.spec if card else None
-                standard_split = is_standard_split(dataset, card, registry)
-                recipe = resolve_recipe(registry, entry, cls.Config, spec, own)
+                recipe = resolve_recipe(
+                    registry, entry, cls.Config, card.spec if card else None, own
+                )
                 config = recipe.config
                 if "open" in world_list or config.eval.feasibility != "glove":
                     feasibility_file(config.eval.feasibility, dataset)
                 for name in config.tracker_names:
                     require_extra(name, name, f"trackers={name}")
-                plugins = [
-                    entry,
-                    registry.get("backbones", config.backbone.name),
-                    *filter(None, [card]),
-                ]
+                backbone_entry = registry.get("backbones", config.backbone.name)
+                first = RunPlan(
+                    method=entry,
+                    method_class=cls,
+                    dataset=dataset,
+                    plugins=[entry, backbone_entry, *filter(None, [card])],
+                    recipe=recipe,
+                    compute=self.hardware(config),
+                    seed=seed_list[0],
+                    worlds=world_list,
+                    out=user_path(self.out),
+                    dataset_source=source,
+                    overrides=own,
+                    standard_split=is_standard_split(dataset, card, registry),
+                )
+                if not backbone_entry.is_built_in:
+                    first = self._with_backbone_hash(first)
                 for seed in seed_list:
-                    plan = RunPlan(
-                        entry,
-                        cls,
-                        dataset,
-                        plugins,
-                        recipe,
-                        self.hardware(config),
-                        seed,
-                        world_list,
-                        user_path(self.out),
-                        source,
-                        own,
-                        standard_split=standard_split,
-                    )
+                    plan = replace(first, seed=seed)
                     plans[plan.folder] = plan
         return list(plans.values())
+
+    def _with_backbone_hash(self, plan: RunPlan) -> RunPlan:
+        """Put a plugin backbone's weights into the hash, unless that would orphan earlier runs."""
+        config = plan.config.backbone
+        if repr(config) not in self._backbone_hashes:
+            backbone = load_backbone(config, registry=self.registry)
+            self._backbone_hashes[repr(config)] = backbone.weights_hash
+        weights = self._backbone_hashes[repr(config)]
+
+        earlier = list(plan.folder.parent.glob(f"{plan.config_hash}-seed*"))
+        recorded = {_recorded_backbone_hash(folder) for folder in earlier}
+        if not earlier or not recorded <= {None, weights}:
+            return replace(plan, backbone_hash=weights)
+        if None in recorded:
+            log.warning(
+                "Earlier runs of %s don't say which weights %s had. If those have changed, add "
+                "--force.",
+                plan.method.spec.name,
+                config.name,
+            )
+        return plan
 
     def _datasets(self, given: Any) -> dict[str | Path, tuple[Dataset, Entry | None]]:
         is_folder = isinstance(given, str) and Path(given).is_dir()  # its name may hold a comma
@@ -186,26 +236,8 @@ class Planner:
         return {name: self._loaded[name] for name in names}
 
 
-def _portable(value: Any) -> Any:
-    """Return a setting's value as JSON can hold it."""
-    if isinstance(value, Enum):
-        return value.name
-    if isinstance(value, str | Path):
-        return portable_name(str(value))
-    if isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
-        return repr(value)
-    return value
-
-
-def _seeds(given: Any) -> list[int]:
-    items = listed("seeds", given)
-    if not all(re.fullmatch(r"[0-9]+", str(item)) for item in items):
-        raise ConfigError(f"Can't read the seeds {given!r}. Give whole numbers from 0, as 0,1,2.")
-    return [int(item) for item in items]
-
-
-def _worlds(given: Any) -> tuple[str, ...]:
-    items = listed("worlds", given)
-    if unknown := [item for item in items if item not in WORLDS]:
-        raise ConfigError(f"Unknown world {unknown[0]!r}. Choose closed, open or closed,open.")
-    return tuple(world for world in WORLDS if world in items)
+def _recorded_backbone_hash(folder: Path) -> str | None:
+    try:
+        return read_record(folder / RECORD_FILE).get("backbone_hash")
+    except DataError:
+        return None

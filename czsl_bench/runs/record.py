@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
+import torch
+
 from czsl_bench.config import flatten
+from czsl_bench.data.layout import Dataset
 from czsl_bench.records import FORMAT, PROTOCOL, RunRecord
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.experiment import Outcome, WorldResult
@@ -18,21 +21,24 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
     config, first, settings = plan.config, outcomes[0], dict(flatten(plan.portable_config))
     results = {r.setting.world: (r, outcome) for outcome in outcomes for r in outcome.results}
     selecting_world = "own" if plan.needs.per_world else "closed"
+    audit = next((each.audit for each in outcomes if each.audit["finding"]), first.audit)
     feasibility = None
     if "open" in results:
         result, outcome = results["open"]
-        feasibility = {**outcome.feasibility, "thresholds": result.setting.thresholds}
+        feasibility = {**outcome.feasibility_source, "thresholds": result.setting.thresholds}
         feasibility["masked_pairs_win"] = result.test.masked_pairs_win
         result.test.warn_if_masked_pairs_win()
     fields = {
         "format": FORMAT,
         "protocol": PROTOCOL,
         "method": plan.method.spec.name,
+        "method_version": plan.method_version,
         "dataset": plan.dataset.name,
         "backbone": settings["backbone.name"],
+        "backbone_hash": first.backbone_hash,
         "seed": plan.seed,
         "image_size": first.image_size,
-        "train_images": first.train_images,
+        "train_images": len(first.dataset.train),
         "trained_parameters": max(outcome.trained_parameters for outcome in outcomes),
         "processes": max(outcome.history.processes for outcome in outcomes),
         "resumed_from_step": max(outcome.history.resumed_from_step for outcome in outcomes),
@@ -44,6 +50,11 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         },
         "topk": config.eval.topk,
         "feasibility": feasibility,
+        "candidates": {world: count_candidates(plan.dataset, world) for world in results},
+        "transductive": audit["finding"] is not None,
+        "audit": audit,
+        "external": False,
+        "prompt": first.prompt,
         "pretrained": first.pretrained,
         "backbone_tuned": any(outcome.backbone_tuned for outcome in outcomes),
         "unseen_pairs_in_training": plan.needs.unseen_pairs,
@@ -62,6 +73,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "images_hash": plan.dataset.images_hash,
         "flaws": plan.dataset.flaws._asdict(),
         "config_hash": plan.config_hash,
+        "training_hash": plan.training_hash,
         "code_hash": _code_hash(plan, outcomes),
         "config": plan.portable_config,
         "versions": {
@@ -77,6 +89,13 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "curves": {world: _curve(result) for world, (result, _) in results.items()},
     }
     return RunRecord.model_validate(fields).as_dict()
+
+
+def count_candidates(dataset: Dataset, world: str) -> int:
+    """Return how many pairs compete on the test split, before any feasibility mask."""
+    if world == "open":
+        return len(dataset.attrs) * len(dataset.objs)
+    return len(torch.cat([dataset.train.pairs, dataset.test.pairs]).unique(dim=0))
 
 
 def _code_hash(plan: RunPlan, outcomes: Sequence[Outcome]) -> str:

@@ -25,7 +25,7 @@ class Trackers:
     def log_epochs(self, history: History) -> None:
         for row in history.epochs[self._epochs :]:
             self._epochs = row["epoch"]
-            self._log({key: row[key] for key in ("loss", "val_auc") if row[key] is not None})
+            self._log({k: value for k, value in row.items() if k != "epoch" and value is not None})
 
     def log_test(self, world: str, metrics: Mapping[str, float]) -> None:
         self._log({f"test/{world}/{name}": value for name, value in metrics.items()})

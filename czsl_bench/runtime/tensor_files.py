@@ -24,10 +24,13 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], about: Any = None) -
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     text = json.dumps(about)
     with atomic_path(path) as temporary:
+        temporary.touch()
+        mode = temporary.stat().st_mode  # by the umask; safetensors would make the file private
         try:
             save_file(on_cpu, temporary, {"about": text, "crc32": _checksum(on_cpu, text)})
         except SafetensorError as error:  # how that library reports a full disk
             raise OSError(str(error)) from error
+        temporary.chmod(mode)
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:

@@ -35,14 +35,14 @@ class BatchIndices:
         return indices[indices >= 0].tolist(), self.seeds[indices >= 0].tolist()
 
 
-def _batch_starts(num_images: int, batch_size: int) -> range:
+def batch_starts(num_images: int, batch_size: int) -> range:
     """A lone last image joins the batch before it, since BatchNorm can't train on one."""
     lone = num_images > batch_size > 1 and num_images % batch_size == 1
     return range(0, num_images - lone, batch_size)
 
 
 def steps_per_epoch(num_images: int, train: TrainConfig) -> int:
-    return -(-len(_batch_starts(num_images, train.batch_size)) // train.accumulate)
+    return -(-len(batch_starts(num_images, train.batch_size)) // train.accumulate)
 
 
 def draw_epoch(
@@ -51,7 +51,7 @@ def draw_epoch(
     """Return the batches of each optimiser step of an epoch, counted from 0."""
     num_images = len(method.task.train_seen_idx)
     order = np.random.default_rng(derived_seed(seed, _ORDER, epoch)).permutation(num_images)
-    batches = np.split(order, list(_batch_starts(num_images, train.batch_size))[1:])
+    batches = np.split(order, list(batch_starts(num_images, train.batch_size))[1:])
     first = epoch * len(batches)
     drawn = [draw_batch(method, images, seed, first + i) for i, images in enumerate(batches)]
     return [drawn[i : i + train.accumulate] for i in range(0, len(drawn), train.accumulate)]
@@ -108,7 +108,15 @@ def _assemble(batch: BatchIndices, images: Tensor, task: Task) -> Batch:
     ):
         rows = np.flatnonzero(indices >= 0)
         seen_idx = task.train_seen_idx[indices[rows]]
-        labels = (*task.seen_pairs[seen_idx].unbind(dim=1), seen_idx, torch.from_numpy(rows))
-        attr_idx, obj_idx, seen_idx, batch_rows = (label.to(images.device) for label in labels)
-        batches.append(Batch(part, attr_idx, obj_idx, seen_idx, batch_rows))
+        attr_idx, obj_idx = task.seen_pairs[seen_idx].unbind(dim=1)
+        batches.append(
+            Batch(
+                images=part,
+                attr_idx=attr_idx.to(images.device),
+                obj_idx=obj_idx.to(images.device),
+                seen_idx=seen_idx.to(images.device),
+                rows=torch.from_numpy(rows).to(images.device),
+                image_idx=torch.from_numpy(indices[rows]).long().to(images.device),
+            )
+        )
     return replace(batches[0], partners=dict(zip(batch.partners, batches[1:], strict=True)))

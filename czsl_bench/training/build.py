@@ -17,7 +17,15 @@ from czsl_bench.registry import Entry
 from czsl_bench.runtime.seeds import derived_seed, seed_everything
 from czsl_bench.task import Needs, Task
 
-_SIGNATURES = {"prepare": 1, "encode": 1, "score": 3, "loss": 1, "param_groups": 0, "end_epoch": 1}
+_SIGNATURES = {
+    "prepare": 1,
+    "encode": 1,
+    "score": 3,
+    "loss": 1,
+    "param_groups": 0,
+    "end_step": 1,
+    "end_epoch": 1,
+}
 
 
 def method_class(entry: Entry) -> type[Method]:
@@ -80,6 +88,12 @@ def build_method(entry: Entry, config: Any, backbone: Backbone, task: Task, seed
         )
     if missing := [name for name in method.inference_grid if not hasattr(method, name)]:
         raise PluginError(f"{about} has {missing} in its inference_grid. Set each as an attribute.")
+    frozen_blocks = 0 if depth == "pixels" else blocks if depth == "pooled" else depth
+    if any(getattr(block, "is_adapted", False) for block in backbone.image.blocks[:frozen_blocks]):
+        raise PluginError(
+            f"{about} adapts an image block inside its frozen_depth={depth!r}, whose output is "
+            "cached. Set frozen_depth to the index of the first adapted block."
+        )
     trained = [param for group in param_groups(method) for param in group["params"]]
     if not {id(param) for param in trained} <= {id(param) for param in method.parameters()}:
         raise PluginError(

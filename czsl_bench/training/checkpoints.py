@@ -1,9 +1,9 @@
 """Checkpoints: all state that training changes, and no frozen weight."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,10 @@ log = logging.getLogger("czsl_bench")
 
 FORMAT = 1
 State = dict[str, Tensor]
+
+
+class ForeignCheckpoint(WeightsError):
+    """A checkpoint that another run wrote."""
 
 
 def _changing(method: Method) -> State:
@@ -58,22 +62,90 @@ def restore_state(method: Method, state: Mapping[str, Tensor]) -> None:
         value.copy_(state[name])
 
 
+@torch.no_grad()
+def initialise_from(method: Method, state: Mapping[str, Tensor], source: Path) -> list[Tensor]:
+    """Load another run's checkpoint into a new method, and return the tensors that it set.
+
+    The method may have more tensors than the checkpoint, and need not train those that it shares.
+    """
+    own = method.state_dict(keep_vars=True)
+    for name, value in state.items():
+        if name not in own:
+            raise WeightsError(
+                f"train.init_from: {source} holds {name!r}, which this method does not have. "
+                "Start from a run of this method, or of one that it extends."
+            )
+        if own[name].shape != value.shape:
+            raise WeightsError(
+                f"train.init_from: {name!r} has shape {tuple(value.shape)} in {source}, and "
+                f"{tuple(own[name].shape)} here. Use that run's backbone, vocabulary and sizes."
+            )
+    if new := _changing(method).keys() - state.keys():
+        log.info("train.init_from leaves %d tensors as built, such as %s.", len(new), min(new))
+    return [own[name].copy_(value) for name, value in state.items()]
+
+
 def save_checkpoint(path: Path, state: Mapping[str, Tensor], about: Mapping[str, Any]) -> None:
     save_tensors(path, state, {"format": FORMAT, **about})
 
 
-def load_checkpoint(path: Path) -> tuple[State, dict[str, Any]]:
+def load_checkpoint(
+    path: Path, owner: Mapping[str, Any] | None = None
+) -> tuple[State, dict[str, Any]]:
+    """Return the tensors and what was saved about them, which must not contradict `owner`."""
     state, about = load_tensors(path)
+    if not isinstance(about, dict) or "format" not in about:
+        raise DamagedFile(f"{path} is no checkpoint of czsl-bench. Restore the run's own.")
     if about.pop("format") > FORMAT:
         raise WeightsError(f"{path} is from a newer czsl-bench. Upgrade to open it.")
+    for key, expected in (owner or {}).items():
+        if about.get(key, expected) != expected:
+            raise ForeignCheckpoint(
+                f"{path} belongs to another run: its {key} is {about[key]}, not {expected}. "
+                "Restore the run's own, or run again with --force."
+            )
     return state, about
 
 
-class ResumePoints:
-    """The last two states of an unfinished training, in files that start with `stem`."""
+class ResumePoint(NamedTuple):
+    """All that a training needs to go on."""
 
-    def __init__(self, stem: Path) -> None:
-        self.stem = stem
+    parts: dict[str, State]  # the weights now, the best so far, and the optimiser's moments
+    about: dict[str, Any]
+
+    def save(self, path: Path, owner: Mapping[str, Any]) -> None:
+        tensors = {
+            f"{part}/{name}": value
+            for part, state in self.parts.items()
+            for name, value in state.items()
+        }
+        save_checkpoint(path, tensors, {**self.about, **owner})
+
+    @classmethod
+    def load(cls, path: Path, owner: Mapping[str, Any]) -> Self:
+        tensors, about = load_checkpoint(path, owner)
+        parts: dict[str, State] = {}
+        for key, value in tensors.items():
+            part, _, name = key.partition("/")
+            parts.setdefault(part, {})[name] = value.clone()
+        return cls(parts, about)
+
+
+class ResumePoints:
+    """The last two states of an unfinished training, in files that start with `stem`.
+
+    `owner` identifies the run in each file. Without a state of its own, the training starts
+    from what `shorter_run` returns.
+    """
+
+    def __init__(
+        self,
+        stem: Path,
+        owner: Mapping[str, Any],
+        shorter_run: Callable[[], ResumePoint | None] = lambda: None,
+    ) -> None:
+        self.stem, self.owner, self.shorter_run = stem, owner, shorter_run
+        self.last = stem.with_name(f"{stem.name}-last.safetensors")
 
     def _newest_first(self) -> list[Path]:
         return sorted(self.stem.parent.glob(f"{self.stem.name}-step*.safetensors"), reverse=True)
@@ -81,32 +153,27 @@ class ResumePoints:
     def exist(self) -> bool:
         return bool(self._newest_first())
 
-    def save(self, step: int, parts: Mapping[str, State], about: Mapping[str, Any]) -> None:
-        tensors = {
-            f"{p}/{name}": value for p, state in parts.items() for name, value in state.items()
-        }
+    def save(self, step: int, point: ResumePoint) -> None:
         path = self.stem.with_name(f"{self.stem.name}-step{step:09d}.safetensors")
-        save_checkpoint(path, tensors, about)
+        point.save(path, self.owner)
         before = next((other for other in self._newest_first() if other < path), None)
         for other in set(self._newest_first()) - {path, before}:
             other.unlink()
 
-    def load(self) -> tuple[dict[str, State], dict[str, Any]] | None:
-        """Return the newest state that is whole, if there is one."""
-        return next(self._whole(), None)
+    def save_last(self, point: ResumePoint) -> None:
+        """Keep the state after the last step, from which a run of more epochs can go on."""
+        point.save(self.last, self.owner)
 
-    def _whole(self) -> Iterator[tuple[dict[str, State], dict[str, Any]]]:
+    def load(self) -> ResumePoint | None:
+        """Return the newest state that is whole and the run's own, if there is one."""
         for path in self._newest_first():
             try:
-                tensors, about = load_checkpoint(path)
+                return ResumePoint.load(path, self.owner)
             except DamagedFile:
                 log.warning("The checkpoint %s is damaged; going back to before it.", path)
-                continue
-            parts: dict[str, State] = {}
-            for key, value in tensors.items():
-                part, _, name = key.partition("/")
-                parts.setdefault(part, {})[name] = value.clone()
-            yield parts, about
+            except ForeignCheckpoint:
+                log.warning("The checkpoint %s is another run's, and will not be used.", path)
+        return self.shorter_run()
 
     def clear(self) -> None:
         for path in self._newest_first():

@@ -6,14 +6,18 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from czsl_bench.config import Config
-from czsl_bench.loading.inputs import Inputs
-from czsl_bench.method import Method
-from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
 from czsl_bench.runtime.progress import progress
 from czsl_bench.runtime.seeds import derived_seed, seed_everything
-from czsl_bench.training.batches import draw_epoch, load_steps, own_share, steps_per_epoch
-from czsl_bench.training.checkpoints import ResumePoints, State, restore_state, trained_state
+from czsl_bench.training.batches import draw_epoch, load_steps, own_share
+from czsl_bench.training.checkpoints import (
+    ResumePoint,
+    ResumePoints,
+    State,
+    restore_state,
+    trained_state,
+)
+from czsl_bench.training.model import Model
+from czsl_bench.training.schedule import Schedule
 from czsl_bench.training.step import Optimiser
 
 log = logging.getLogger("czsl_bench")
@@ -27,105 +31,142 @@ class History:
 
     step: int = 0
     epoch: int = 0  # the chosen one, counted from 1; 0 without training
-    epochs: list[dict[str, Any]] = field(default_factory=list)  # epoch, loss, val_auc
+    epochs: list[dict[str, Any]] = field(default_factory=list)  # epoch, loss, val_auc, named losses
     loss_sum: float = 0.0  # of the unfinished epoch
+    named_sums: dict[str, float] = field(default_factory=dict)  # likewise, of each named loss
     seconds: float = 0.0
     resumed_from_step: int = 0
     code_hash: str | None = None  # of the code that began it
     processes: int = 1  # the most that have shared it
 
+    @property
+    def best_auc(self) -> float | None:
+        return self.epochs[self.epoch - 1]["val_auc"] if self.epoch else None
+
+    @property
+    def validations_since_best(self) -> int:
+        return sum(row["val_auc"] is not None for row in self.epochs[self.epoch :])
+
 
 class Trainer:
-    """Trains a method, and leaves it as it was after the epoch with the best validation AUC.
+    """Trains a model, and leaves it as it was after the epoch with the best validation AUC.
 
     Every step reseeds from its own number, so resuming needs no saved random state.
     """
 
     def __init__(
         self,
-        method: Method,
-        config: Config,
-        seed: int,
-        inputs: Inputs,
+        model: Model,
         validate: Callable[[], float],
         resume_points: ResumePoints,
         code_hash: str | None = None,
-        processes: Processes = SINGLE_PROCESS,
         after_epoch: Callable[[History], None] = lambda history: None,
     ) -> None:
-        self.method, self.config, self.seed = method, config, seed
-        self.processes, self.after_epoch = processes, after_epoch
-        self.inputs, self.validate, self.resume_points = inputs, validate, resume_points
-        self.optimiser = Optimiser(method, config.train, processes)
+        self.method, self.config, self.seed = model.method, model.config, model.seed
+        self.processes, self.after_epoch = model.processes, after_epoch
+        self.validate, self.resume_points = validate, resume_points
+        self.inputs = model.inputs(model.dataset.train, augment=self.config.train.augment)
+        self.schedule = Schedule(self.config.train, len(model.dataset.train))
+        self.optimiser = Optimiser(self.method, self.config.train, self.processes)
         self.history = History(code_hash=code_hash)
         self.best: State = {}
-        self._per_epoch = steps_per_epoch(len(inputs.split), config.train)
-        self._total = self._per_epoch * config.train.epochs
         self._saved_at = self._counted_to = time.monotonic()
         self._save_seconds = self.earlier_seconds = 0.0
 
     def fit(self) -> History:
         self._resume()
-        self.history.processes = max(self.history.processes, self.processes.size)
-        with progress("Training", self._total, "step", initial=self.history.step) as bar:
-            for epoch in range(self.history.step // self._per_epoch, self.config.train.epochs):
-                self._train_epoch(epoch, bar)
+        history, schedule = self.history, self.schedule
+        history.processes = max(history.processes, self.processes.size)
+        with progress("Training", schedule.total, "step", initial=history.step) as bar:
+            while not self._is_over():
+                self._train_epoch(history.step // schedule.per_epoch, bar)
+        # A longer training would not validate the last epoch out of turn, so it starts from here.
+        if schedule.can_be_extended and self.processes.is_main:
+            self.resume_points.save_last(self._resume_point())
+        if history.epochs[-1]["val_auc"] is None:
+            self._validate()
+        self.after_epoch(history)
         restore_state(self.method, self.best)
         self._count_time()
-        return self.history
+        return history
+
+    def _is_over(self) -> bool:
+        patience = self.config.train.patience
+        out_of_patience = patience is not None and self.history.validations_since_best >= patience
+        return out_of_patience or self.history.step >= self.schedule.total
 
     def _train_epoch(self, epoch: int, bar: Any) -> None:
-        history = self.history
+        """Take the steps that are left of an epoch, counted from 0."""
+        history, schedule = self.history, self.schedule
+        first = epoch * schedule.per_epoch
         steps = draw_epoch(self.method, self.config.train, self.seed, epoch)
+        steps = steps[: schedule.total - first]
+        remaining = own_share(steps[history.step - first :], self.method, self.processes)
         self.method.train()
-        self.optimiser.start_epoch(epoch)
-        remaining = own_share(steps[history.step % self._per_epoch :], self.method, self.processes)
         for batches in load_steps(remaining, self.inputs, self.method.task):
             seed_everything((derived_seed(self.seed, history.step) + self.processes.rank) % 2**32)
+            self.optimiser.scale_lr(schedule.lr_factor(history.step))
             loss = self.optimiser.step(batches)
             history.step += 1
             history.loss_sum += loss
+            for name, value in self.optimiser.named_losses.items():
+                history.named_sums[name] = history.named_sums.get(name, 0.0) + value
             bar.set_postfix(epoch=epoch + 1, loss=f"{loss:.3f}", refresh=False)
             bar.update()
             wait = self.config.checkpoint_seconds
-            if history.step % self._per_epoch == 0:
-                self._end_epoch(epoch + 1)
+            if history.step == first + len(steps):
+                self._end_epoch(epoch + 1, len(steps))
                 wait = min(wait, self._save_seconds / _SAVE_SHARE)
             due = time.monotonic() - self._saved_at >= wait
-            if due and history.step < self._total and self.processes.is_main:
+            if due and not self._is_over() and self.processes.is_main:
                 self._save()
 
-    def _end_epoch(self, epoch: int) -> None:
-        history, train = self.history, self.config.train
+    def _end_epoch(self, epoch: int, steps: int) -> None:
+        history = self.history
         self.method.eval()
         seed_everything(derived_seed(self.seed, history.step))  # alike in every process
         self.method.end_epoch(epoch)
-        loss, history.loss_sum = history.loss_sum / self._per_epoch, 0.0
-        auc = None
-        if epoch % train.validate_every == 0 or epoch == train.epochs:
-            auc = self.validate()
-            if not history.epoch or auc > history.epochs[history.epoch - 1]["val_auc"]:
-                history.epoch, self.best = epoch, trained_state(self.method)
-            log.info(
-                "Epoch %d/%d: loss %.3f, validation AUC %.1f", epoch, train.epochs, loss, 100 * auc
-            )
-        history.epochs.append({"epoch": epoch, "loss": loss, "val_auc": auc})
-        self.after_epoch(history)
+        row = {"epoch": epoch, "loss": history.loss_sum / steps, "val_auc": None}
+        for name, total in history.named_sums.items():
+            row[f"loss_{name}" if name in ("epoch", "loss", "val_auc") else name] = total / steps
+        history.epochs.append(row)
+        history.loss_sum, history.named_sums = 0.0, {}
+        if epoch % self.config.train.validate_every == 0:
+            self._validate()
+        if not self._is_over():
+            self.after_epoch(history)
+
+    def _validate(self) -> None:
+        history, row = self.history, self.history.epochs[-1]
+        best, auc = history.best_auc, self.validate()
+        row["val_auc"] = auc
+        if best is None or auc > best:
+            history.epoch, self.best = row["epoch"], trained_state(self.method)
+        log.info(
+            "Epoch %d/%d: loss %.3f, validation AUC %.1f",
+            row["epoch"],
+            self.schedule.epochs,
+            row["loss"],
+            100 * auc,
+        )
 
     def _count_time(self) -> None:
         now = time.monotonic()
         self.history.seconds += now - self._counted_to
         self._counted_to = now
 
-    def _save(self) -> None:
+    def _resume_point(self) -> ResumePoint:
         self._count_time()
         parts = {
             "now": trained_state(self.method),
             "best": self.best,
-            "adam": self.optimiser.state(),
+            "adam": self.optimiser.state(),  # format 1's name for the state of any optimiser
         }
         about = {"history": asdict(self.history), "scaler": self.optimiser.scaler.state_dict()}
-        self.resume_points.save(self.history.step, parts, about)
+        return ResumePoint(parts, about)
+
+    def _save(self) -> None:
+        self.resume_points.save(self.history.step, self._resume_point())
         self._saved_at = time.monotonic()
         self._save_seconds = self._saved_at - self._counted_to
 
@@ -133,10 +174,10 @@ class Trainer:
         if (point := self.processes.run_on_main(self.resume_points.load)) is None:
             return
         parts, about = point
-        restore_state(self.method, parts["now"])
-        self.optimiser.restore(parts.get("adam", {}))
-        self.optimiser.scaler.load_state_dict(about["scaler"])
         self.history, self.best = History(**about["history"]), parts.get("best", {})
+        restore_state(self.method, parts["now"])
+        self.optimiser.restore(parts.get("adam", {}), self.history.step)
+        self.optimiser.scaler.load_state_dict(about["scaler"])
         self.history.resumed_from_step = self.history.step
         self.earlier_seconds = self.history.seconds
-        log.info("Resuming from step %d of %d.", self.history.step, self._total)
+        log.info("Resuming from step %d of %d.", self.history.step, self.schedule.total)

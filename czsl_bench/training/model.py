@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from torch import Tensor
 
@@ -20,7 +21,8 @@ from czsl_bench.training.build import (
     param_groups,
     trained_in_trunk,
 )
-from czsl_bench.training.scoring import Scorer
+from czsl_bench.training.checkpoints import initialise_from, load_checkpoint
+from czsl_bench.training.scorer import Scorer
 
 
 class Model:
@@ -40,17 +42,26 @@ class Model:
         world: str = "closed",
         feasibility: Tensor | None = None,
         processes: Processes = SINGLE_PROCESS,
+        initial_checkpoint: Path | None = None,
+        sort_images: bool = False,
     ) -> None:
-        self.config, self.backbone = config, backbone
+        self.config, self.backbone, self.seed = config, backbone, seed
         self.feasibility, self.processes = feasibility, processes
-        self.dataset = replace(dataset, train=dataset.train.fraction(config.train.fraction))
         self.needs = method_class(entry).needs(config.method)
+        train = dataset.train.fraction(config.train.fraction)
+        if sort_images or self.needs.transductive:  # the records' order then has no say in a run
+            train = train.select(sorted(range(len(train)), key=train.images.__getitem__))
+        self.dataset = replace(dataset, train=train)
         self.own_world = world if self.needs.per_world else None
         self.task = make_task(self.dataset, self.needs, self.own_world, feasibility)
         pretrained = list(backbone.parameters())  # before the method can add its own
         self.method = build_method(entry, config.method, backbone, self.task, seed)
         self.trains = bool(param_groups(self.method)) and config.train.epochs > 0
-        self.tunes_backbone = self.trains and any(param.requires_grad for param in pretrained)
+        changed = list(self.trained.values()) if self.trains else []
+        if initial_checkpoint:
+            state, _ = load_checkpoint(initial_checkpoint)
+            changed += initialise_from(self.method, state, initial_checkpoint)
+        self.tunes_backbone = not set(map(id, changed)).isdisjoint(map(id, pretrained))
 
     @property
     def trained(self) -> dict[str, Tensor]:

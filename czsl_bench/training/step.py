@@ -1,7 +1,7 @@
-"""One optimiser step: accumulated batches, mixed precision and Adam."""
+"""One optimiser step: accumulated batches, mixed precision, clipping and the update."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -46,24 +46,29 @@ class StepCache:
 
 
 def backpropagate(
-    method: Method, batches: Sequence[Batch], scale: Callable[[Tensor], Tensor] = lambda loss: loss
+    method: Method,
+    batches: Sequence[Batch],
+    scale: Callable[[Tensor], Tensor] = lambda loss: loss,
+    named: dict[str, float] | None = None,
 ) -> float:
-    """Add the gradient of the mean loss over all the batches' images; return that loss."""
+    """Add the gradient of the mean loss over all the batches' images; return that loss.
+
+    If the method names its loss's terms, their means are added to `named`.
+    """
     images, total = sum(len(batch.seen_idx) for batch in batches), 0.0
     # With one batch there is nothing to share, and the method's own graph is the plainer path.
     method.step_cache = StepCache() if len(batches) > 1 else None
     try:
         for batch in batches:
             with method.backbone.compute.autocast():
-                loss = method(batch)
-            if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.requires_grad):
-                raise PluginError(
-                    "Its loss is not one number that depends on a trained parameter. "
-                    "Return the batch's mean loss as a tensor, without detaching it."
-                )
-            loss = loss.float() * (len(batch.seen_idx) / images)
+                loss, terms = _summed(method(batch))
+            share = len(batch.seen_idx) / images
+            loss = loss.float() * share
             scale(loss).backward()
             total += loss.item()
+            if named is not None:
+                for name, term in terms.items():
+                    named[name] = named.get(name, 0.0) + share * term.item()
         if method.step_cache:
             method.step_cache.backward()
     finally:
@@ -71,81 +76,131 @@ def backpropagate(
     return total
 
 
-def average_gradients(method: Method, loss: float, images: int, processes: Processes) -> float:
-    """Turn each process's mean over its `images` into the mean over all; return that loss.
+def _summed(returned: Any) -> tuple[Tensor, dict[str, Tensor]]:
+    """Return what `loss` returned as one number, and its terms by name if it has any."""
+    loss, terms = returned, {}
+    if isinstance(returned, Mapping):
+        for name, term in returned.items():
+            if not isinstance(term, Tensor | float | int) or torch.as_tensor(term).numel() != 1:
+                raise PluginError(
+                    f"Its loss term {name!r} is not one number. Return each term's mean."
+                )
+            terms[str(name)] = torch.as_tensor(term).float().reshape(())
+        loss = sum(terms.values())
+    if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.requires_grad):
+        raise PluginError(
+            "Its loss is not one number that depends on a trained parameter. "
+            "Return the batch's mean loss as a tensor, without detaching it."
+        )
+    return loss, terms
+
+
+def average_gradients(
+    method: Method, loss: float, named: Mapping[str, float], images: int, processes: Processes
+) -> tuple[float, dict[str, float]]:
+    """Turn each process's mean over its `images` into the mean over all; return those losses.
 
     DistributedDataParallel would not do: shares are uneven, and `StepCache` runs a second backward.
     """
     params = [param for param in method.parameters() if param.requires_grad]
-    reports = processes.all_gather(
-        (loss, images, {i for i, p in enumerate(params) if p.grad is not None})
-    )
-    total = sum(count for _, count, _ in reports)
+    own = {i for i, param in enumerate(params) if param.grad is not None}
+    gathered = processes.all_gather((loss, named, images, own))
+    losses, terms, counts, reached = zip(*gathered, strict=True)
+    total = sum(counts)
     gradients = []
-    # Adam skips a weight without a gradient, so one that no process reached must stay without.
-    for i in sorted(set().union(*(reached for _, _, reached in reports))):
+    # An optimiser skips a weight without a gradient, so one that no process reached gets none.
+    for i in sorted(set().union(*reached)):
         gradient = params[i].grad
         params[i].grad = gradient = torch.zeros_like(params[i]) if gradient is None else gradient
         gradients.append(gradient.mul_(images / total))
     processes.all_reduce(gradients)
-    if buffers := changing_buffers(method):
-        processes.broadcast(buffers)
-    return sum(each * count for each, count, _ in reports) / total
+
+    def mean(values: Iterable[float]) -> float:
+        return sum(value * count for value, count in zip(values, counts, strict=True)) / total
+
+    names = dict.fromkeys(name for each in terms for name in each)
+    return mean(losses), {name: mean(each.get(name, 0.0) for each in terms) for name in names}
+
+
+def _torch_optimizer(method: Method, train: TrainConfig) -> torch.optim.Optimizer:
+    groups = param_groups(method)
+    if train.optimizer == "sgd":
+        return torch.optim.SGD(
+            groups, lr=train.lr, momentum=train.momentum, weight_decay=train.weight_decay
+        )
+    adam = torch.optim.AdamW if train.optimizer == "adamw" else torch.optim.Adam
+    return adam(
+        groups,
+        lr=train.lr,
+        betas=(train.betas[0], train.betas[1]),
+        eps=train.eps,
+        weight_decay=train.weight_decay,
+        fused=method.device.type in ("cpu", "cuda"),
+    )
 
 
 class Optimiser:
-    """Adam with coupled weight decay, as in all the papers, and the recipe's schedule."""
+    """Takes steps with the optimiser that `train.optimizer` names, in one process or several."""
 
     def __init__(
         self, method: Method, train: TrainConfig, processes: Processes = SINGLE_PROCESS
     ) -> None:
         self.method, self.train, self.processes = method, train, processes
-        compute = method.backbone.compute
-        self.adam = torch.optim.Adam(
-            param_groups(method),
-            lr=train.lr,
-            weight_decay=train.weight_decay,
-            fused=compute.device.type in ("cpu", "cuda"),
-        )
-        self._rates = [group["lr"] for group in self.adam.param_groups]
+        self.inner = _torch_optimizer(method, train)
+        self._rates = [group["lr"] for group in self.inner.param_groups]
         self.scaler = torch.amp.GradScaler(
-            compute.device.type, enabled=compute.precision == "float16"
+            method.device.type, enabled=method.backbone.compute.precision == "float16"
         )
+        self.steps = 0
+        self.named_losses: dict[str, float] = {}  # of the last step
 
-    def start_epoch(self, epoch: int) -> None:
-        """Set the rates of an epoch, counted from 0."""
-        factor = self.train.lr_gamma ** (epoch // self.train.lr_step) if self.train.lr_step else 1
-        for group, rate in zip(self.adam.param_groups, self._rates, strict=True):
+    def scale_lr(self, factor: float) -> None:
+        """Set each group's learning rate to `factor` times the rate that it started with."""
+        for group, rate in zip(self.inner.param_groups, self._rates, strict=True):
             group["lr"] = rate * factor
 
     def step(self, batches: Sequence[Batch]) -> float:
-        loss = backpropagate(self.method, batches, self.scaler.scale)
+        """Take one step on these batches together, and return their mean loss."""
+        method = self.method
+        named: dict[str, float] = {}
+        loss = backpropagate(method, batches, self.scaler.scale, named)
         if self.processes.size > 1:
-            self.scaler.scale(torch.zeros((), device=self.method.device))  # in case it had no batch
+            self.scaler.scale(torch.zeros((), device=method.device))  # in case it had no batch
             images = sum(len(batch.seen_idx) for batch in batches)
-            loss = average_gradients(self.method, loss, images, self.processes)
+            loss, named = average_gradients(method, loss, named, images, self.processes)
         if not math.isfinite(loss):
             raise ScoreError(
                 f"The training loss is {'NaN' if math.isnan(loss) else 'infinite'}. "
                 "Lower train.lr, or set precision=float32."
             )
-        self.scaler.step(self.adam)
+        if self.train.clip_norm is not None:
+            self.scaler.unscale_(self.inner)
+            torch.nn.utils.clip_grad_norm_(method.parameters(), self.train.clip_norm)
+        self.scaler.step(self.inner)
         self.scaler.update()
-        self.adam.zero_grad()
+        self.inner.zero_grad()
+
+        self.steps, self.named_losses = self.steps + 1, named
+        with torch.no_grad():
+            method.end_step(self.steps)
+        if self.processes.size > 1 and (buffers := changing_buffers(method)):
+            self.processes.broadcast(buffers)
         return loss
 
     def state(self) -> dict[str, Tensor]:
-        """Return Adam's moments, by "parameter number.name"."""
-        moments = self.adam.state_dict()["state"]
+        """Return the optimiser's moments, by "parameter number.name"."""
+        moments = self.inner.state_dict()["state"]
         return {f"{i}.{name}": value for i, each in moments.items() for name, value in each.items()}
 
-    def restore(self, state: dict[str, Tensor]) -> None:
+    def restore(self, state: dict[str, Tensor], steps: int) -> None:
+        """Load what `state` returned after so many steps."""
+        self.steps = steps
         moments: dict[int, dict[str, Tensor]] = {}
         for key, value in state.items():
             number, _, name = key.partition(".")
             moments.setdefault(int(number), {})[name] = value.clone()
-        self.adam.load_state_dict({**self.adam.state_dict(), "state": moments})
+        self.inner.load_state_dict({**self.inner.state_dict(), "state": moments})
         # Fused Adam ignores strides, and saved moments are contiguous where a weight may not be.
-        for param, each in self.adam.state.items():
-            for name in ("exp_avg", "exp_avg_sq"):
+        for param, each in self.inner.state.items():
+            for name in each.keys() - {"step"}:
                 each[name] = torch.empty_like(param).copy_(each[name])

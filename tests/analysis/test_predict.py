@@ -110,9 +110,9 @@ def test_pairs_are_read_as_people_type_them(toy_folder):
     assert _find_pair(("orange", "orange"), dataset) == (2, 2)
     with pytest.raises(ConfigError, match="Did you mean 'wet car'"):
         _find_pair("wet carr", dataset)
-    twins = type(dataset)(**vars(dataset) | {"attrs": ("a", "a_b"), "objs": ("b_c", "c")})
+    alike = type(dataset)(**vars(dataset) | {"attrs": ("a", "a_b"), "objs": ("b_c", "c")})
     with pytest.raises(ConfigError, match="'a b_c' or 'a_b c'"):
-        _find_pair("a b c", twins)
+        _find_pair("a b c", alike)
 
 
 def test_ties_go_to_the_first():
@@ -136,7 +136,7 @@ def test_a_moved_dataset_is_found_again_and_another_is_refused(copy, toy_folder,
     with (moved / "compositional-split-natural" / "test_pairs.txt").open("a") as file:
         file.write("\nold car\n")
     with pytest.raises(DataError, match="not the split"):
-        czsl_bench.predict(copy, first, dataset=moved)
+        czsl_bench.predict(copy, split="val", dataset=moved)
 
 
 def test_a_changed_feasibility_file_is_never_used_in_its_place(toy_folder, tmp_path):
@@ -149,6 +149,8 @@ def test_a_changed_feasibility_file_is_never_used_in_its_place(toy_folder, tmp_p
     (tmp_path / "elsewhere").mkdir()
     moved = shutil.copy(path, tmp_path / "elsewhere")
     np.save(path, 2 * scores.flatten().numpy())
+    assert czsl_bench.predict(run, split="val", world="open") == expected  # the run kept its own
+    Path(run, "labels.safetensors").unlink()  # as in a run of an earlier release
     with pytest.raises(ConfigError, match=r"The run had eval\.feasibility"):
         czsl_bench.predict(run, split="val", world="open")
     again = {"world": "open", "overrides": [f"eval.feasibility={moved}"]}
@@ -187,3 +189,27 @@ def test_mistakes_are_named(runs, copy, tmp_path):
     (copy / "checkpoint.safetensors").unlink()
     with pytest.raises(WeightsError, match="checkpoint"):
         czsl_bench.predict(copy, split="val")
+
+
+@pytest.mark.parametrize("world", ["closed", "open"])
+def test_a_model_loads_and_predicts_with_its_dataset_gone(toy_folder, tmp_path, world):
+    folder = shutil.copytree(toy_folder, tmp_path / "data" / "gone")
+    settings = ["train.epochs=2", "train.fraction=0.7", "precision=float32"]
+    options = {"backbone": "tiny-clip", "out": tmp_path, "overrides": settings}
+    run = czsl_bench.run("cge", folder, **options)[0]["run_dir"]
+    photos = read_dataset(toy_folder).test.paths[:3]
+    kept = Path(run, "labels.safetensors").rename(tmp_path / "kept")
+    expected = czsl_bench.predict(run, photos, world=world)  # from the dataset itself
+    kept.rename(Path(run, "labels.safetensors"))
+    shutil.rmtree(folder)
+
+    assert czsl_bench.predict(run, photos, world=world) == expected
+    model = czsl_bench.load(run, world=world)
+    assert model.attrs == ("Faux.Leather", "old", "orange", "wet")
+    assert model.objs == ("car", "cat", "orange", "traffic_light", "tree")
+    found = model.predict([photos[0], Image.open(photos[1]).convert("RGBA"), str(photos[2])])
+    assert [each["image"] for each in found] == [str(photos[0]), None, str(photos[2])]
+    assert [each["top"] for each in found] == [each["top"] for each in expected]
+    assert len(model.predict(Image.open(photos[0]), top=1)[0]["top"]) == 1
+    with pytest.raises(ConfigError, match="paths or PIL images"):
+        model.predict([np.zeros((8, 8, 3))])

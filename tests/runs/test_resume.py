@@ -83,7 +83,7 @@ DEATHS = [
     (*STEP, 2, signal.SIGKILL),
     (*STEP, 2, signal.SIGTERM),
     (*STEP, 3, signal.SIGINT),
-    ("czsl_bench.training.scoring:Scorer", "evaluate", 1, signal.SIGKILL),  # validating
+    ("czsl_bench.training.scorer:Scorer", "evaluate", 1, signal.SIGKILL),  # validating
     ("os", "fsync", 2, signal.SIGKILL),  # half-way through a save
     ("czsl_bench.training.checkpoints:ResumePoints", "clear", 1, signal.SIGKILL),  # just trained
     ("czsl_bench.runs.folder", "write_record", 1, signal.SIGKILL),
@@ -138,7 +138,7 @@ def test_an_interrupted_forced_grid_leaves_no_old_result_looking_new(toy_folder,
 
     old = grid()
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Optimiser, "start_epoch", lambda self, epoch: epoch and sys.exit())
+        patch.setattr(Optimiser, "scale_lr", lambda self, factor: factor < 1 and sys.exit())
         grid(force=True)
     assert [each["status"] for each in grid(dry_run=True)] == ["would resume", "would run"]
     assert (Path(old[0]["run_dir"]) / "unfinished-epochs.csv").read_text().count("\n") == 2
@@ -170,7 +170,7 @@ def test_adam_resumes_exactly_for_a_transposed_weight(toy_folder):
     (method, optimiser, batches), (resumed, other, _) = fresh(), fresh()
     optimiser.step(batches)
     resumed.vocabulary.data.copy_(method.vocabulary)
-    other.restore({name: value.contiguous() for name, value in optimiser.state().items()})
+    other.restore({name: value.contiguous() for name, value in optimiser.state().items()}, 1)
     optimiser.step(batches)
     other.step(batches)
     assert torch.equal(method.vocabulary, resumed.vocabulary)

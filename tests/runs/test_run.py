@@ -1,69 +1,25 @@
 import csv
 import enum
-import importlib
 import json
 import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
 from building import Built
 from safetensors.torch import load_file
 
-import czsl_bench
-from czsl_bench.api import MethodSpec, Needs, hookimpl
-from czsl_bench.cli import main
+from czsl_bench.api import Needs
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import RunsFailed
 from czsl_bench.evaluation import Evaluator
 from czsl_bench.methods.csp import CSP
-from czsl_bench.registry import Registry
 from czsl_bench.runs import plan
 from czsl_bench.runs.experiment import Experiment
-from czsl_bench.training import loop, scoring
-
-QUICK = ["precision=float32", "device=cpu", "train.epochs=2", "train.batch_size=10"]
-
-
-@pytest.fixture
-def run(toy_folder, tmp_path):
-    def call(methods="csp", *overrides, plugin=None, **options):
-        if plugin:
-            hook = hookimpl(lambda: [MethodSpec("custom", plugin)])
-            options["registry"] = Registry({"mine": SimpleNamespace(czsl_methods=hook)})
-        options = {
-            "datasets": toy_folder,
-            "backbone": "tiny-clip",
-            "out": tmp_path / "out",
-        } | options
-        return czsl_bench.run(methods, overrides=[*QUICK, *overrides], **options)
-
-    return call
-
-
-@pytest.fixture
-def command(toy_folder, tmp_path, capsys):
-    def call(*words):
-        flags = [
-            "--datasets",
-            str(toy_folder),
-            "--backbone",
-            "tiny-clip",
-            "--out",
-            str(tmp_path / "out"),
-        ]
-        return main(["run", *QUICK, *flags, *words]), *capsys.readouterr()
-
-    return call
-
-
-@pytest.fixture
-def no_training(monkeypatch):
-    return lambda: monkeypatch.setattr(loop.Trainer, "fit", lambda self: pytest.fail("trained"))
+from czsl_bench.training.scorer import Scorer
 
 
 def weights(record):
@@ -76,6 +32,10 @@ def test_the_command_prints_records_in_order_and_keeps_them(command, tmp_path):
     assert code == 0
     assert [r["method"] for r in records] == ["dcda_prg", "clip", "csp"]
     assert [r["trained_parameters"] for r in records[1:]] == [0, 9 * 32]
+    assert [r["prompt"] for r in records] == [None, "a photo of {attr} {obj}", None]
+    assert [r["backbone_tuned"] for r in records] == [False, False, False]
+    assert records[0]["candidates"] == {"closed": 12, "open": 20}
+    assert records[0]["flaws"] == {"leaked": 0, "unusable": 0, "skipped": 0}
     for record in records:
         assert (record["format"], record["dataset"], record["image_size"]) == (1, "toy", 32)
         assert record["feasibility"]["source"] == "backbone"
@@ -96,7 +56,7 @@ def test_the_command_prints_records_in_order_and_keeps_them(command, tmp_path):
 def test_the_command_prints_a_table_on_standard_output_alone(command):
     code, out, err = command("--methods", "clip", "--worlds", "closed")
     assert code == 0
-    assert "AUC" in out
+    assert out.startswith("### Measured on toy: tiny-clip (RANDOM WEIGHTS), 32 px, top-1")
     assert "[1/1] clip on toy" in err
     assert "[1/1]" not in out
 
@@ -115,14 +75,14 @@ def test_the_record_is_what_the_evaluator_makes_of_the_whole_score_matrix(run, t
 
 def test_the_best_validation_epoch_is_tested_and_the_test_split_is_scored_once(run, monkeypatch):
     (second,) = run("csp", "train.validate_every=2")
-    aucs, splits, evaluate = iter([0.1, 0.5, 0.5, 0.2]), [], scoring.Scorer.evaluate
+    aucs, splits, evaluate = iter([0.1, 0.5, 0.5, 0.2]), [], Scorer.evaluate
 
     def spy(self, inputs, settings):
         splits.append(inputs.split.name)
         return evaluate(self, inputs, settings)
 
     monkeypatch.setattr(Experiment, "_validation_auc", lambda self: next(aucs))
-    monkeypatch.setattr(scoring.Scorer, "evaluate", spy)
+    monkeypatch.setattr(Scorer, "evaluate", spy)
     (record,) = run("csp", "train.epochs=4")
     assert record["selection"]["closed"]["epoch"] == 2
     assert splits == ["val", "test"]
@@ -134,7 +94,8 @@ def test_the_best_validation_epoch_is_tested_and_the_test_split_is_scored_once(r
 
 def test_a_result_depends_on_the_seed_and_not_on_what_ran_before(run, tmp_path):
     tuning = ["method.image_tower=finetuned", "method.gnn_hidden=8", "train.lr=0.01"]
-    _, after = run("dcda_rd,csp", *tuning)
+    tuned, after = run("dcda_rd,csp", *tuning)
+    assert tuned["backbone_tuned"]
     alone, other = run("csp", "train.lr=0.01", out=tmp_path / "alone", seeds="0,1")
     assert after["worlds"] == alone["worlds"]
     assert list(weights(alone)) == ["vocabulary"]
@@ -221,20 +182,10 @@ def test_score_is_told_the_world_that_it_scores(run):
 
 def test_a_model_from_older_code_is_never_passed_off_as_new(run, monkeypatch, caplog):
     (old,) = run(worlds="closed")
-    monkeypatch.setattr(plan, "code_hash", lambda cls: "edited")
+    monkeypatch.setattr(plan, "code_hash", lambda cls, plugins: "edited")
     assert run()[0]["code_hash"] == old["code_hash"]
     assert "has changed since this model was trained" in caplog.text
     assert run("csp", "eval.feasibility=none")[0]["code_hash"] == "edited"  # trained anew
-
-
-def test_the_code_hash_covers_a_plugins_whole_package(tmp_path, monkeypatch):
-    (package := tmp_path / "edited_plugin").mkdir()
-    (package / "__init__.py").write_text("class Mine: ...")
-    monkeypatch.syspath_prepend(tmp_path)
-    cls = importlib.import_module("edited_plugin").Mine
-    before = plan.code_hash(cls)
-    (package / "layers.py").write_text("WIDTH = 2")
-    assert plan.code_hash(cls) != before
 
 
 def test_another_glove_file_is_scored_again(run, toy_folder, tmp_path):
@@ -330,11 +281,19 @@ def test_a_failed_run_leaves_no_record_and_the_others_finish(run, tmp_path, faul
         (["--datasets", "cgqa", "--data-root", "nowhere"], "--data-root"),
         (["--worlds", "wide"], "Unknown world"),
         (["--seeds", "0,x"], "whole numbers"),
+        (["--seeds", str(2**64)], "below 2^64"),
+        (["train.optimizer=lion"], "one of: adam, adamw, sgd"),
+        (["train.betas=[0.9]"], "two numbers below 1"),
+        (["train.warmup=100"], "a share of the steps"),
+        (["train.init_from=nowhere"], "not the folder of a finished run"),
+        (["train.optimiser=adam"], "Did you mean 'train.optimizer'"),
+        (["train.dropout=0.1"], "in the overrides. The keys are"),
+        (["--methods", "cluspro2"], "'cluspro2'. `czsl-bench list methods`"),
         (["method.gnn=gat"], "Unknown key 'method.gnn'"),
         (["eval.feasibility=glove"], "GloVe"),
         (["eval.feasibility=backbon"], "Did you mean 'backbone'"),
         (["eval.feasibility=~nobody-here/x"], "is no file"),
-        (["eval.topk=10"], "10"),
+        (["eval.topk=10"], "Top-k is 10, but there are only 9 seen pairs"),
         (
             ["--methods", "dcda_rd", "memory_gb=0.00005", "--backbone", "tiny-siglip"],
             "Raise memory_gb",
@@ -358,11 +317,14 @@ def test_a_missing_image_is_named_before_any_training(command, no_training, toy_
     assert missing.name in err
 
 
-def test_help_and_list_do_not_import_torch():
+def test_help_lists_and_plain_mistakes_do_not_import_torch():
     script = (
         "import contextlib, sys; from czsl_bench.cli import COMMANDS, main\n"
         "for words in [['--help'], ['list', '--json'], *([name, '--help'] for name in COMMANDS)]:\n"
         "    with contextlib.suppress(SystemExit): main(words)\n"
+        "for words in (['--methods', 'csq'], ['--methods', 'csp', 'train.lr=-1']):\n"
+        "    assert main(['run', *words]) == 2\n"
+        "assert main(['list', 'runs', '--out', '.']) == 0\n"
         "sys.exit('torch' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

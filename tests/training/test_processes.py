@@ -111,3 +111,15 @@ def test_setups_that_would_hang_or_repeat_work_are_refused(monkeypatch, toy_fold
         init_processes([torch.device("cuda")])
     with pytest.raises(ConfigError, match="without torchrun"):
         czsl_bench.run("clip", toy_folder, launcher="local")
+
+
+def test_clipping_named_losses_and_end_step_agree_across_processes(pair, alone):
+    (named, state), (expected_named, expected) = (x["recent_training"] for x in (pair[0], alone))
+    assert named == [pytest.approx(each, rel=1e-5) for each in expected_named]
+    torch.testing.assert_close(state, expected, rtol=1e-4, atol=1e-6)
+    torch.testing.assert_close(pair[1]["recent_training"], (named, state), rtol=0, atol=0)
+
+
+def test_a_transductive_method_is_scored_as_in_one_process(pair, alone):
+    assert alone["transductive"][0]
+    assert [process["transductive"] for process in pair] == [alone["transductive"]] * 2

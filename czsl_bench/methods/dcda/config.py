@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from czsl_bench.api import require, require_at_least, require_choice, require_dropout
+from czsl_bench.api import added_setting, require, require_at_least, require_choice, require_dropout
 
 RULES = ("uniform", "most", "least", "tail")
 
@@ -27,6 +27,8 @@ class DCDAConfig:
     v_position: str = "outside"
     image_tower: str = "frozen"  # "adapters" below the V-Adapters, or "finetuned"
     bottleneck_ratio: int = 4  # for "adapters": the tower's width over theirs
+    # As released: each token attends to the same token of the batch's other images.
+    attend_across_batch: bool = added_setting(False)
 
     # Choosing auxiliaries
     sampling: list[str] = field(default_factory=lambda: ["most", "least"])  # one rule a batch

@@ -18,21 +18,28 @@ _ALL = slice(None)
 class CrossAttention(nn.Module):
     """X(q, kv), over the tokens of one image. No skip from q: it belongs to the other image."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, across_batch: bool = False) -> None:
         super().__init__()
+        self.across_batch = across_batch
         self.query_norm, self.memory_norm, self.feed_norm = (nn.LayerNorm(width) for _ in range(3))
         self.attention, self.feed = Attention(width), FeedForward(width, nn.GELU())
         zero(self.attention.output, self.feed.down)
 
     def forward(self, q: Tensor, kv: Tensor) -> Tensor:
-        z = self.attention(self.query_norm(q), self.memory_norm(kv))
+        q, kv = self.query_norm(q), self.memory_norm(kv)
+        if self.across_batch:  # q may hold only the first tokens, which are all that pooling reads
+            z = self.attention(q.transpose(0, 1), kv[:, : q.shape[1]].transpose(0, 1))
+            z = z.transpose(0, 1)
+        else:
+            z = self.attention(q, kv)
         return z + self.feed(self.feed_norm(z.float()))
 
 
 class VAdapter(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, across_batch: bool = False) -> None:
         super().__init__()
-        self.for_attr, self.for_obj = CrossAttention(width), CrossAttention(width)  # X_A, X_O
+        self.for_attr = CrossAttention(width, across_batch)  # X_A
+        self.for_obj = CrossAttention(width, across_batch)  # X_O
 
     def refine_target(
         self, streams: list[Tensor], run: Runner, tokens: slice = _ALL
@@ -64,7 +71,7 @@ class ImageSide(nn.Module):
         )
         self.v_adapters = nn.ModuleDict(
             {
-                f"{block}_{site}": VAdapter(width)
+                f"{block}_{site}": VAdapter(width, config.attend_across_batch)
                 for block in adapted
                 for site in sites_of(config.v_position)
             }

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Task, cosine
+from czsl_bench.api import Backbone, Batch, Method, Needs, Task, cosine
 from czsl_bench.methods.dcda.config import DCDAConfig
 from czsl_bench.methods.dcda.image import ImageSide
 from czsl_bench.methods.dcda.sampling import AuxiliarySampler
@@ -24,6 +24,10 @@ class Textual(NamedTuple):
 
 class DCDA(Method):
     Config = DCDAConfig
+
+    @classmethod
+    def needs(cls, config: DCDAConfig) -> Needs:
+        return Needs(transductive=config.v_adapters and config.attend_across_batch)
 
     def __init__(self, config: DCDAConfig, backbone: Backbone, task: Task) -> None:
         super().__init__(config, backbone, task)

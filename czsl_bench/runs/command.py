@@ -1,0 +1,48 @@
+"""`run`: a grid of methods, datasets and seeds. It is safe to repeat."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from czsl_bench.config import WORLDS, Overrides, parse_seeds, parse_worlds, require_core_values
+from czsl_bench.registry import Methods, Registry
+
+
+def run(
+    methods: Methods,
+    datasets: str | Path | Iterable[str | Path] = "demo",
+    *,
+    backbone: str | None = None,
+    seeds: int | str | Iterable[int] = 0,
+    worlds: str | Iterable[str] = WORLDS,
+    data_root: str | Path | None = None,
+    out: str | Path = "results",
+    overrides: Overrides = (),
+    force: bool = False,
+    dry_run: bool = False,
+    allow_flaws: bool = False,
+    registry: Registry | None = None,
+    launcher: str | None = None,
+    job: Overrides = (),
+) -> list[dict[str, Any]]:
+    """Train and score each method; return the result records, each with its `run_dir`.
+
+    A method is a registered name, a subclass of `Method` or a `MethodSpec`.
+    A finished run is returned as it is and an interrupted one resumes, unless `force` is set.
+    If some runs fail the others still finish, and `RunsFailed` then holds their records.
+    With `dry_run` nothing runs, and each item has the run's `status`, `steps` and `settings`.
+    With `allow_flaws`, unusable or leaked images in a dataset only warn.
+    With a `launcher`, "slurm" or "local", each run is a submitit job with the parameters `job`.
+    """
+    # Importing torch takes seconds, so what can be refused without it is refused first.
+    names, registry = (registry or Registry()).with_methods(methods)
+    if backbone:
+        registry.get("backbones", backbone)
+    seed_list, world_list = parse_seeds(seeds), parse_worlds(worlds)
+    require_core_values(overrides)
+
+    from czsl_bench.runs.grid import Grid
+
+    grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
+    plans = grid.planner.plan(names, datasets, backbone, seed_list, world_list, overrides)
+    return grid.execute(plans, force, dry_run)

@@ -1,0 +1,205 @@
+"""Streams a method's scores into evaluators, a block at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from czsl_bench.config import EvalConfig
+from czsl_bench.data.layout import Dataset, Split
+from czsl_bench.evaluation import Evaluation, Evaluator
+from czsl_bench.loading.inputs import Inputs
+from czsl_bench.method import Method
+from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
+from czsl_bench.runtime.progress import progress
+from czsl_bench.runtime.seeds import seed_everything
+from czsl_bench.training.audit import find_dependence, sample_size
+from czsl_bench.training.batches import batch_starts
+from czsl_bench.training.scoring import Prepared, encode, grid_samples, prepare, score
+from czsl_bench.training.snapshot import restored_afterwards
+
+_AUDITED_PAIRS = 2048  # at most, of each world
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One way to evaluate: a world, the method's inference weights and the mask's thresholds."""
+
+    world: str
+    inference: Mapping[str, float] = field(default_factory=dict)
+    thresholds: Mapping[str, float] | None = None  # None: search, where there is feasibility
+
+
+def evaluation_order(split: Split, order: str) -> list[int]:
+    """Return the rows of a split in the order in which a transductive method gets them.
+
+    The hash of an image's file is a fixed shuffle: it knows neither labels nor the records' order.
+    """
+    hashes = split.content_hashes
+    rows = sorted(range(len(split)), key=lambda row: (hashes[row], split.images[row]))
+    if order == "labels" and len(split.labels):
+        rows.sort(key=split.labels.tolist().__getitem__)
+    return rows
+
+
+class Scorer:
+    """Evaluates a method, with its weights as they are when a world is first asked for.
+
+    A method is `transductive` if it declares so, or once `audit` has found it to be.
+    """
+
+    def __init__(
+        self,
+        method: Method,
+        dataset: Dataset,
+        config: EvalConfig,
+        feasibility: Tensor | None,
+        processes: Processes = SINGLE_PROCESS,
+    ) -> None:
+        self.method, self.dataset, self.config = method.eval(), dataset, config
+        self.feasibility = feasibility  # [A, O]
+        self.processes = processes
+        self.declared = self.transductive = method.needs(method.config).transductive
+        self._prepared: dict[str, Prepared] = {}
+
+    def evaluator(self, split: Split, setting: Setting) -> Evaluator:
+        feasibility = self.feasibility if setting.world == "open" else None
+        return Evaluator(
+            self.dataset.world_pairs(setting.world),
+            self.dataset.train.pairs,
+            split.pairs,
+            split.labels,
+            world=setting.world,
+            topk=self.config.topk,
+            feasibility=None if feasibility is None else feasibility.flatten(),
+            thresholds=None if feasibility is None else setting.thresholds,
+        )
+
+    def setting(self, world: str, inference: Mapping[str, float] | None = None) -> Setting:
+        """Return a world's setting before any search: with the user's threshold, if given."""
+        given = self.config.threshold
+        thresholds = None if given is None else {"standard": given, "exact": given}
+        return Setting(world, inference or {}, thresholds)
+
+    def audit(self, val: Inputs, worlds: Sequence[str]) -> dict[str, Any]:
+        """Test a sample of `val` for dependence among images; return the record's `audit`."""
+        if self.declared:
+            return {"images": 0, "finding": "as the method declares"}
+        rows = evaluation_order(val.split, "shuffled")[: sample_size(len(val.split))]
+        prepared = [self._prepare(world) for world in worlds]
+
+        def scores_of(images: Tensor) -> Tensor:
+            seed_everything(0)  # noise that stays on in evaluation is no dependence on images
+            encoded, tables = encode(self.method, images), []
+            for inference in grid_samples(self.method):
+                blocks = []
+                for each in prepared:
+                    columns = torch.arange(0, each.count, -(-each.count // _AUDITED_PAIRS))
+                    block = score(self.method, encoded, each, columns, len(images), inference)
+                    blocks.append(block.clone())
+                tables.append(torch.cat(blocks, dim=1))
+            return torch.stack(tables)
+
+        own = find_dependence(self.method, next(val.batches([(rows, 0)])), scores_of)
+        finding = next(filter(None, self.processes.all_gather(own)), None)
+        self.transductive = finding is not None
+        return {"images": len(rows), "finding": finding}
+
+    def select_settings(
+        self, val: Inputs, worlds: Sequence[str]
+    ) -> list[tuple[Setting, Evaluation]]:
+        """Search each world's inference weights and thresholds; the first best AUC wins."""
+        grid = self.method.inference_grid
+        points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+        settings = [self.setting(world, point) for world in worlds for point in points]
+        tried = list(zip(settings, self.evaluate(val, settings), strict=True))
+        chosen = []
+        for world in worlds:
+            own = [each for each in tried if each[0].world == world]
+            setting, result = max(own, key=lambda each: each[1].metrics["standard"]["AUC"])
+            chosen.append((Setting(world, setting.inference, result.thresholds), result))
+        return chosen
+
+    def evaluate(self, inputs: Inputs, settings: Sequence[Setting]) -> list[Evaluation]:
+        """Return a split's result under each setting."""
+        if self.transductive:
+            results = [self._evaluate_in_order(inputs, setting) for setting in settings]
+            return self.processes.all_gather(results)[0]
+        evaluators = [self.evaluator(inputs.split, setting) for setting in settings]
+        for setting in settings:
+            self._prepare(setting.world)
+        for rows, encoded in self.encodings(inputs):  # each image is encoded once for all settings
+            for setting, evaluator in zip(settings, evaluators, strict=True):
+                for i, block in enumerate(self._blocks(encoded, len(rows), setting)):
+                    evaluator.update(block, rows[0], i * self.config.pair_chunk)
+        if self.processes.size > 1:
+            for evaluator in evaluators:
+                for rank, part in enumerate(self.processes.all_gather(evaluator.part())):
+                    if rank != self.processes.rank:
+                        evaluator.merge(part)
+        return [evaluator.finish() for evaluator in evaluators]
+
+    def _evaluate_in_order(self, inputs: Inputs, setting: Setting) -> Evaluation:
+        evaluator = self.evaluator(inputs.split, setting)
+        for rows, scores in self.scores(inputs, setting):
+            for row, own in zip(rows, scores, strict=True):
+                evaluator.update(own[None], row, 0)
+        return evaluator.finish()
+
+    def scores(self, inputs: Inputs, setting: Setting) -> Iterator[tuple[list[int], Tensor]]:
+        """Yield some rows of the split at a time, with their scores [B, P]."""
+        with self.from_trained_state():
+            self._prepare(setting.world)
+            for rows, encoded in self.encodings(inputs):
+                yield rows, torch.cat(list(self._blocks(encoded, len(rows), setting)), dim=1)
+
+    @contextmanager
+    def from_trained_state(self) -> Iterator[None]:
+        """Make a transductive method forget, on leaving, the images that it has been shown."""
+        if not self.transductive:
+            yield
+            return
+        self._prepared.clear()
+        seed_everything(0)
+        with restored_afterwards(self.method, frozen_weights=self.declared):
+            yield
+        self._prepared.clear()
+
+    def encodings(self, inputs: Inputs) -> Iterator[tuple[list[int], Any]]:
+        """Yield this process's batches: their rows of the split, and what `encode` returns."""
+        batches = self._batches(inputs.split)
+        loaded = inputs.batches([(rows, 0) for rows in batches])
+        with progress(f"Scoring {inputs.split.name}", sum(map(len, batches)), "image") as bar:
+            for rows, images in zip(batches, loaded, strict=True):
+                yield rows, encode(self.method, images)
+                bar.update(len(rows))
+
+    def _batches(self, split: Split) -> Sequence[list[int]]:
+        count, size = len(split), self.config.batch_size
+        if not self.transductive:
+            # Processes take whole batches, so that each batch rounds as in one process.
+            batches = [list(range(i, min(i + size, count))) for i in range(0, count, size)]
+            return self.processes.shard(batches)
+        if not self.declared:  # then the run's hash leaves out the batch size, so it must not vary
+            size = EvalConfig.batch_size
+        rows = np.array(evaluation_order(split, self.config.order))
+        return [part.tolist() for part in np.split(rows, batch_starts(count, size)[1:])]
+
+    def _blocks(self, encoded: Any, images: int, setting: Setting) -> Iterator[Tensor]:
+        """Yield a batch's scores for each chunk of the world's pairs."""
+        prepared = self._prepare(setting.world)
+        # A `score` that adapts must run once for each batch, whatever the chunk size.
+        size = prepared.count if self.transductive else self.config.pair_chunk
+        for chunk in torch.arange(prepared.count, device=self.method.device).split(size):
+            yield score(self.method, encoded, prepared, chunk, images, setting.inference)
+
+    def _prepare(self, world: str) -> Prepared:
+        if world not in self._prepared:
+            pairs = self.dataset.world_pairs(world)
+            self._prepared[world] = prepare(self.method, pairs, world, self.feasibility)
+        return self._prepared[world]
