@@ -10,7 +10,7 @@ from czsl_bench.records import Flaws, Record
 from czsl_bench.reporting.configs import ConfigId, config_ids, config_names
 from czsl_bench.reporting.entry import DatasetFacts, Entry
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.reporting.ranking import Ranking, image_hashes, ranking_of
+from czsl_bench.reporting.ranking import Ranking, ambiguous_backbones, image_hashes, ranking_of
 
 log = logging.getLogger("czsl_bench")
 
@@ -26,8 +26,9 @@ class _Found(NamedTuple):
 def make_entries(found: Sequence[tuple[str, Record]], mode: str) -> list[Entry]:
     """Return entries in an order that does not depend on that of the (place, record) pairs."""
     known = image_hashes(run for _, run in found)
+    ambiguous = ambiguous_backbones(run for _, run in found)
     results = [
-        _Found(ranking_of(run, world, known), run, source)
+        _Found(ranking_of(run, world, known, ambiguous), run, source)
         for source, run in found
         for world in run.worlds
     ]

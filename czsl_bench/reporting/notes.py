@@ -104,18 +104,23 @@ def run_notes(entries: Sequence[Entry]) -> list[str]:
     for prompt, own in sorted(group_by(entries, lambda entry: entry.prompt).items()):
         if prompt:
             notes.append(f"Prompt of {_labels(own)}: “{prompt}”.")
-    if (versions := _most_code_versions(entries)) > 1:
-        notes.append(f"Rows of one ranking ran on different code ({versions} code hashes).")
+    if mixed := _methods_with_mixed_code(entries):
+        notes.append(f"The rows of {', '.join(mixed)} ran on different code.")
     if unaudited := [entry for entry in entries if not entry.audited]:
         which = "all measured rows" if len(unaudited) == len(entries) else _labels(unaudited)
         notes.append(f"Not audited: {which}.")
     return notes
 
 
-def _most_code_versions(entries: Sequence[Entry]) -> int:
-    rankings = group_by(entries, lambda entry: entry.ranking).values()
-    counts = (len({h for e in own for h in e.code_hashes}) for own in rankings if len(own) > 1)
-    return max(counts, default=0)
+def _methods_with_mixed_code(entries: Sequence[Entry]) -> list[str]:
+    """A code hash covers one method, so only rows of the same method can be compared by it."""
+    by_method = group_by(entries, lambda entry: (entry.ranking, entry.method))
+    mixed = {
+        method
+        for (_, method), own in by_method.items()
+        if len({tuple(entry.code_hashes) for entry in own if entry.code_hashes}) > 1
+    }
+    return sorted(mixed)
 
 
 def _labels(entries: Sequence[Entry]) -> str:

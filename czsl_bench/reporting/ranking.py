@@ -1,6 +1,7 @@
 """Decides which runs are comparable."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
 from typing import NamedTuple, cast
 
@@ -18,10 +19,13 @@ class Setting(NamedTuple):
     topk: int
     train_fraction: float
     protocol: int
+    weights: str = ""  # the backbone_hash, where the records have several under one name
 
     def phrases(self) -> tuple[str, str, str]:
         """Describe the backbone, the images and the scoring."""
         backbone, images, scoring = self.backbone, f"{self.image_size} px", f"top-{self.topk}"
+        if self.weights:
+            backbone += f" (weights {self.weights})"
         if self.random_weights:
             backbone += " (RANDOM WEIGHTS)"
         if self.train_fraction < 1:
@@ -64,8 +68,18 @@ def image_hashes(records: Iterable[Record]) -> ImageHashes:
     return {(r.split_hash, r.content_hash): r.images_hash for r in records if r.images_hash}
 
 
+def ambiguous_backbones(records: Iterable[Record]) -> set[str]:
+    """Return the names of the backbones that these records ran with different weights."""
+    known = {(r.backbone, r.pretrained, r.backbone_hash) for r in records if r.backbone_hash}
+    counts = Counter((name, pretrained) for name, pretrained, _ in known)
+    return {name for (name, _), count in counts.items() if count > 1}
+
+
 def ranking_of(
-    record: Record | RecordDict, world: str, known: ImageHashes | None = None
+    record: Record | RecordDict,
+    world: str,
+    known: ImageHashes | None = None,
+    ambiguous: Collection[str] = (),
 ) -> Ranking:
     run = Record.model_validate(record)
     setting = Setting(
@@ -75,6 +89,7 @@ def ranking_of(
         topk=run.topk,
         train_fraction=run.config.train.fraction,
         protocol=run.protocol,
+        weights=(run.backbone_hash or "not recorded") if run.backbone in ambiguous else "",
     )
     images = run.images_hash or (known or {}).get((run.split_hash, run.content_hash))
     data = Data(run.dataset, run.split_hash, images or run.content_hash)

@@ -143,7 +143,18 @@ def test_mixed_code_shows_in_the_table(record):
     assert "different code" not in render([record(), record("a"), record("b", code_hash=None)])
     seeds = render([record(), record(seed=1, code_hash="other")])
     assert "≈ its seeds ran on different code: code, other" in seeds
-    assert "ran on different code (2 code hashes)" in render([record(), record("a", code_hash="x")])
+    assert "different code" not in render([record(), record("a", code_hash="x")])
+    assert "rows of csp ran on different code" in render([record(), record(lr=1, code_hash="x")])
+
+
+def test_other_weights_under_one_backbone_name_get_their_own_table(record):
+    def titles(*hashes):
+        text = render([record(f"m{i}", backbone_hash=each) for i, each in enumerate(hashes)])
+        return [line for line in text.splitlines() if line.startswith("###")]
+
+    assert titles("abc", "abc", None) == titles(None)
+    first, second = titles("abc", "def")
+    assert "siglip-b16 (weights abc)" in first and "siglip-b16 (weights def)" in second
 
 
 def test_rows_that_were_not_audited_are_named(record):
