@@ -11,6 +11,7 @@ _PUBLIC = {
     "list_runs": "czsl_bench.runs.listing:list_runs",
     "load": "czsl_bench.analysis.predict:load",
     "study": "czsl_bench.studies.command:study",
+    "tune": "czsl_bench.studies.tune:tune",
     "score": "czsl_bench.evaluation:score_file",
     "leaderboard": "czsl_bench.reporting.leaderboard:leaderboard",
     "compare": "czsl_bench.analysis.compare:compare",

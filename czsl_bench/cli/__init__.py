@@ -15,6 +15,7 @@ from czsl_bench.runtime.environment import is_main_process
 COMMANDS = {
     "run": "train methods, score them and print their leaderboard",
     "study": "run a paper's table or sweep, or one of your own",
+    "tune": "search settings on validation, and run the best",
     "score": "evaluate a file of scores",
     "leaderboard": "make tables from result records",
     "compare": "say whether two runs differ by more than noise, and where",

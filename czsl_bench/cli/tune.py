@@ -1,0 +1,53 @@
+"""czsl-bench tune"""
+
+import argparse
+import json
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+
+from czsl_bench.cli.grid import add_grid_arguments, grid_options, show
+
+_CHOICES = {
+    "methods": "NAME,…",
+    "datasets": "NAME|FOLDER,…",
+    "backbone": "NAME",
+    "seeds": "0,1,2",
+    "worlds": "closed,open",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE.yaml", help="what to run, and the settings to search")
+    add("--trials", type=int, metavar="N", help="in all, over workers; default: the file's, or 20")
+    for name, shape in _CHOICES.items():
+        add(f"--{name}", metavar=shape, help="default: the file's")
+    add_grid_arguments(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    from tabulate import tabulate
+
+    from czsl_bench.studies.tune import tune
+
+    options = {name: getattr(args, name) for name in (*_CHOICES, "trials")}
+    with redirect_stdout(sys.stderr):  # whatever a plugin prints must not spoil the JSON
+        result = tune(args.file, **options, **grid_options(args))
+    if args.json:
+        print(json.dumps(asdict(result), indent=1))
+        return 0
+    if result.trials:
+        rows = [
+            {
+                "method": trial["method"],
+                "dataset": trial["dataset"],
+                **trial["settings"],
+                "validation AUC": trial["validation"] and round(100 * trial["validation"], 2),
+                "state": trial["state"],
+            }
+            for trial in result.trials
+        ]
+        print(f"{tabulate(rows, 'keys')}\n\nBest on validation: {json.dumps(result.best)}\n")
+    show(result.records, None, args)
+    return 0
