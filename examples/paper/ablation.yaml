@@ -1,0 +1,6 @@
+title: What LoRA and its penalty add
+methods: [troika_lora]
+variants:
+  full: {}
+  no penalty: {method.penalty: 0}
+  no LoRA: {method.lora_blocks: 0, method.penalty: 0}
