@@ -23,7 +23,7 @@ from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
 from czsl_bench.training.checkpoints import restore_state, trained_state
 from czsl_bench.training.loop import History, Trainer
 from czsl_bench.training.model import Model
-from czsl_bench.training.scorer import Setting
+from czsl_bench.training.scorer import Scorer, Setting
 from czsl_bench.training.snapshot import restored_afterwards
 
 log = logging.getLogger("czsl_bench")
@@ -132,8 +132,8 @@ class Experiment:
             audit = scorer.audit(val, self.worlds)
             if scorer.transductive and not scorer.declared:
                 log.warning(_FOUND_TRANSDUCTIVE, self.plan.method.spec.name, audit["finding"])
-            already_selected = None if scorer.transductive else self._selected
-            chosen = already_selected or scorer.select_settings(val, self.worlds)
+                self._selected = None  # the epoch's audit may not have covered every world
+            chosen = self._selected or scorer.select_settings(val, self.worlds)
             tests = scorer.evaluate(test, [setting for setting, _ in chosen])
             for world, result in zip(self.worlds, tests, strict=True):
                 trackers.log_test(world, result.metrics["standard"])
@@ -196,13 +196,15 @@ class Experiment:
         scorer, world = self.model.scorer(), self.model.own_world or "closed"
         scorer.config = replace(scorer.config, order="shuffled")  # label order selects nothing
         scorer.audit(self.val, [world])
-        # A model that is validated only once is the final one, so one pass serves both purposes.
-        has_nothing_to_search = (
-            world == "closed" == self.worlds[0] and not scorer.method.inference_grid
-        )
-        if self.plan.schedule.validates_once and has_nothing_to_search and not scorer.transductive:
+        if self._validates_only_here(scorer):
             self._selected = scorer.select_settings(self.val, self.worlds)
             _, result = self._selected[0]
         else:
             (result,) = scorer.evaluate(self.val, [scorer.setting(world)])
         return result.metrics["standard"]["AUC"]
+
+    def _validates_only_here(self, scorer: Scorer) -> bool:
+        """Say whether one pass over validation can serve the only epoch to select, and the rest."""
+        has_nothing_to_search = self.worlds[0] == "closed" and not scorer.method.inference_grid
+        is_scored_alike = not scorer.transductive or self.plan.config.eval.order == "shuffled"
+        return self.plan.schedule.validates_once and has_nothing_to_search and is_scored_alike
