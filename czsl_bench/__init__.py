@@ -13,6 +13,7 @@ _PUBLIC = {
     "study": "czsl_bench.studies.command:study",
     "tune": "czsl_bench.studies.tune:tune",
     "score": "czsl_bench.evaluation:score_file",
+    "record_scores": "czsl_bench.runs.external:record_scores",
     "leaderboard": "czsl_bench.reporting.leaderboard:leaderboard",
     "compare": "czsl_bench.analysis.compare:compare",
     "predict": "czsl_bench.analysis.predict:predict",

@@ -1,43 +1,100 @@
-"""Evaluate a saved matrix of scores."""
+"""czsl-bench score"""
 
 import argparse
 import json
+import logging
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from czsl_bench.config import MAX_TOPK, require
+from czsl_bench.errors import ConfigError
+
+log = logging.getLogger("czsl_bench")
 
 COLUMNS = ("S", "U", "H", "AUC", "attr_acc", "obj_acc")
+_RECORD_OPTIONS = (
+    "name",
+    "datasets",
+    "backbone",
+    "seed",
+    "out",
+    "image_size",
+    "backbone_tuned",
+    "feasibility",
+    "data_root",
+    "allow_flaws",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE.npz", help="the scores and their labels")
-    parser.add_argument("--val", metavar="VAL.npz", help="chooses the open world's threshold")
-    parser.add_argument(
+    add = parser.add_argument
+    add("file", type=Path, metavar="TEST.npz", help="the scores and their labels")
+    add("--val", metavar="VAL.npz", help="the validation split's, which choose the threshold")
+    add(
         "--world",
         choices=("closed", "open"),
-        help="which pairs compete (default: open if the file has feasibility, else closed)",
+        help="which pairs compete (default: open if there is feasibility, else closed)",
     )
-    parser.add_argument(
-        "--topk", type=int, metavar="K", help="count any of the K best pairs as right (default: 1)"
+    add("--topk", type=int, metavar="K", help="count any of the K best pairs as right (default: 1)")
+    add("--json", action="store_true", help="print fractions as JSON; with --name, the record")
+
+    add = parser.add_argument_group("to write a record that tables can rank").add_argument
+    add("--name", metavar="METHOD", help="the name of the row")
+    add("--datasets", "--dataset", metavar="NAME|FOLDER", help="the dataset that was scored")
+    add("--backbone", metavar="NAME", help="the model's backbone")
+    add("--seed", type=int, metavar="N", help="default: 0")
+    add("--out", metavar="DIR", help="default: results")
+    add("--image-size", type=int, metavar="PX", help="default: the backbone's own")
+    add(
+        "--backbone-tuned",
+        action=argparse.BooleanOptionalAction,
+        help="whether any pretrained weight of the backbone was trained",
     )
-    parser.add_argument("--json", action="store_true", help="print fractions as JSON")
+    add("--feasibility", metavar="SOURCE", help="as eval.feasibility; default: the file's array")
+    add("--data-root", metavar="DIR", help="holds the datasets; default: $CZSL_BENCH_DATA or data")
+    add("--allow-flaws", action="store_true", default=None, help="as for run")
 
 
 def execute(args: argparse.Namespace) -> int:
-    from czsl_bench.config import MAX_TOPK, require
-
-    # This comes before the import of torch, which takes seconds.
+    # The flags are checked before torch is imported, which takes seconds.
     require((args.topk or 1) <= MAX_TOPK, "topk", args.topk, f"{MAX_TOPK} or less")
-
-    from tabulate import tabulate
+    options = {name: getattr(args, name) for name in _RECORD_OPTIONS}
+    options = {name: value for name, value in options.items() if value is not None}
+    if options:
+        _write_record(args, options)
+        return 0
 
     from czsl_bench.evaluation import score_file
 
     metrics = score_file(args.file, args.world, args.topk, args.val).metrics
-    if args.json:
-        print(json.dumps(metrics, indent=2))
-    else:
-        rows = [
-            [mode, *(100 * values[name] if name in values else None for name in COLUMNS)]
-            for mode, values in metrics.items()
-        ]
-        print(tabulate(rows, headers=["%", *COLUMNS], floatfmt=".2f"))
+    print(json.dumps(metrics, indent=2) if args.json else _table(metrics, "%"))
     return 0
+
+
+def _write_record(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    if missing := [f"--{name}" for name in ("name", "datasets", "backbone") if name not in options]:
+        raise ConfigError(
+            f"A record needs --name, --datasets and --backbone. Add {' and '.join(missing)}."
+        )
+
+    from czsl_bench.runs.external import record_scores
+
+    options["dataset"] = options.pop("datasets")
+    record = record_scores(args.file, val=args.val, world=args.world, topk=args.topk, **options)
+    log.info("The record is in %s; `czsl-bench leaderboard` ranks it.", record["run_dir"])
+    if args.json:
+        print(json.dumps(record, indent=1))
+    else:
+        tables = (_table(metrics, f"{world}, %") for world, metrics in record["worlds"].items())
+        print("\n\n".join(tables))
+
+
+def _table(metrics: Mapping[str, Mapping[str, float]], heading: str) -> str:
+    rows = [
+        [mode, *(100 * values[name] if name in values else None for name in COLUMNS)]
+        for mode, values in metrics.items()
+    ]
+    return tabulate(rows, headers=[heading, *COLUMNS], floatfmt=".2f")

@@ -43,11 +43,13 @@ class Float64Check:
             same_kind & (columns > true_columns),
             ~same_kind,
         )
-        candidates = scores.cpu().where(self._candidate_mask[columns], -torch.inf)
+        scores, topk = scores.cpu(), self._split.topk
         for i, selected in enumerate(selections):
-            kept = torch.from_numpy(self.scores[rows, i])
-            joined = torch.cat([kept, candidates.where(selected, -torch.inf)], dim=1)
-            self.scores[rows, i] = joined.topk(self._split.topk).values.numpy()
+            best = scores.where(selected & self._candidate_mask[columns], -torch.inf)
+            if topk == 1:  # `amax` is several times as fast as `topk`
+                best = best.amax(dim=1, keepdim=True)
+            joined = torch.cat([torch.from_numpy(self.scores[rows, i]), best], dim=1)
+            self.scores[rows, i] = joined.topk(topk).values.numpy()
 
     def require_same_metrics(self) -> None:
         """Raise if float32 makes distinct scores equal, and a metric moves."""

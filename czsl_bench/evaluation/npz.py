@@ -35,14 +35,19 @@ class ScoreFile:
         self.path = user_path(path)
         with self._naming_the_file(), self._open() as archive:
             self._arrays = _read_small_arrays(archive)
-            self._attrs = _vocabulary(self._arrays, "attrs")
-            self._objs = _vocabulary(self._arrays, "objs")
-            sizes = len(self._attrs), len(self._objs)
+            self.attrs = _vocabulary(self._arrays, "attrs")
+            self.objs = _vocabulary(self._arrays, "objs")
+            sizes = len(self.attrs), len(self.objs)
             self._lists = {name: _indices(self._arrays, name, sizes) for name in PAIR_LISTS}
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """The (attribute index, object index) of each column: [P, 2]."""
+        return self._lists["pairs"].numpy()
 
     def named(self, name: str) -> list[tuple[str, str]]:
         """Return one of PAIR_LISTS as (attribute, object) names."""
-        return [(self._attrs[attr], self._objs[obj]) for attr, obj in self._lists[name].tolist()]
+        return [(self.attrs[attr], self.objs[obj]) for attr, obj in self._lists[name].tolist()]
 
     def default_world(self) -> str:
         world, has = ("open", "has") if "feasibility" in self._arrays else ("closed", "has no")
@@ -111,7 +116,7 @@ class ScoreFile:
 
     def _warn_of_missing_pairs(self, world: str) -> None:
         num_columns = len(self._lists["pairs"])
-        num_attrs, num_objs = len(self._attrs), len(self._objs)
+        num_attrs, num_objs = len(self.attrs), len(self.objs)
         if world == "open" and num_columns < num_attrs * num_objs:
             logger.warning(
                 "Only %d of the %d × %d pairs have a column, which is easier than the open world.",

@@ -9,6 +9,7 @@ import torch
 
 from czsl_bench.config import flatten
 from czsl_bench.data.layout import Dataset
+from czsl_bench.evaluation import Evaluation
 from czsl_bench.records import FORMAT, PROTOCOL, RunRecord
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.experiment import Outcome, WorldResult
@@ -86,7 +87,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
             "peak_memory_bytes": cost.peak_bytes,
             "hardware": plan.compute.describe(),
         },
-        "curves": {world: _curve(result) for world, (result, _) in results.items()},
+        "curves": {world: curve_fields(result.test) for world, (result, _) in results.items()},
     }
     return RunRecord.model_validate(fields).as_dict()
 
@@ -115,6 +116,6 @@ def _choices(result: WorldResult, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _curve(result: WorldResult) -> dict[str, list[float]]:
-    seen, unseen = ([round(float(x), 4) for x in side] for side in result.test.curves["standard"])
+def curve_fields(test: Evaluation) -> dict[str, list[float]]:
+    seen, unseen = ([round(float(x), 4) for x in side] for side in test.curves["standard"])
     return {"seen": seen, "unseen": unseen}
