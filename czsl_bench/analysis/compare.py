@@ -1,16 +1,23 @@
-"""Says whether two runs differ by more than the test images' noise, and where."""
+"""Says whether two runs, or two methods over their seeds, differ by more than noise, and where."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from czsl_bench.analysis.finished import FinishedRun, Places, require_same_images
+from czsl_bench.analysis.finished import FinishedRun, Places
+from czsl_bench.analysis.mistakes import Mistakes
+from czsl_bench.analysis.seeds import aligned_images, open_seeds, require_same_dataset
 from czsl_bench.config import require
 from czsl_bench.errors import ConfigError
 from czsl_bench.evaluation.uncertainty import LEVEL, auc_intervals
+from czsl_bench.records import Record
 from czsl_bench.registry import Registry
-from czsl_bench.reporting.entries import ranking_of
+from czsl_bench.reporting.ranking import ranking_of
+
+Seeds = Sequence[FinishedRun]  # of one experiment
 
 
 def compare(
@@ -23,72 +30,106 @@ def compare(
     data_root: str | Path | None = None,
     registry: Registry | None = None,
 ) -> dict[str, Any]:
-    """Return each run's `exact` test AUC with its interval, by world; figures are fractions.
+    """Return the `exact` test AUC of a run or a folder of seeds, with its interval, by world.
 
-    With two runs a world also has the paired `difference`, first minus second, and the `top`
-    `attributes`, `objects` and `pairs` in which one run gets the most images more right.
+    A world also has the `top` `errors` by attribute and object. With `second` it has the paired
+    `difference`, first minus second, and the `top` `attributes`, `objects` and `pairs` in which
+    one gets the most images more right. Figures are fractions.
     """
     require(top >= 0, "top", top, "0 or more")
     places = Places(dataset, data_root, registry)
-    runs = [FinishedRun.open(run, places) for run in (first, second) if run is not None]
-    require_same_images(runs[0], runs[-1])
+    experiments = [open_seeds(given, places) for given in (first, second) if given is not None]
+    runs = [run for seeds in experiments for run in seeds]
+    for run in runs:
+        require_same_dataset(runs[0], run)
     if runs[0].record["topk"] != runs[-1].record["topk"]:
-        raise ConfigError("The runs differ in eval.topk, so in what is right. Give two that agree.")
-    shared = [each for each in runs[0].record["worlds"] if each in runs[-1].record["worlds"]]
-    worlds = shared if shared and not world else [runs[-1].world(runs[0].world(world))]
-    about = ("method", "dataset", "backbone", "seed", "config_hash")
+        raise ConfigError(
+            "The runs differ in eval.topk, so they count different images as right. "
+            "Give two that agree."
+        )
     return {
-        "runs": [{**{k: r.record[k] for k in about}, "run_dir": str(r.folder)} for r in runs],
+        "runs": [_describe(seeds) for seeds in experiments],
         "level": LEVEL,
-        "worlds": {world: _world(runs, world, top) for world in worlds},
+        "worlds": {each: _compare_world(experiments, each, top) for each in _worlds(runs, world)},
     }
 
 
-def _world(runs: list[FinishedRun], world: str, top: int) -> dict[str, Any]:
-    images = [run.per_image(world) for run in runs]
-    seen, labels = images[0]["seen"], images[0]["labels"]
-    intervals, difference = auc_intervals([each["breakpoints"] for each in images], seen)
+def _worlds(runs: Sequence[FinishedRun], wanted: str | None) -> list[str]:
+    """Return `wanted`, or else each world that all the runs have."""
+    shared = [
+        world
+        for world in runs[0].record["worlds"]
+        if all(world in run.record["worlds"] for run in runs)
+    ]
+    if shared and not wanted:
+        return shared
+    world = runs[0].world(wanted)
+    for run in runs:
+        run.world(world)  # raises if the run lacks it
+    return [world]
+
+
+def _describe(seeds: Seeds) -> dict[str, Any]:
+    record = seeds[0].record
+    return {
+        **{key: record[key] for key in ("method", "dataset", "backbone", "config_hash")},
+        "external": record.get("external", False),
+        "seed": record["seed"] if len(seeds) == 1 else None,
+        "seeds": [run.record["seed"] for run in seeds],
+        "run_dir": os.path.commonpath([run.folder for run in seeds]),
+    }
+
+
+def _compare_world(experiments: Sequence[Seeds], world: str, top: int) -> dict[str, Any]:
+    images = [aligned_images(seeds, experiments[0][0], world) for seeds in experiments]
+    seen = images[0][0]["seen"]
+    breakpoints = [np.stack([each["breakpoints"] for each in own]) for own in images]
+    intervals, difference = auc_intervals(breakpoints, seen)
+    # An external record that was made without validation scores has no bias to count errors at.
+    mistakes = [
+        Mistakes(own, [run.bias(world) for run in seeds])
+        if all(run.record["selection"].get(world) for run in seeds)
+        else None
+        for seeds, own in zip(experiments, images, strict=True)
+    ]
     result: dict[str, Any] = {
         "images": {"seen": int(seen.sum()), "unseen": int((~seen).sum())},
         "auc": [interval._asdict() for interval in intervals],
+        "errors": [each.worst(top) if each else None for each in mistakes],
     }
-    if len(runs) == 1:
+    if len(experiments) == 1:
         return result
-    right = [
-        np.where(seen, each["breakpoints"] > run.bias(world), each["breakpoints"] < run.bias(world))
-        for run, each in zip(runs, images, strict=True)
-    ]
-    attrs, objs = images[0]["attrs"][labels[:, 0]], images[0]["objs"][labels[:, 1]]
-    pairs = np.char.add(np.char.add(attrs, " "), objs)
-    seen_pairs = set(pairs[seen].tolist())
+    first, second = mistakes
+    gaps: dict[str, list[dict[str, Any]]] = {"attributes": [], "objects": [], "pairs": []}
+    if first and second:
+        gaps = first.gaps(second, top)
     return result | {
         "difference": difference._asdict(),
         "distinct": not difference.low <= 0 <= difference.high,
-        "unlike": _unlike(runs, world),
-        "attributes": _gaps(attrs, right, top),
-        "objects": _gaps(objs, right, top),
-        "pairs": [{**gap, "seen": gap["name"] in seen_pairs} for gap in _gaps(pairs, right, top)],
+        "unlike": _unlike(experiments[0], experiments[1], world),
+        **gaps,
     }
 
 
-def _unlike(runs: list[FinishedRun], world: str) -> list[str]:
-    """Name what would keep the runs out of one ranking."""
-    rankings = [ranking_of(run.record, world) for run in runs]
-    first, second = ([*each.setting.phrases(), each.feasibility] for each in rankings)
-    return [f"{a} against {b}" for a, b in zip(first, second, strict=True) if a != b]
+def _unlike(first: Seeds, second: Seeds, world: str) -> list[str]:
+    both = zip(_conditions(first, world), _conditions(second, world), strict=True)
+    return [f"{a} against {b}" for a, b in both if a and b and a != b]
 
 
-def _gaps(names: np.ndarray, right: list[np.ndarray], top: int) -> list[dict[str, Any]]:
-    """Rank by images and not by accuracy, which would put groups of one image first."""
-    groups, members, sizes = np.unique(names, return_inverse=True, return_counts=True)
-    first, second = (np.bincount(members, weights=each) for each in right)
+def _conditions(seeds: Seeds, world: str) -> list[str | None]:
+    """Describe what two experiments must agree on to be ranked together; None where unknown."""
+    records = [Record.model_validate(run.record) for run in seeds]
+    first = records[0]
+    ranking = ranking_of(first, world)
+    backbone, _, _ = ranking.setting.phrases()
+    tuned = {True: "a tuned backbone", False: "a frozen backbone", None: None}
     return [
-        {
-            "name": str(groups[i]),
-            "images": int(sizes[i]),
-            "accuracy": [float(first[i] / sizes[i]), float(second[i] / sizes[i])],
-            "lead": int(first[i] - second[i]),
-        }
-        for i in np.argsort(-abs(first - second), kind="stable")[:top]
-        if first[i] != second[i]
+        backbone,
+        f"{first.image_size} px",
+        f"protocol {first.protocol}",
+        f"train.fraction={first.config.train.fraction:g}",
+        "transductive" if any(record.transductive for record in records) else "not transductive",
+        f"eval.order={first.config.eval.order}",
+        tuned[first.backbone_tuned],
+        ranking.feasibility,
     ]

@@ -28,7 +28,7 @@ _SIDES = ("attribute", "object")
 def gallery_rows(
     runs: Sequence[FinishedRun], world: str | None, seed: int, overrides: Overrides
 ) -> list[GalleryRow]:
-    """Draw each run's successes and failures at random, from unseen and seen pairs in turn."""
+    """Choose each run's successes and failures at random, from unseen and seen pairs in turn."""
     rows = []
     for run, own in [(run, run.world(world)) for run in runs]:
         test = choose_images(run, (), "test")
@@ -41,22 +41,22 @@ def gallery_rows(
             f"{run.label}, on {run.record['dataset']}, {own} world: "
             f"{len(right)} of {len(found)} test images are right at top-{run.record['topk']}"
         )
-        cases = _varied(right)[:_SUCCESSES] + _varied(wrong)[:_FAILURES]
+        cases = _alternate_pairs(right)[:_SUCCESSES] + _alternate_pairs(wrong)[:_FAILURES]
         photos = [open_image(test.folder / case["image"]) for case in cases]
         rows.append(GalleryRow(title, photos, cases))
     return rows
 
 
-def _varied(predictions: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Alternate unseen and seen pairs, and repeat a pair only when all have had a turn."""
+def _alternate_pairs(predictions: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Sort so that unseen and seen pairs alternate, and a pair repeats only after all others."""
     repeats: dict[tuple[str, str], int] = {}
-    turns, keys = [0, 0], []
+    num_distinct, sort_keys = {False: 0, True: 0}, []  # the counts are of unseen and seen pairs
     for truth in (each["truth"] for each in predictions):
         pair = truth["attr"], truth["obj"]
         repeats[pair] = repeats.get(pair, 0) + 1
-        turns[truth["seen"]] += repeats[pair] == 1
-        keys.append((repeats[pair], turns[truth["seen"]], truth["seen"]))
-    return [predictions[i] for i in sorted(range(len(keys)), key=keys.__getitem__)]
+        num_distinct[truth["seen"]] += repeats[pair] == 1
+        sort_keys.append((repeats[pair], num_distinct[truth["seen"]], truth["seen"]))
+    return [predictions[i] for i in sorted(range(len(sort_keys)), key=sort_keys.__getitem__)]
 
 
 def primitive_maps(
@@ -84,7 +84,8 @@ def primitive_maps(
         shown.append(np.concatenate([rng.permutation(group)[:_IMAGES_EACH] for group in groups]))
     needed = np.unique(np.concatenate(shown))
     sample = replace(test, images=tuple(test.images[i] for i in needed), labels=test.labels[needed])
-    whole = 2 * len(needed) > len(test)  # the split itself is then quicker, from the cache
+    # Only a whole split is cached, so it is quicker to encode than a sample of most of it.
+    whole = 2 * len(needed) > len(test)
 
     maps = []
     for run, own in zip(runs, worlds, strict=True):
@@ -122,7 +123,11 @@ def _features(model: TrainedModel, encoded: Any) -> tuple[Tensor, Tensor, bool]:
 def _primitives(
     dataset: Dataset, side: int, seen: np.ndarray, names: Sequence[str] | None
 ) -> list[int]:
-    """By default, those with seen and unseen images that training joins to the most others."""
+    """Return the indices of the attributes (side 0) or objects (side 1) to show.
+
+    With no `names`, those that have seen and unseen images come first, and then those that are in
+    the most training pairs.
+    """
     vocabulary, labels = (dataset.attrs, dataset.objs)[side], dataset.test.labels[:, side].numpy()
     tested = {vocabulary[i]: int(i) for i in np.unique(labels)}
     if names is None:

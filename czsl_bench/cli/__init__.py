@@ -18,7 +18,7 @@ COMMANDS = {
     "tune": "search settings on validation, and run the best",
     "score": "evaluate a file of scores",
     "leaderboard": "make tables from result records",
-    "compare": "say whether two runs differ by more than noise, and where",
+    "compare": "say whether two runs or methods differ by more than noise, and where",
     "predict": "give a run's best pairs for photos, or for a split",
     "retrieve": "give a run's best images for a pair",
     "plot": "draw curves, t-SNE maps or a gallery",

@@ -1,4 +1,4 @@
-"""Bootstrap intervals for the `exact` AUC, from each image's breakpoint."""
+"""Intervals for the `exact` AUC, from each image's breakpoint under each seed."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 RESAMPLES = 2000
 LEVEL = 0.95
+_SEED_DRAWS = 50  # for each resample of the images, since Student's t has long tails
 _CELLS = 2**21  # resamples × images held at once
 
 
@@ -19,24 +20,39 @@ class Interval(NamedTuple):
 def auc_intervals(
     breakpoints: Sequence[np.ndarray], seen: np.ndarray, resamples: int = RESAMPLES, seed: int = 0
 ) -> tuple[list[Interval], Interval]:
-    """Return each model's AUC on the same images [N], and the first's minus the last's.
+    """Return each model's AUC on the same images, and the first's minus the last's.
 
-    Seen and unseen images are resampled apart, and every model gets the same resamples.
+    A model is its breakpoints, [N] or [seeds, N], and its AUC is the mean over its seeds. Seen and
+    unseen images are resampled apart, and every model and seed gets the same resamples. With
+    several seeds, the error of their mean is added to each resample, drawn from Student's t.
     """
+    models = [[_Area(row[seen], row[~seen]) for row in np.atleast_2d(each)] for each in breakpoints]
     sizes = int(seen.sum()), int((~seen).sum())
-    models = [_Area(each[seen], each[~seen]) for each in breakpoints]
-    values = [model(np.ones((1, sizes[0])), np.ones((1, sizes[1])))[0] for model in models]
     rng, step, rounds = np.random.default_rng(seed), max(_CELLS // len(seen), 1), []
     for start in range(0, resamples, step):
         counts = [_counts(rng, min(step, resamples - start), size) for size in sizes]
-        rounds.append([model(*counts) for model in models])
-    areas = np.concatenate(rounds, axis=1)
-    intervals = [_interval(value, drawn) for value, drawn in zip(values, areas, strict=True)]
-    return intervals, _interval(values[0] - values[-1], areas[0] - areas[-1])
+        rounds.append([np.mean([area(*counts) for area in model], axis=0) for model in models])
+
+    once_each = [np.ones((1, size)) for size in sizes]
+    means, draws = [], []
+    for model, resampled in zip(models, np.concatenate(rounds, axis=1), strict=True):
+        aucs = np.concatenate([area(*once_each) for area in model])
+        means.append(aucs.mean())
+        draws.append(resampled + _errors_of_the_mean(rng, aucs, resamples))
+    intervals = [_interval(mean, drawn, 0) for mean, drawn in zip(means, draws, strict=True)]
+    return intervals, _interval(means[0] - means[-1], draws[0] - draws[-1], -1)
+
+
+def _errors_of_the_mean(rng: np.random.Generator, aucs: np.ndarray, resamples: int) -> np.ndarray:
+    """Draw how far the mean of these seeds may lie from the mean over all seeds."""
+    if len(aucs) == 1:
+        return np.zeros(resamples)
+    standard_error = aucs.std(ddof=1) / np.sqrt(len(aucs))
+    return standard_error * rng.standard_t(len(aucs) - 1, (_SEED_DRAWS, resamples))
 
 
 class _Area:
-    """The area under `exact_curve`, for images that each count some number of times.
+    """Computes the area under `exact_curve` when each image counts a given number of times.
 
     Where an unseen image turns right, the curve gains a strip as high as the share of seen images
     that are still right, with ties at half. One that is always or never right adds no strip.
@@ -59,6 +75,6 @@ def _counts(rng: np.random.Generator, resamples: int, size: int) -> np.ndarray:
     return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
 
 
-def _interval(value: float, drawn: np.ndarray) -> Interval:
-    low, high = np.quantile(drawn, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+def _interval(value: float, drawn: np.ndarray, least: float) -> Interval:
+    low, high = np.quantile(drawn, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).clip(least, 1)
     return Interval(float(value), float(low), float(high))

@@ -33,6 +33,15 @@ def test_the_figures_are_the_records_and_the_lists_agree_with_predict(runs):
             assert sizes == sorted(sizes, reverse=True)
 
 
+@pytest.mark.parametrize("world", ["closed", "open"])
+def test_a_run_saves_the_pairs_that_predict_gives(runs, world):
+    folder = runs["compcos"]["run_dir"]
+    kept = np.load(f"{folder}/images-{world}.npz")
+    saved = [(kept["attrs"][attr], kept["objs"][obj]) for attr, obj in kept["predicted"]]
+    best = (each["top"][0] for each in czsl_bench.predict(folder, split="test", world=world))
+    assert saved == [(top["attr"], top["obj"]) for top in best]
+
+
 def test_a_run_does_not_differ_from_itself(runs, copy, capsys):
     assert main(["compare", runs["dcda_prg"]["run_dir"], str(copy), "--world", "open"]) == 0
     text = capsys.readouterr().out
@@ -60,7 +69,7 @@ def test_one_run_gets_its_interval_and_needs_no_dataset(copy, capsys):
 def test_a_folder_without_names_takes_them_from_the_dataset(runs, copy):
     expected = czsl_bench.compare(copy, runs["clip"]["run_dir"])
     kept = np.load(copy / "images-closed.npz")
-    np.savez(copy / "images-closed.npz", **{k: kept[k] for k in ("breakpoints", "seen", "labels")})
+    np.savez(copy / "images-closed.npz", **{k: kept[k] for k in set(kept) - {"attrs", "objs"}})
     assert czsl_bench.compare(copy, runs["clip"]["run_dir"]) == expected
 
 
@@ -71,9 +80,14 @@ def test_unlike_runs_are_refused_or_flagged(runs, copy):
         (copy / "result.json").write_text(json.dumps(original | changes))
         return czsl_bench.compare(runs["clip"]["run_dir"], copy)
 
-    for field, value in {"split_hash": "other", "content_hash": "other", "topk": 2}.items():
-        with pytest.raises(ConfigError, match="differ"):
-            compare(**{field: value})
+    with pytest.raises(ConfigError, match="different splits or images"):
+        compare(split_hash="other")
+    with pytest.raises(ConfigError, match="different splits or images"):
+        compare(content_hash="other", images_hash="other")
+    with pytest.raises(ConfigError, match="can't be matched"):
+        compare(content_hash="other", images_hash=None)
+    with pytest.raises(ConfigError, match=r"differ in eval\.topk"):
+        compare(topk=2)
     assert compare(image_size=64)["worlds"]["closed"]["unlike"] == ["32 px against 64 px"]
     (copy / "images-open.npz").write_bytes(b"PK\3\4 cut short")
     with pytest.raises(DataError, match=r"images-open\.npz is missing or damaged"):
