@@ -66,6 +66,10 @@ def record_scores(
     check_options(world or "closed", 1 if topk is None else topk)
     backbone_config = BackboneConfig(backbone, image_size)
     registry = registry or Registry()
+    if registry.has("methods", name):
+        log.warning(
+            "%s is also a registered method. To tell them apart, give another --name.", name
+        )
     test_file = ScoreFile(path)
     val_file = None if val is None else ScoreFile(val)
     world = world or ("open" if feasibility else test_file.default_world())

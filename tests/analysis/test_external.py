@@ -18,7 +18,7 @@ from czsl_bench.records import Record, read_record
 from czsl_bench.reporting.ranking import ranking_of
 
 DOCS = Path(__file__).parents[2] / "docs" / "evaluation.md"
-(EXPORT,) = re.findall(r"```python\n(def export.*?)```", DOCS.read_text(encoding="utf-8"), re.S)
+(EXPORT,) = re.findall(r"```python\n(for name.*?)```", DOCS.read_text(encoding="utf-8"), re.S)
 FLAGS = ["--name", "theirs", "--backbone", "tiny-clip"]
 
 
@@ -201,6 +201,14 @@ def test_bad_options_are_refused(export, record, options, message):
     export()
     with pytest.raises((ConfigError, DataError), match=message):
         record(**options)
+
+
+def test_the_name_of_a_registered_method_gets_a_warning(export, record, caplog):
+    export()
+    record()
+    assert "another --name" not in caplog.text
+    record(name="troika")
+    assert "troika is also a registered method" in caplog.text
 
 
 def test_a_record_needs_its_three_flags(capsys):
