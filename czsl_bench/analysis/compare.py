@@ -125,6 +125,7 @@ def _conditions(seeds: Seeds, world: str) -> list[str | None]:
     tuned = {True: "a tuned backbone", False: "a frozen backbone", None: None}
     return [
         backbone,
+        f"weights {first.backbone_hash}" if first.backbone_hash else None,
         f"{first.image_size} px",
         f"protocol {first.protocol}",
         f"train.fraction={first.config.train.fraction:g}",

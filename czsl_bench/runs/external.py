@@ -27,8 +27,9 @@ from czsl_bench.records import FORMAT, PROTOCOL, RECORD_FILE, Record, read_recor
 from czsl_bench.registry import Registry
 from czsl_bench.runs.external_match import dataset_indices, require_match
 from czsl_bench.runs.feasibility import load_source
-from czsl_bench.runs.folder import images_name, write_per_image
-from czsl_bench.runs.record import curve_fields
+from czsl_bench.runs.files import LOCK_FILE, images_name
+from czsl_bench.runs.folder import write_per_image
+from czsl_bench.runs.record import count_candidates, curve_fields
 from czsl_bench.runtime.files import hash_json, portable_name, user_path, writing_to
 
 log = logging.getLogger("czsl_bench")
@@ -126,7 +127,7 @@ def record_scores(
     folder = _folder(user_path(out), fields)
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
+        with FileLock(folder / LOCK_FILE):
             record = Record.model_validate(_with_earlier(fields, folder, world)).as_dict()
             choices = record["selection"].get(world)
             bias = choices["bias"]["exact"] if choices else None
@@ -180,14 +181,11 @@ def _feasibility(
 def _fields_of_world(
     world: str, dataset: Dataset, test: Evaluation, validation: Evaluation | None
 ) -> dict[str, Any]:
-    candidates = len(dataset.attrs) * len(dataset.objs)
-    if world == "closed":
-        candidates = len(torch.cat([dataset.train.pairs, dataset.test.pairs]).unique(dim=0))
     fields: dict[str, Any] = {
         "worlds": {world: test.metrics},
         "validation": {},
         "selection": {"rule": "made by other code"},
-        "candidates": {world: candidates},
+        "candidates": {world: count_candidates(dataset, world)},
         "curves": {world: curve_fields(test)},
     }
     if validation:

@@ -153,6 +153,9 @@ def test_unlike_conditions_are_named(record):
         "train.fraction=1 against train.fraction=0.25",
         "not transductive against transductive",
     ]
+    rewrite(first, backbone_hash="abc")
+    rewrite(second, backbone_hash="def")
+    assert closed(first, second)["unlike"][0] == "weights abc against weights def"
 
 
 def test_a_folder_must_hold_one_experiment_and_each_seed_once(record):
