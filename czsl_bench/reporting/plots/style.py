@@ -1,6 +1,7 @@
 """What every figure shares: a look that survives print and colour blindness, and saving."""
 
 import textwrap
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from czsl_bench.reporting.layout import one_line
+from czsl_bench.reporting.plots.fonts import add_fallback_fonts
 from czsl_bench.runtime.files import atomic_path
 
 # Okabe and Ito's palette, with a grey in place of its yellow, which is faint on white.
@@ -38,9 +40,11 @@ _NO_DATE: dict[str, Any] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationD
 @contextmanager
 def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
     """Yield a figure of this size in inches, and save it in the format of the path's suffix."""
-    with matplotlib.style.context(["default", _STYLE]):
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # one message stands for them all
         drawn = Figure(figsize=(width, height), layout="constrained")
         yield drawn
+        add_fallback_fonts(drawn)
         format = path.suffix[1:].lower()
         with atomic_path(path) as temporary:
             drawn.savefig(temporary, format=format, dpi=200, metadata=_NO_DATE[format])
