@@ -18,5 +18,5 @@ download:
     dataset:
       holds: [images, compositional-split-natural, metadata_compositional-split-natural.t7]
       sources:
-        - https://s3.mlcloud.uni-tuebingen.de/czsl/cgqa-updated.zip
         - https://huggingface.co/datasets/nihalnayak/cgqa/resolve/main/cgqa.zip
+        - https://s3.mlcloud.uni-tuebingen.de/czsl/cgqa-updated.zip  # reported dead

@@ -22,6 +22,7 @@ download:
         - mit-states/metadata_compositional-split-natural.t7
       sources:
         - https://senthilpurushwalkam.com/publications/compositional/compositional_split_natural.tar.gz
+        - https://www.senthilpurushwalkam.com/publication/compositional/compositional_split_natural.tar.gz
     images:
       holds: [release_dataset/images]
       sources:

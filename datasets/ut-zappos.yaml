@@ -23,6 +23,7 @@ download:
         - ut-zap50k/metadata_compositional-split-natural.t7
       sources:
         - https://senthilpurushwalkam.com/publications/compositional/compositional_split_natural.tar.gz
+        - https://www.senthilpurushwalkam.com/publication/compositional/compositional_split_natural.tar.gz
     images:
       holds: [ut-zap50k-images]
       sources:

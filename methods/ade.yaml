@@ -9,5 +9,10 @@ datasets:
     train: {epochs: 300, lr: 5.0e-5, batch_size: 128}
   ut-zappos:
     train: {lr: 5.0e-6}
+  vaw-czsl, clothing16k:
+    backbone: {name: "timm:vit_base_patch16_224.dino", crop_ratio: 0.875}
+    train: {epochs: 300, lr: 5.0e-5, batch_size: 128}
+  clothing16k:
+    train: {lr: 5.0e-6}
   set-cards, demo:
     backbone: {name: "timm:resnet18.a1_in1k", image_size: 128}

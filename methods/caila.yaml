@@ -29,6 +29,11 @@ datasets:
         - Shoes.Loafers=loafers
         - Shoes.Oxfords=oxford shoes
         - Shoes.Sneakers.and.Athletic.Shoes=sneakers
+  vaw-czsl:
+    backbone: {crop_ratio: 0.875}
+    train:
+      {epochs: 50, lr: 1.0e-5, weight_decay: 5.0e-5, batch_size: 16, augment: true, augmentation: crop}
+    method: {start_at_zero: false, primitive_scale: 20.0, dropout: 0.5}
   set-cards, demo:
     train: {epochs: 1}
     method: {adapted_blocks: 4}

@@ -28,15 +28,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--source", metavar="[PART=]URL", help="replaces the card's addresses; repeatable", **many)
 
     add = action("import", "make a dataset from your own photos", _import).add_argument
-    add("source", metavar="TABLE|FOLDER", help="a CSV or .xlsx of labels, or `attr obj` folders")
+    add("source", metavar="TABLE|FOLDER", help="CSV, .xlsx or JSON labels, or `attr obj` folders")
     add("--out", required=True, metavar="DIR", help="the new dataset's folder")
     add("--seed", type=int, default=0, help="cuts the split if none is given; default: 0")
+    add("--train-share", type=float, default=0.65, metavar="SHARE", help="of a cut; default: 0.65")
+    add("--columns", metavar="image=H,attribute=H,object=H", help="the table's own headers")
+    add("--images", metavar="DIR", help="where the table's paths start; default: its folder")
     add("--allow-flaws", action="store_true", help="leave unusable photos out; keep leaked ones")
 
     add = action("check", "count a dataset, and look for flaws", _check).add_argument
     add("dataset", metavar="NAME|FOLDER")
     add("--data-root", metavar="DIR", help=root)
-    add("--allow-flaws", action="store_true", help="only warn of unusable or leaked images")
+    add("--allow-flaws", action="store_true", help="only warn of flawed images")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -63,7 +66,13 @@ def _download(args: argparse.Namespace) -> dict[str, Any]:
 
 def _import(args: argparse.Namespace) -> dict[str, Any]:
     report = czsl_bench.import_dataset(
-        args.source, args.out, seed=args.seed, allow_flaws=args.allow_flaws
+        args.source,
+        args.out,
+        seed=args.seed,
+        allow_flaws=args.allow_flaws,
+        columns=args.columns,
+        images=args.images,
+        train_share=args.train_share,
     )
     log.info("The dataset is in %s; give that folder to `czsl-bench run --datasets`.", args.out)
     return report

@@ -1,14 +1,15 @@
-"""Finds the flaws that would spoil a result: unusable images, and training images met again."""
+"""Finds the flaws that would spoil a result: unusable, leaked and contradictory images."""
 
 import logging
 import time
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.data.layout import METADATA, Dataset, Split
+from czsl_bench.data.layout import METADATA, Dataset, FlawCounts, Split
 from czsl_bench.data.locate import load_dataset, namesake
 from czsl_bench.data.messages import some_of
 from czsl_bench.data.photos import find_unreadable
@@ -28,11 +29,13 @@ class Flaws:
 
     unusable: Mapping[Path, str]
     leaks: list[str]
+    contradictions: Sequence[str] = ()
 
     def messages(self) -> list[str]:
         kinds = {
             "Missing or unreadable images": list(self.unusable.values()),
             "Training images that are also in validation or test": self.leaks,
+            "Images with contradictory labels": list(self.contradictions),
         }
         return [f"{kind} ({len(all_):,}): {some_of(all_)}." for kind, all_ in kinds.items() if all_]
 
@@ -55,11 +58,12 @@ def check_dataset(
     """
     registry = registry or Registry()
     data, entry = load_dataset(dataset, data_root, registry)
+    data = _without_standard_skips(data, entry, registry)
     flaws = _find_flaws(data, _unreadable(data))
     errors, warnings = flaws.messages(), _warnings(data, entry, registry)
     if allow_flaws or _is_official(entry):
         errors, warnings = [], errors + warnings
-    every = [*flaws.unusable.values(), *flaws.leaks]
+    every = [*flaws.unusable.values(), *flaws.leaks, *flaws.contradictions]
     return {**summarise(data), "errors": errors, "warnings": warnings, "flaws": every}
 
 
@@ -68,9 +72,10 @@ def check_before_training(
 ) -> Dataset:
     """Return the dataset to run on, or raise if it has flaws that are not allowed.
 
-    Going on leaves unusable images out, which changes the split's hash. Leaked images stay, as
-    they do in the papers' figures.
+    Going on leaves unusable images out, which changes the split's hash. Leaked images and those
+    with contradictory labels stay, as they do in the papers' figures.
     """
+    dataset = _without_standard_skips(dataset, entry, registry)
     flaws = _find_flaws(dataset, _unreadable_unless_known(dataset))
     if flaws.messages() and not (allow_flaws or _is_official(entry)):
         raise flawed(flaws.messages())
@@ -80,7 +85,11 @@ def check_before_training(
         train, val, test = (_without(split, flaws.unusable) for split in dataset.splits)
         log.warning("Going on without the unusable images; the results are ranked apart.")
         dataset = replace(dataset, train=train, val=val, test=test)
-    counts = dataset.flaws._replace(leaked=len(flaws.leaks), unusable=len(flaws.unusable))
+    counts = FlawCounts(
+        leaked=len(flaws.leaks),
+        unusable=len(flaws.unusable) + len(flaws.contradictions),
+        skipped=len(dataset.skipped_records),
+    )
     dataset = replace(dataset, flaws=counts)
     if lack := next(unscorable(dataset), None):
         raise DataError(f"{dataset.folder}: {lack} Give it images of seen and of unseen pairs.")
@@ -91,10 +100,36 @@ def _is_official(entry: Entry | None) -> bool:
     return bool(entry and entry.spec.card.get("official"))
 
 
+def _without_standard_skips(dataset: Dataset, entry: Entry | None, registry: Registry) -> Dataset:
+    """An official split that matches its card is meant to skip whatever records it skips."""
+    if dataset.skipped_records and _is_official(entry):
+        is_standard = is_standard_split(dataset, entry, registry)
+        return replace(dataset, skipped_records=()) if is_standard else dataset
+    return dataset
+
+
 def _find_flaws(dataset: Dataset, unreadable: Mapping[Path, str]) -> Flaws:
+    """Return the flaws that can be allowed, and raise for a split that has no image at all."""
     unusable = {path: f"{path} ({reason})" for path, reason in unreadable.items()}
+    for split in dataset.splits:
+        if all(path in unusable for path in split.paths):
+            raise DataError(
+                f"No {split.name} image can be read, first {unusable[split.paths[0]]}. "
+                f"Restore them in {split.folder}."
+            )
     train, val, test = dataset.splits
-    return Flaws(unusable, _repeats(train, val) + _repeats(train, test))
+    return Flaws(unusable, _repeats(train, val) + _repeats(train, test), _contradictions(dataset))
+
+
+def _contradictions(dataset: Dataset) -> list[str]:
+    """Name the files to which the records give more than one label."""
+    labels = defaultdict(set)
+    for split in dataset.splits:
+        for path, (attr, obj) in zip(split.paths, split.labels.tolist(), strict=True):
+            labels[path].add(f"'{dataset.attrs[attr]} {dataset.objs[obj]}'")
+    return [
+        f"{path} is {' and '.join(sorted(own))}" for path, own in labels.items() if len(own) > 1
+    ]
 
 
 def _repeats(first: Split, second: Split) -> list[str]:
@@ -132,7 +167,7 @@ def _unreadable(dataset: Dataset) -> dict[Path, str]:
 
 
 def _unreadable_unless_known(dataset: Dataset) -> dict[Path, str]:
-    """Decode a large dataset once: a note in the cache says that these very bytes are sound."""
+    """Decode a large dataset once: the cache records the hashes of a sound one."""
     note = cache_root() / "checked" / hash_json([s.found_hashes for s in dataset.splits], 32)
     with suppress(OSError):
         if note.exists():
@@ -146,7 +181,4 @@ def _unreadable_unless_known(dataset: Dataset) -> dict[Path, str]:
 
 
 def _without(split: Split, unusable: Collection[Path]) -> Split:
-    kept = [i for i, path in enumerate(split.paths) if path not in unusable]
-    if not kept:
-        raise DataError(f"No {split.name} image can be read. Restore them in {split.folder}.")
-    return split.select(kept)
+    return split.select([i for i, path in enumerate(split.paths) if path not in unusable])

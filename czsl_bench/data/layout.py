@@ -5,6 +5,7 @@ DATASET/compositional-split-natural/{train,val,test}_pairs.txt
 DATASET/metadata_compositional-split-natural.t7
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,16 +17,22 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from czsl_bench.data.limits import check_vocabulary
-from czsl_bench.data.metadata import image_path, load_records, text
+from czsl_bench.data.limits import check_open_world, check_vocabulary
+from czsl_bench.data.metadata import Record, image_path, labelled_records
+from czsl_bench.data.pair_lists import Pair, read_pair_list, write_pair_list
+from czsl_bench.data.split_files import (
+    METADATA,
+    PAIR_LISTS,
+    SPLITS,
+    SplitFiles,
+    find_split_files,
+    image_paths,
+    pair_list,
+)
 from czsl_bench.errors import DataError
-from czsl_bench.runtime.files import atomic_path, hash_file, hash_json, write_text
+from czsl_bench.runtime.files import atomic_path, hash_file, hash_json
 
-SPLITS = ("train", "val", "test")
-PAIR_LISTS = "compositional-split-natural"
-METADATA = f"metadata_{PAIR_LISTS}.t7"
-
-Pair = tuple[str, str]
+log = logging.getLogger("czsl_bench")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +72,7 @@ class Split:
 
     @cached_property
     def paths(self) -> list[Path]:
-        return [self.folder / image for image in self.images]
+        return image_paths(self.folder, self.images)
 
     @cached_property
     def found_hashes(self) -> list[str | None]:
@@ -88,8 +95,8 @@ class FlawCounts(NamedTuple):
     """All are zero in a sound dataset."""
 
     leaked: int = 0  # validation and test images that are also training images
-    unusable: int = 0  # images that were left out
-    skipped: int = 0  # records that were left out
+    unusable: int = 0  # unreadable images, which are left out, and those with several labels
+    skipped: int = 0  # labelled records that are left out, since no list has their pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +111,7 @@ class Dataset:
     val: Split
     test: Split
     flaws: FlawCounts = FlawCounts()  # noqa: RUF009 - a tuple is immutable
+    skipped_records: tuple[Record, ...] = ()
 
     @property
     def splits(self) -> tuple[Split, Split, Split]:
@@ -112,6 +120,7 @@ class Dataset:
     def world_pairs(self, world: str) -> Tensor:
         """Return a world's whole list of pairs [P, 2], sorted."""
         if world == "open":
+            check_open_world(len(self.attrs), len(self.objs), self.name)
             return torch.cartesian_prod(torch.arange(len(self.attrs)), torch.arange(len(self.objs)))
         return torch.cat([split.pairs for split in self.splits]).unique(dim=0)
 
@@ -145,96 +154,86 @@ def hash_if_found(path: Path) -> str | None:
         return None
 
 
-def _pair_list(folder: Path, split: str) -> Path:
-    return folder / PAIR_LISTS / f"{split}_pairs.txt"
-
-
-def missing_parts(folder: Path) -> list[Path]:
-    """Return what `folder` lacks of the standard layout."""
-    parts = [folder / "images", folder / METADATA, *(_pair_list(folder, s) for s in SPLITS)]
-    return [part for part in parts if not part.exists()]
-
-
 def read_dataset(folder: Path, name: str | None = None) -> Dataset:
-    """Read a folder in the standard layout. Its files are never changed."""
-    if missing := missing_parts(folder):
-        raise DataError(
-            f"{missing[0]} is missing. A dataset folder holds images/, {METADATA} and "
-            f"{PAIR_LISTS}/{{train,val,test}}_pairs.txt. Point to the folder that has them, or "
-            "make one from your own photos with `czsl-bench data import`."
-        )
-    pairs = {split: _read_pairs(_pair_list(folder, split)) for split in SPLITS}
+    """Read a dataset from its folder, or from one of its metadata files. No file is changed."""
+    files = find_split_files(folder)
+    records = labelled_records(files.metadata)
+    pairs = _pairs_by_split(files, records)
     listed = set().union(*pairs.values())
     attrs = tuple(sorted({attr for attr, _ in listed}))
     objs = tuple(sorted({obj for _, obj in listed}))
-    check_vocabulary(len(attrs), len(objs), folder / PAIR_LISTS)
-    attr_idx, obj_idx = ({name: i for i, name in enumerate(names)} for names in (attrs, objs))
+    check_vocabulary(len(attrs), len(objs), files.folder)
+    attr_idx = {attr: i for i, attr in enumerate(attrs)}
+    obj_idx = {obj: i for i, obj in enumerate(objs)}
 
     def indices(named: Iterable[Pair]) -> Tensor:
         return torch.tensor([(attr_idx[attr], obj_idx[obj]) for attr, obj in named])
 
-    records = _records_by_split(folder / METADATA, listed, pairs["train"])
-    splits = [
+    train, val, test = (
         Split(
             split,
-            folder / "images",
-            tuple(image for image, _ in records[split]),
-            indices(pair for _, pair in records[split]),
+            files.folder / "images",
+            tuple(image_path(record.image, files.metadata) for record in own),
+            indices(record.pair for record in own),
             indices(sorted(pairs[split])),
         )
-        for split in SPLITS
-    ]
-    return Dataset(name or folder.resolve().name, folder, attrs, objs, *splits)
+        for split, own in _records_by_split(files.metadata, records, pairs).items()
+    )
+    skipped = tuple(r for r in records if r.pair not in listed and "NA" not in r.pair)
+    name = name or files.folder.resolve().name
+    flaws = FlawCounts(skipped=len(skipped))
+    return Dataset(name, files.folder, attrs, objs, train, val, test, flaws, skipped)
 
 
-def _read_pairs(path: Path) -> set[Pair]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeDecodeError) as error:
-        raise DataError(f"{path} can't be read: {error}. Save it as UTF-8 text.") from error
-    pairs = set()
-    for number, line in enumerate(lines, start=1):
-        words = line.split()
-        if len(words) == 2:
-            pairs.add((words[0], words[1]))
-        elif words:
-            raise DataError(
-                f"Line {number} of {path} is {line!r}, not `attr obj`. "
-                "Join the words of one name with underscores."
-            )
-    if not pairs:
-        raise DataError(f"{path} lists no pairs. Put one `attr obj` on each line.")
+def _pairs_by_split(files: SplitFiles, records: Sequence[Record]) -> dict[str, set[Pair]]:
+    """A split that has no pair list takes the pairs of its records."""
+    recorded, pairs, absent = {record.pair for record in records}, {}, []
+    for split in SPLITS:
+        path = pair_list(files.pair_lists, split)
+        if path.exists():
+            pairs[split] = read_pair_list(path, recorded)
+        else:
+            pairs[split] = {r.pair for r in records if r.split == split and "NA" not in r.pair}
+            absent.append(path.name)
+    if absent:
+        log.warning(
+            "%s has no %s, so those pairs are derived from the records.",
+            files.pair_lists,
+            " or ".join(absent),
+        )
     return pairs
 
 
 def _records_by_split(
-    path: Path, listed: set[Pair], seen: set[Pair]
-) -> dict[str, list[tuple[str, Pair]]]:
-    """A record's split is its `set`, never a guess from its pair."""
-    by_split: dict[str, list[tuple[str, Pair]]] = {split: [] for split in SPLITS}
-    for number, record in enumerate(load_records(path), start=1):
-        try:
-            attr, split = text(record["attr"]), text(record["set"])
-            if "NA" in (attr, split) or (pair := (attr, text(record["obj"]))) not in listed:
-                continue
-            image = image_path(text(record["image"]), path)
-            by_split[split].append((image, pair))
-        except (KeyError, TypeError, IndexError) as error:
+    path: Path, records: Sequence[Record], pairs: Mapping[str, set[Pair]]
+) -> dict[str, list[Record]]:
+    """Return the records of listed pairs. A split is a record's `set`, and is never guessed."""
+    listed = set().union(*pairs.values())
+    by_split: dict[str, list[Record]] = {split: [] for split in SPLITS}
+    for record in records:
+        if record.pair not in listed:
+            continue
+        if record.split not in SPLITS:
             raise DataError(
-                f"Record {number} of {path} is {record!r:.200}. Give it an image, attr and obj, "
-                "and a set of train, val, test or NA."
-            ) from error
-        if split == "train" and pair not in seen:
+                f"Record {record.number} of {path} has the set {record.split!r}. "
+                "Give it a set of train, val, test or NA."
+            )
+        if record.split == "train" and record.pair not in pairs["train"]:
             raise DataError(
-                f"{path} trains on {image}, whose pair {' '.join(pair)!r} is not in "
+                f"{path} trains on {record.image}, whose pair {' '.join(record.pair)!r} is not in "
                 "train_pairs.txt and would count as unseen. List the pair, or move the image."
             )
-    for split, records in by_split.items():
-        if not records:
+        by_split[record.split].append(record)
+    for split in [split for split in SPLITS if not by_split[split]]:
+        if unlisted := next((record for record in records if record.split == split), None):
             raise DataError(
-                f"{path} has no {split} image of a listed pair. "
-                "Check that it spells attributes and objects as the pair lists do."
+                f"{path} has no {split} image of a listed pair. Check that the pair lists spell "
+                f"attributes and objects as it does, such as {' '.join(unlisted.pair)!r}."
             )
+        raise DataError(
+            f"{path} has no record whose set is {split}. A benchmark needs train, val and test "
+            f"images, as in {METADATA} of the public ones."
+        )
     return by_split
 
 
@@ -246,8 +245,8 @@ def write_layout(folder: Path, records: Iterable[Mapping[str, str]]) -> None:
     """
     rows = [dict(record) for record in records]
     for split in SPLITS:
-        lines = sorted({f"{row['attr']} {row['obj']}\n" for row in rows if row["set"] == split})
-        write_text(_pair_list(folder, split), "".join(lines))
+        pairs = {(row["attr"], row["obj"]) for row in rows if row["set"] == split}
+        write_pair_list(pair_list(folder / PAIR_LISTS, split), pairs)
     torch.save(rows, saved := BytesIO())  # on a full disk, torch itself raises no OSError
     with atomic_path(folder / METADATA) as temporary:
         temporary.write_bytes(saved.getbuffer())

@@ -5,7 +5,8 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from czsl_bench.data.layout import METADATA, Dataset, missing_parts, read_dataset
+from czsl_bench.data.layout import Dataset, read_dataset
+from czsl_bench.data.split_files import metadata_files, missing_parts
 from czsl_bench.errors import DataError, did_you_mean
 from czsl_bench.hooks import DatasetSpec
 from czsl_bench.registry import Entry, Registry
@@ -22,33 +23,40 @@ def resolve_data_root(data_root: str | Path | None) -> Path:
 def load_dataset(
     name: str | Path, data_root: str | Path | None = None, registry: Registry | None = None
 ) -> tuple[Dataset, Entry | None]:
-    """Return a dataset and its registry entry, which a folder without a card lacks."""
+    """Return a dataset and its registry entry, which a folder without a card lacks.
+
+    `name` is a registered name, a folder, or one of a folder's metadata files.
+    """
     registry, root = registry or Registry(), resolve_data_root(data_root)
     if isinstance(name, str) and registry.has("datasets", name):
         entry = registry.get("datasets", name)
         folder = _folder_of(entry, root)
         for other in (Path(name), root / name):
-            if (other / METADATA).exists() and other.resolve() != folder.resolve():
+            if metadata_files(other) and other.resolve() != folder.resolve():
                 log.warning(
                     "Using the registered %s. For your own, give %s.", name, other.resolve()
                 )
         return read_dataset(folder, name), entry
 
     given = user_path(name)
-    folders = [folder for folder in (given, root / given) if folder.is_dir()]
+    folders = [folder for folder in (given, root / given) if _may_be_dataset(folder)]
     if not folders:
         known = [entry.spec.name for entry in registry.entries("datasets")]
         raise DataError(
             f"Unknown dataset {str(name)!r}: it is neither a registered name nor a folder."
             f"{did_you_mean(given.name, known)} `czsl-bench list datasets` shows the names."
         )
-    folder = next((each for each in folders if (each / METADATA).exists()), folders[0])
+    folder = next((each for each in folders if metadata_files(each)), folders[0])
     dataset = read_dataset(folder)
     named = namesake(dataset, registry)
     if named and _has_size_of(dataset, named.spec):
         log.info("%s is the %s dataset, so its recipes apply.", folder, named.spec.name)
         return replace(dataset, name=named.spec.name), named
     return dataset, None
+
+
+def _may_be_dataset(path: Path) -> bool:
+    return path.is_dir() or (path.suffix == ".t7" and path.is_file())
 
 
 def namesake(dataset: Dataset, registry: Registry) -> Entry | None:
@@ -70,10 +78,13 @@ def _folder_of(entry: Entry, root: Path) -> Path:
     folders = usual_folders(spec, root)
     if folders[0].is_dir():
         return folders[0]
-    download = f", or fetch it with `czsl-bench data download {spec.name}`"
+    if "download" in spec.card:
+        other_way = f", or fetch it with `czsl-bench data download {spec.name}`"
+    else:
+        other_way = f". Its source: {spec.card['source']}" if "source" in spec.card else ""
     raise DataError(
         f"Dataset {spec.name!r} is not at {' or '.join(map(str, folders))}. Give the folder that "
-        f"holds it with --data-root{download if 'download' in spec.card else ''}."
+        f"holds it with --data-root{other_way}."
     )
 
 

@@ -3,12 +3,13 @@
 import warnings
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from czsl_bench.data.paths import contained
+from czsl_bench.data.split_files import SPLITS
 from czsl_bench.data.text import decode
 from czsl_bench.errors import DataError
 
@@ -23,6 +24,32 @@ _NUMPY: list[Any] = [
         for core in ("core", "_core")
     ),
 ]
+
+
+class Record(NamedTuple):
+    """An image with a label and a split. `number` counts from 1 among all the file's records."""
+
+    number: int
+    image: str
+    pair: tuple[str, str]
+    split: str
+
+
+def labelled_records(path: Path) -> list[Record]:
+    """Return the file's records, without those that mark their attribute or set as NA."""
+    records = []
+    for number, record in enumerate(load_records(path), start=1):
+        try:
+            attr, split = text(record["attr"]), text(record["set"])
+            if "NA" not in (attr, split):
+                pair = attr, text(record["obj"])
+                records.append(Record(number, text(record.get("image") or ""), pair, split))
+        except (KeyError, TypeError, IndexError, AttributeError) as error:
+            raise DataError(
+                f"Record {number} of {path} is {record!r:.200}. Give it an image, attr and obj, "
+                f"and a set of {', '.join(SPLITS)} or NA."
+            ) from error
+    return records
 
 
 def load_records(path: Path) -> list[Any]:

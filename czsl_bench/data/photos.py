@@ -18,6 +18,11 @@ from czsl_bench.runtime.progress import progress
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"}
 SUFFIXES |= {".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm"}
 
+# What file managers, archivers and NAS systems keep beside photos, in lower case.
+_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "system volume information"}
+_CLUTTER |= {"@eadir", "@__thumb", "@recycle", "@recently-snapshot", "#recycle", "#snapshot"}
+_CLUTTER |= {"thumbs", "_thumbs", "thumbnails", "_thumbnails"}
+
 # By EXIF orientation. Pillow's `exif_transpose` also rewrites the tags, and fails on an odd one.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -57,8 +62,13 @@ def find_photos(given: Iterable[str | Path]) -> list[Path]:
     return paths
 
 
+def is_clutter(name: str) -> bool:
+    """Say whether a file or folder is hidden, or holds thumbnails, snapshots or deleted files."""
+    return name.startswith(".") or name.lower() in _CLUTTER
+
+
 def _is_photo(file: Path, folder: Path) -> bool:
-    hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+    hidden = any(is_clutter(part) for part in file.relative_to(folder).parts)
     return file.suffix.lower() in SUFFIXES and file.is_file() and not hidden
 
 
@@ -101,7 +111,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 def as_shown(file: Image.Image) -> Image.Image:
     file.load()  # a TIFF turns itself here, and drops its tag
-    turn = _TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+    turn = _turn(file)
     image = file if turn is None else file.transpose(turn)
     if image.mode.startswith(("I", "F")):
         image = _eight_bit(image)
@@ -109,6 +119,13 @@ def as_shown(file: Image.Image) -> Image.Image:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _turn(file: Image.Image) -> Image.Transpose | None:
+    try:
+        return _TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # a viewer shows a photo with a broken EXIF block unrotated
+        return None
 
 
 def _eight_bit(grey: Image.Image) -> Image.Image:

@@ -1,17 +1,21 @@
 """A dataset's counts, and what is odd about its split. No image is decoded here."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tabulate import tabulate
 from torch import Tensor
 
-from czsl_bench.data.layout import SPLITS, Dataset, Pair
+from czsl_bench.data.layout import SPLITS, Dataset
 from czsl_bench.data.messages import some_of
+from czsl_bench.data.pair_lists import Pair
+from czsl_bench.data.spelling import tidy
 from czsl_bench.hooks import DatasetSpec
 from czsl_bench.runtime.files import hash_json
 
 _OLDER_CGQA = (453, 870)
+_LONG_NAME = 100  # bytes, which may be more tokens than a text tower reads
 _APART = "Its results are ranked apart, by split hash."
 
 
@@ -65,11 +69,37 @@ def oddities(dataset: Dataset) -> Iterator[str]:
             )
     yield from unscorable(dataset)
     trained = _named(dataset, dataset.train.labels)
-    for side, (kind, names) in enumerate(
-        {"Attributes": dataset.attrs, "Objects": dataset.objs}.items()
-    ):
-        if never := sorted(set(names) - {pair[side] for pair in trained}):
-            yield f"{kind} never seen in training: {some_of(never)}."
+    if never := sorted(set(dataset.attrs) - {attr for attr, _ in trained}):
+        yield f"Attributes never seen in training: {some_of(never)}."
+    if never := sorted(set(dataset.objs) - {obj for _, obj in trained}):
+        yield f"Objects never seen in training: {some_of(never)}."
+    if long := [name for name in dataset.attrs + dataset.objs if len(name.encode()) > _LONG_NAME]:
+        yield (
+            "Names that may be too long for a text tower, which reads 77 tokens (CLIP) or 64 "
+            f"(SigLIP) of a prompt: {some_of([f'{name:.80}…' for name in long])}."
+        )
+    if repeated := list(_repeated_records(dataset)):
+        yield f"Repeated records, which count each time ({len(repeated):,}): {some_of(repeated)}."
+    if skipped := _skipped_records(dataset):
+        yield f"Skipped records, whose pair is in no list ({len(skipped):,}): {some_of(skipped)}."
+
+
+def _repeated_records(dataset: Dataset) -> Iterator[str]:
+    for split in dataset.splits:
+        records = Counter(zip(split.images, map(tuple, split.labels.tolist()), strict=True))
+        yield from (f"{image} in {split.name}" for (image, _), n in records.items() if n > 1)
+
+
+def _skipped_records(dataset: Dataset) -> list[str]:
+    """Name each record, and the listed pair that differs from its own only in spelling."""
+    listed = [pair for split in dataset.splits for pair in _named(dataset, split.pairs)]
+    spellings = {tidy(" ".join(pair)): " ".join(pair) for pair in sorted(listed)}
+    named = []
+    for record in dataset.skipped_records:
+        label = " ".join(record.pair)
+        hint = f" (the lists have {spellings[tidy(label)]!r})" if tidy(label) in spellings else ""
+        named.append(f"record {record.number}, {record.image}, labelled {label!r}{hint}")
+    return named
 
 
 def unscorable(dataset: Dataset) -> Iterator[str]:

@@ -23,8 +23,10 @@ def read_text(path: Path) -> str:
 
 def decode(content: bytes, source: object) -> str:
     """Return `content` as text. Messages call it `source`."""
+    if not content:
+        return ""
     decoded = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), _CODE_PAGE])
-    if not decoded.unicode_markup:
+    if not decoded.unicode_markup:  # only a byte order mark
         return ""
     encoding = str(decoded.original_encoding)
     if decoded.contains_replacement_characters or not encoding.startswith(("utf", _CODE_PAGE)):

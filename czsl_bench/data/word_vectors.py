@@ -1,13 +1,18 @@
-"""Vectors for attribute and object names, from a text file in GloVe's format."""
+"""Vectors for attribute and object names, from a file of GloVe, word2vec or fastText."""
 
+import gzip
 import json
+import re
 import unicodedata
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO, Any
 
 import torch
 from torch import Tensor
 
+from czsl_bench.data.binary_vectors import is_binary, read_binary_vectors
 from czsl_bench.errors import DataError
 
 # The stand-ins behind the field's published feasibility scores (BatsResearch/csp).
@@ -37,19 +42,20 @@ _LAYOUT = "Each line must be a word and then its numbers, separated by spaces."
 
 
 def read_word_vectors(path: str | Path, names: Sequence[str]) -> Tensor:
-    """Return float32 [len(names), width], holding only the lines that the names need.
+    """Return float32 [len(names), width]. Of a text file, only the needed lines are held.
 
     A name takes its own line if it has one. Otherwise it is lower-cased, replaced by its alias and
-    split at `_`, and the vectors of the parts are averaged.
+    split at `_` and spaces, and the vectors of the parts are averaged.
     """
     path = Path(path)
     spellings = [_spellings(_normalise(name)) for name in names]
     wanted = {word for options in spellings for words in options for word in words}
     try:
         vectors, width = _read(path, wanted)
-    except OSError as error:
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
         raise DataError(
-            f"Can't read the word vectors {path}: {error.strerror or error}. Check the path."
+            f"Can't read the word vectors {path}: {cause}. Check the path and the file."
         ) from error
 
     result, missing = torch.empty(len(names), width, dtype=torch.float32), []
@@ -73,7 +79,7 @@ def _normalise(word: str) -> str:
 
 
 def _parts(name: str) -> list[str]:
-    return ALIASES.get(name.lower(), name.lower()).split("_")
+    return re.split("[_ ]", ALIASES.get(name.lower(), name.lower()))
 
 
 def _spellings(name: str) -> list[list[str]]:
@@ -81,19 +87,36 @@ def _spellings(name: str) -> list[list[str]]:
     # An aliased plain word has a line in GloVe itself, which the reference passes over.
     if name in ALIASES and name.isalpha():
         return [_parts(name), [name]]
-    return [[name], _parts(name), [name.lower()]]
+    phrases = [[name], [name.replace(" ", "_")], [name.replace("_", " ")]]
+    return [*phrases, _parts(name), [name.lower()]]
 
 
 def _read(path: Path, wanted: set[str]) -> tuple[dict[str, Tensor], int]:
+    with _open(path, "rb") as file:
+        head = file.read(4096)
+    if is_binary(head):
+        arrays, width = read_binary_vectors(path, head, wanted)
+        return {word: torch.from_numpy(array) for word, array in arrays.items()}, width
+    # The file may be larger than memory, so its first bytes name its form of Unicode.
+    with _open(path, "rt", encoding=json.detect_encoding(head), errors="replace") as file:
+        return _read_text(path, file, wanted)
+
+
+def _open(path: Path, mode: str, **options: Any) -> Any:
+    return (gzip.open if path.suffix == ".gz" else open)(path, mode, **options)
+
+
+def _read_text(path: Path, file: IO[str], wanted: set[str]) -> tuple[dict[str, Tensor], int]:
     vectors: dict[str, Tensor] = {}
     width = 0
-    for number, word, rest in _lines(path):
+    for number, word, rest in _lines(file):
         if not width and word.isdecimal() and rest.isdecimal():  # word2vec's "count width"
             width = int(rest)
             continue
         word = _normalise(word)
         if width and word not in wanted and _looks_numeric(rest, width):
             continue
+        word, rest = _whole_word(word, rest, width)
         vector = _parse(rest, f"{path}, line {number}")
         width = width or len(vector)
         if len(vector) != width:
@@ -108,16 +131,30 @@ def _read(path: Path, wanted: set[str]) -> tuple[dict[str, Tensor], int]:
     return vectors, width
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str, str]]:
-    """Yield the number, the word and the rest of each line that is not blank."""
-    with path.open("rb") as raw:
-        encoding = json.detect_encoding(raw.read(4))  # the file may be too large to hold
-    with path.open(encoding=encoding, errors="replace") as file:
-        for number, line in enumerate(file, start=1):
-            # Only spaces and tabs separate: some published words hold other white space.
-            word, _, rest = line.replace("\t", " ").strip(" \n\ufeff\x1a").partition(" ")
-            if rest or word.strip():
-                yield number, word, rest.strip()
+def _lines(file: IO[str]) -> Iterator[tuple[int, str, str]]:
+    """Yield the number, the first field and the rest of each line that is not blank."""
+    for number, line in enumerate(file, start=1):
+        # Only spaces and tabs separate: some published words hold other white space.
+        word, _, rest = line.replace("\t", " ").strip(" \n\ufeff\x1a").partition(" ")
+        if rest or word.strip():
+            yield number, word, rest.strip()
+
+
+def _whole_word(word: str, rest: str, width: int) -> tuple[str, str]:
+    """Join to a word the fields before its numbers, as in GloVe 840B's ". . ." and "at a@b.com"."""
+    fields = rest.split()
+    first = next((i for i, field in enumerate(fields) if _is_number(field)), 0)
+    if width not in (0, len(fields) - first):
+        return word, rest
+    return _normalise(" ".join([word, *fields[:first]])), " ".join(fields[first:])
+
+
+def _is_number(field: str) -> bool:
+    try:
+        float(field)
+    except ValueError:
+        return False
+    return True
 
 
 def _looks_numeric(rest: str, width: int) -> bool:
@@ -127,12 +164,10 @@ def _looks_numeric(rest: str, width: int) -> bool:
 
 
 def _parse(rest: str, place: str) -> Tensor:
-    numbers = []
-    for field in rest.split():
-        try:
-            numbers.append(float(field))
-        except ValueError:
-            raise DataError(f"{place}: {field[:30]!r} is not a number. {_LAYOUT}") from None
+    if other := next((field for field in rest.split() if not _is_number(field)), None):
+        shown = repr(other[:30]) if other.isprintable() else "a field of binary data"
+        raise DataError(f"{place}: {shown} is not a number. {_LAYOUT}")
+    numbers = [float(field) for field in rest.split()]
     if not numbers:
         raise DataError(f"{place}: a word with no numbers. {_LAYOUT}")
     vector = torch.tensor(numbers, dtype=torch.float32)

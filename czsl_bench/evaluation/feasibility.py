@@ -3,13 +3,17 @@
 Both functions return float32 [A * O], where pair (a, o) is at a * O + o and seen pairs are 0.
 """
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from czsl_bench.errors import DataError
+from czsl_bench.evaluation.feasibility_files import read_scores, scores_by_name
+
+log = logging.getLogger("czsl_bench")
 
 
 def feasibility_from_vectors(
@@ -28,11 +32,20 @@ def feasibility_from_vectors(
 
 
 def load_feasibility(
-    path: str | Path, num_attrs: int, num_objs: int, train_pairs: Tensor
+    path: str | Path,
+    num_attrs: int,
+    num_objs: int,
+    train_pairs: Tensor,
+    attrs: Sequence[str] | None = None,
+    objs: Sequence[str] | None = None,
 ) -> Tensor:
-    """Read `{"feasibility": tensor}` or a bare tensor from a .pt file, or an array from a .npy."""
-    path = Path(path)
-    values = _read(path)
+    """Read an array of scores from a .pt or .npy file. Scores by name need `attrs` and `objs`."""
+    path, seen_mask = Path(path), _seen_mask(num_attrs, num_objs, train_pairs)
+    values = read_scores(path)
+    if not isinstance(values, Tensor):
+        if attrs is None or objs is None:
+            raise DataError(f"{path} holds scores by name. Give the names, as `attrs` and `objs`.")
+        values = scores_by_name(path, values, attrs, objs, seen_mask)
     if values.shape not in ((num_attrs * num_objs,), (num_attrs, num_objs)):
         raise DataError(
             f"{path} holds feasibility of shape {tuple(values.shape)}, but the dataset has "
@@ -42,39 +55,33 @@ def load_feasibility(
     values = values.flatten()
     if not values.isfinite().all():
         raise DataError(f"{path} holds NaN or infinite feasibility. Compute it again.")
-    seen_mask = _seen_mask(num_attrs, num_objs, train_pairs).flatten()
-    if ((values == 0) != seen_mask).any():
-        raise DataError(
-            f"{path} was made for another split or order of pairs: training pairs, and only they, "
-            f"must be 0, but {int(values[seen_mask].count_nonzero())} of them are not and "
-            f"{int((values[~seen_mask] == 0).sum())} others are. Use the file made for this split."
-        )
-    return values
+    _check_zeros(path, values == 0, seen_mask.flatten())
+    return values.masked_fill(seen_mask.flatten(), 0)
 
 
-def _read(path: Path) -> Tensor:
-    try:
-        if path.suffix.lower() == ".npy":
-            array = np.load(path, allow_pickle=False).astype(np.float32, casting="same_kind")
-            content = torch.from_numpy(array)
-        else:
-            content = torch.load(path, map_location="cpu", weights_only=True)
-    except OSError as error:
+def _check_zeros(path: Path, zero_mask: Tensor, seen_mask: Tensor) -> None:
+    """Most files mark the training pairs with 0, which gives away another split or order."""
+    seen, zeros = int(seen_mask.sum()), int(zero_mask.sum())
+    seen_zeros = int((zero_mask & seen_mask).sum())
+    if zero_mask.all():
+        raise DataError(f"{path} gives every pair the feasibility 0. Compute it again.")
+    marks_other_pairs = zeros == seen or (seen_zeros > 0 and 2 * zeros >= seen)
+    if seen_zeros < seen and marks_other_pairs:
         raise DataError(
-            f"Can't read the feasibility file {path}: {error.strerror or error}. Check the path."
-        ) from error
-    except Exception as error:  # the unpickler raises nearly anything on a file that isn't its own
-        raise DataError(
-            f"{path} is damaged or holds more than numbers. "
-            "Save it with torch.save({'feasibility': tensor}, path), or with numpy.save as .npy."
-        ) from error
-    values = content.get("feasibility") if isinstance(content, dict) else content
-    if not isinstance(values, Tensor) or not values.is_floating_point():
-        raise DataError(
-            f"{path} holds no float tensor under 'feasibility'. "
-            "Save it with torch.save({'feasibility': tensor}, path)."
+            f"{path} was made for another split or order of pairs: it marks {zeros:,} pairs with "
+            f"0, but only {seen_zeros:,} of the {seen:,} training pairs. Use the file made for "
+            "this split, or give the scores by name."
         )
-    return values.detach().float()
+    if seen_zeros < seen:
+        log.warning(
+            "%s also scores training pairs. Those scores are ignored, and the order of its pairs "
+            "can't be checked: it is taken as sorted attributes × sorted objects.",
+            path,
+        )
+    if zeros > seen_zeros:
+        log.warning(
+            "%s gives 0 to %d unseen pairs, which is their score.", path, zeros - seen_zeros
+        )
 
 
 def _cosines(vectors: Tensor, kind: str) -> Tensor:

@@ -6,9 +6,11 @@ from torch import Tensor
 
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.data.layout import Dataset
+from czsl_bench.data.limits import check_open_world
 from czsl_bench.data.word_vectors import read_word_vectors
 from czsl_bench.errors import ConfigError, DataError, did_you_mean
 from czsl_bench.evaluation.feasibility import feasibility_from_vectors, load_feasibility
+from czsl_bench.evaluation.feasibility_files import SUFFIXES as SCORE_SUFFIXES
 from czsl_bench.runtime.files import cache_root, portable_name, user_path
 
 GLOVE_FILE = "glove.6B.300d.txt"
@@ -44,11 +46,13 @@ def load_source(
     """Return feasibility [A, O], and what the record says of it. `backbone` must be pristine."""
     if source == "none":
         return None, {"source": "none", "name": None}
+    check_open_world(len(dataset.attrs), len(dataset.objs), dataset.name)
     shape, seen = (len(dataset.attrs), len(dataset.objs)), dataset.train.pairs
     names, path = dataset.attrs + dataset.objs, feasibility_file(source, dataset)
     name = portable_name(str(path) if path else backbone.name_reader)
-    if path and path.suffix in (".pt", ".pth", ".npy"):
-        return load_feasibility(path, *shape, seen).view(shape), {"source": "scores", "name": name}
+    if path and path.suffix.lower() in SCORE_SUFFIXES:
+        scores = load_feasibility(path, *shape, seen, dataset.attrs, dataset.objs)
+        return scores.view(shape), {"source": "scores", "name": name}
     vectors = read_word_vectors(path, names) if path else backbone.name_vectors(names)
     attr_vectors, obj_vectors = vectors.split(shape)
     scores = feasibility_from_vectors(attr_vectors, obj_vectors, seen).view(shape)

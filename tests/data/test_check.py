@@ -1,6 +1,8 @@
 import shutil
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 import czsl_bench
 from czsl_bench.cli import main
@@ -8,6 +10,8 @@ from czsl_bench.data import check
 from czsl_bench.data.layout import METADATA, PAIR_LISTS, read_dataset, write_layout
 from czsl_bench.data.metadata import load_records
 from czsl_bench.errors import DataError
+from czsl_bench.hooks import DatasetSpec
+from czsl_bench.registry import Registry
 
 SPOILERS = {
     "missing": lambda train, test: test.unlink(),
@@ -96,3 +100,53 @@ def test_unreadable_metadata_is_named(data, own_toy):
     (own_toy / METADATA).write_text("<html>")
     code, _, err = data("check", own_toy)
     assert code == 2 and str(own_toy / METADATA) in err
+
+
+def add_record(folder, **changes):
+    """Add a copy of the last test record, and return its image."""
+    records = load_records(folder / METADATA)
+    torch.save([*records, records[-1] | changes], folder / METADATA)
+    return records[-1]["image"]
+
+
+def flaw_counts(folder, entry=None):
+    return check.check_before_training(read_dataset(folder), entry, Registry(), True).flaws
+
+
+def test_a_repeated_record_is_named_and_stays(data, own_toy):
+    image = add_record(own_toy)
+    code, report, err = data("check", own_toy)
+    assert (code, report["images"]["test"]) == (0, 22)
+    assert f"Repeated records, which count each time (1): {image} in test." in err
+
+
+def test_contradictory_labels_are_a_flaw(data, own_toy, tmp_path):
+    image = add_record(own_toy, attr="old", obj="cat")
+    code, _, err = data("check", own_toy)
+    assert code == 2 and "contradictory labels (1)" in err and f"{image} is 'old cat' and" in err
+    with pytest.raises(DataError, match="contradictory"):
+        plan(own_toy, tmp_path)
+    assert flaw_counts(own_toy) == (0, 1, 0)
+
+
+def test_a_skipped_record_is_named_and_counted(data, own_toy):
+    assert flaw_counts(own_toy) == (0, 0, 0)
+    image = add_record(own_toy, attr="Old", obj="cat")
+    code, _, err = data("check", own_toy)
+    assert code == 0 and f"record 66, {image}, labelled 'Old cat' (the lists have 'old cat')" in err
+    assert flaw_counts(own_toy) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(("test_images", "skipped"), [(21, 0), (22, 1)])
+def test_an_official_split_with_its_cards_counts_skips_nothing(own_toy, test_images, skipped):
+    add_record(own_toy, attr="unlisted")
+    card = {"official": True, "counts": {"test": {"images": test_images}}}
+    entry = SimpleNamespace(spec=DatasetSpec("toy", card=card))
+    assert flaw_counts(own_toy, entry).skipped == skipped
+
+
+def test_a_name_too_long_for_a_text_tower_is_named(data, own_toy):
+    records, name = load_records(own_toy / METADATA), "very_" * 80 + "old"
+    write_layout(own_toy, [r | {"attr": name} if r["attr"] == "old" else r for r in records])
+    [warning] = data("check", own_toy)[1]["warnings"]
+    assert "too long for a text tower" in warning and name[:80] in warning

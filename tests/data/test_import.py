@@ -1,4 +1,5 @@
 import itertools
+import json
 import shutil
 import sys
 
@@ -137,3 +138,110 @@ def test_the_output_may_be_a_mounted_disk(data, table, other_disk):
     assert data("import", table, "--out", other_disk)[0] == 0
     assert sum(map(len, read_dataset(other_disk).splits)) == 72
     assert [path.name for path in other_disk.glob(".*")] == [".gitkeep"]
+
+
+@pytest.mark.parametrize("clutter", ["@eaDir", "#recycle", "@__thumb", "Thumbnails"])
+def test_thumbnails_and_deleted_files_are_not_imported(data, table, tmp_path, clutter):
+    for inside in ("", "red car"):
+        folder = tmp_path / "photos" / inside / clutter / "Shot 0.png"
+        folder.mkdir(parents=True)
+        Image.new("RGB", (4, 4)).save(folder / "SYNOPHOTO_THUMB_M.jpg")
+    report = data("import", tmp_path / "photos", "--out", tmp_path / "a")[1]
+    assert sum(report["images"].values()) == 72
+
+
+@pytest.mark.parametrize(
+    "name", ["red_car 2", "red_car copy", "red_car (1)", "red car(1)", "red_car Kopie", "old_hat 2"]
+)
+def test_a_copied_folder_is_refused_by_name(data, table, tmp_path, name):
+    (tmp_path / "photos/red car").rename(tmp_path / "photos/red_car")
+    shutil.copytree(tmp_path / "photos/red_car", tmp_path / "photos" / name)
+    code, _, err = data("import", tmp_path / "photos", "--out", tmp_path / "a")
+    assert code == 2 and f"{name} looks like a copy of" in err
+
+
+def test_objects_may_be_digits(data, table, tmp_path):
+    for folder in list((tmp_path / "photos").glob("* hat")):
+        folder.rename(folder.with_name(folder.name.replace("hat", "2")))
+    assert data("import", tmp_path / "photos", "--out", tmp_path / "a")[0] == 0
+    assert read_dataset(tmp_path / "a").objs == ("2", "café", "car", "cat")
+
+
+@pytest.fixture
+def shop(table, tmp_path):
+    """The photos as shop/images/ID.png, and their records."""
+    (tmp_path / "shop/images").mkdir(parents=True)
+    records = []
+    for number, path in enumerate(sorted((tmp_path / "photos").rglob("*.png")), start=1000):
+        shutil.copy(path, tmp_path / f"shop/images/{number}.png")
+        colour, kind = path.parent.name.split()
+        records.append({"id": number, "baseColour": colour, "articleType": kind, "category": "x"})
+    return records
+
+
+def labels_by_image(folder):
+    dataset = read_dataset(folder)
+    return {
+        image: (dataset.attrs[attr], dataset.objs[obj])
+        for split in dataset.splits
+        for image, (attr, obj) in zip(split.images, split.labels.tolist(), strict=True)
+    }
+
+
+def test_a_shops_export_is_read_with_its_own_headers_and_ids(data, shop, tmp_path):
+    styles, images, out = tmp_path / "styles.csv", tmp_path / "shop/images", tmp_path / "a"
+    rows = [["Spring range"], shop[0], *(record.values() for record in shop)]
+    styles.write_text("\n".join(";".join(map(str, row)) for row in rows), encoding="utf-8")
+    code, _, err = data("import", styles, "--out", out, "--columns", "object=articleType")
+    assert code == 2 and "--columns object=articleType,image=HEADER,attribute=HEADER" in err
+
+    options = ["--out", out, "--columns", "image=id, attribute=basecolour, object=articleType"]
+    code, _, err = data("import", styles, *options)
+    assert code == 2 and "--images DIR" in err
+    assert data("import", styles, *options, "--images", images)[0] == 0
+    assert labels_by_image(out) == {
+        f"{r['id']}.png": (r["baseColour"], r["articleType"]) for r in shop
+    }
+
+    shutil.copy(images / "1000.png", images / "1000.JPG")
+    code, _, err = data("import", styles, *options, "--images", images)
+    assert code == 2 and "'1000' could be '1000.JPG' or '1000.png'" in err
+
+
+def test_a_hugging_face_folder_keeps_its_splits(data, shop, tmp_path):
+    for position, record in enumerate(shop):
+        split = ["train", "train", "train", "validation", "test", "test"][position % 6]
+        (folder := tmp_path / "hub" / split).mkdir(parents=True, exist_ok=True)
+        name = f"{record['id']}.png"
+        shutil.copy(tmp_path / "shop/images" / name, folder)
+        with (folder / "metadata.jsonl").open("a") as file:
+            print(json.dumps(record | {"file_name": name}), file=file)
+    options = ["--out", tmp_path / "a", "--columns", "attribute=baseColour,object=articleType"]
+    report = data("import", tmp_path / "hub", *options)[1]
+    assert report["images"] == {"train": 36, "val": 12, "test": 24}
+    assert labels_by_image(tmp_path / "a")["validation/1003.png"] == ("dark_blue", "café")
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "message"),
+    [
+        ("--columns", "imgae=id", "Did you mean 'image'?"),
+        ("--columns", "image", "Write COLUMN=HEADER"),
+        ("--columns", "image=a,image=b", "names the image twice"),
+        ("--columns", "attribute=object", "one header"),
+        ("--columns", "group=item", "there is no column 'item'"),
+        ("--images", "nowhere", "is no folder"),
+        ("--train-share", "80", "between 0 and 1"),
+    ],
+)
+def test_a_mistyped_option_is_named(data, table, tmp_path, option, value, message):
+    code, _, err = data("import", table, "--out", tmp_path / "a", option, value)
+    assert code == 2 and message in err
+
+
+def test_a_share_that_cannot_be_met_draws_a_warning(data, table, tmp_path):
+    met = data("import", table, "--out", tmp_path / "a", "--train-share", 0.5)[1]
+    assert met["images"]["train"] == pytest.approx(36, abs=2) and met["warnings"] == []
+    missed = data("import", table, "--out", tmp_path / "b", "--train-share", 0.95)[1]
+    share = missed["images"]["train"] / 72
+    assert f"Training has {share:.0%} of the photos, not the 95%" in missed["warnings"][0]

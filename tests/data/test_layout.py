@@ -13,7 +13,8 @@ from czsl_bench.data.check import check_dataset
 from czsl_bench.data.layout import METADATA, PAIR_LISTS, read_dataset
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.data.metadata import load_records, text
-from czsl_bench.errors import DataError
+from czsl_bench.errors import DataError, ResourceError
+from czsl_bench.runs.feasibility import load_source
 
 
 def rewrite(folder, change, **options):
@@ -27,7 +28,9 @@ def test_na_and_unlisted_records_are_skipped_and_set_decides_the_split(own_toy):
         return [*records, *({**first, "image": "x.png", **each} for each in extra)]
 
     rewrite(own_toy, change)
-    assert [len(split) for split in read_dataset(own_toy).splits] == [27, 17, 22]
+    dataset = read_dataset(own_toy)
+    assert [len(split) for split in dataset.splits] == [27, 17, 22]
+    assert dataset.flaws.skipped == 1, "NA marks a record that is meant to be skipped"
 
 
 @pytest.mark.parametrize("kind", [np.str_, np.bytes_, lambda s: np.array([s]), str.encode])
@@ -89,6 +92,17 @@ def test_a_huge_vocabulary_is_refused(own_toy):
     (own_toy / PAIR_LISTS / "test_pairs.txt").write_text(lines)
     with pytest.raises(DataError, match="limit is 5,000"):
         read_dataset(own_toy)
+
+
+def test_an_open_world_over_the_limit_is_refused_before_it_is_listed(own_toy):
+    with (own_toy / PAIR_LISTS / "test_pairs.txt").open("a") as file:
+        file.writelines(f"a{i} o{i}\n" for i in range(4995))
+    dataset = read_dataset(own_toy)
+    assert len(dataset.world_pairs("closed")) == 14 + 4995
+    with pytest.raises(ResourceError, match=r"4,999 × 5,000 .*--worlds closed"):
+        dataset.world_pairs("open")
+    with pytest.raises(ResourceError, match="limit is 10,000,000"):
+        load_source("backbone", dataset, backbone=None)
 
 
 def test_the_whole_folder_is_taken_under_either_usual_name(toy_folder, tmp_path):

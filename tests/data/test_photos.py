@@ -71,3 +71,15 @@ def test_a_rotated_photo_with_an_odd_tag_is_read(tmp_path):
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + turned + resolution_as_text + bytes(4)
     Image.fromarray(RGB).save(tmp_path / "odd.jpg", exif=exif)
     assert open_image(tmp_path / "odd.jpg").size == (4, 6)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+@pytest.mark.parametrize("block", [b"not a TIFF header", b"II*\0\xff\xff\xff\x7f", b"II*\0\x08"])
+@pytest.mark.parametrize("options", [{}, {"dpi": (72, 72)}], ids=["no dpi", "dpi"])
+@pytest.mark.filterwarnings("ignore:.*EXIF")
+def test_a_photo_with_a_broken_exif_block_is_read_unrotated(tmp_path, suffix, block, options):
+    sound, broken = tmp_path / f"sound.{suffix}", tmp_path / f"broken.{suffix}"
+    Image.fromarray(RGB).save(sound)
+    Image.fromarray(RGB).save(broken, exif=b"Exif\0\0" + block, **options)
+    assert np.array_equal(open_image(broken), open_image(sound))
+    assert find_unreadable([broken]) == {}

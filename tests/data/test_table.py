@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import unicodedata
@@ -72,6 +73,7 @@ def test_a_workbook_reads_as_the_clean_table(tmp_path):
         ('image,attr,obj,note\na.jpg,red,car,"\nb.jpg,old,car,"\n', "row 2: a quotation mark"),
         ("image,attr,obj\na.jpg,赤い,車\u3000".encode("shift-jis"), "is not text in UTF-8"),
         (CLEAN.encode() + "c.jpg,red,café,test".encode("cp1252"), "row 3: the object .* garbled"),
+        (CLEAN + "c.jpg,\x1b[32mred,car,test\n", "row 4: the attribute .* is garbled"),
         (CLEAN + "c.jpg,#REF!,car,test\n", "row 4: the attribute '#REF!' is garbled"),
     ],
 )
@@ -96,3 +98,41 @@ def test_a_short_table_with_rare_signs_is_not_taken_for_another_encoding(tmp_pat
 def test_reading_a_table_needs_no_torch():
     code = "import sys, czsl_bench.data.importing.table; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+RECORDS = [dict(zip(("file_name", "attr", "obj", "set"), row, strict=True)) for row in ROWS]
+AS_JSON = {
+    "list": json.dumps(RECORDS, indent=1),
+    "lines": "\r\n\r\n".join(map(json.dumps, RECORDS)),
+    "utf-16": json.dumps(RECORDS, ensure_ascii=False).encode("utf-16"),
+    "under a key": json.dumps({"version": 2, "annotations": RECORDS}),
+    "by image": json.dumps({i: {"attr": a, "obj": o, "set": s} for i, a, o, s in ROWS}),
+    "lists of one": json.dumps([r | {"attr": [r["attr"]], "box": [1, 2]} for r in RECORDS]),
+}
+
+
+@pytest.mark.parametrize("form", AS_JSON)
+def test_json_reads_as_the_clean_table(tmp_path, form):
+    assert read(tmp_path / "t.json", AS_JSON[form]) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("[]", "is empty"),
+        ("[1, 2]", "not a list of objects"),
+        (AS_JSON["lines"][:-5], "line 3, column .* is not JSON"),
+        (json.dumps([*RECORDS, RECORDS[0] | {"attr": None}]), "record 3: the attribute is empty"),
+        (
+            json.dumps([RECORDS[0] | {"attr": ["red", "old"]}]),
+            "record 1: the attribute is the list",
+        ),
+        (json.dumps({"train": RECORDS, "test": RECORDS}), "each of the keys 'train', 'test'"),
+        (json.dumps([{str(key): 0} for key in range(1001)]), "the limit is 1,000"),
+        ("[" * 100_000, "nested too deeply"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_ambiguous_json_is_refused_with_its_cause(tmp_path, content, message):
+    with pytest.raises(DataError, match=message):
+        read(tmp_path / "t.jsonl", content)

@@ -1,3 +1,6 @@
+import gzip
+import struct
+
 import pytest
 import torch
 
@@ -33,6 +36,7 @@ SAVED_AS = {
     "count header": "3 3\n" + PLAIN,
     "decomposed accent": PLAIN.replace("é", "e\u0301"),
     "odd white space in words": PLAIN + ".\xa0.\xa0. 1 1 1\n\x85 2 2 2\n",
+    "words with spaces": ". . . 1 1 1\n" + PLAIN + "wet name@domain.com 2 2 2\n",
     "a line repeated": PLAIN + "wet 1 2 3\n",
 }
 
@@ -98,3 +102,35 @@ def test_an_unusable_file_is_refused(read, content, message):
 def test_a_missing_file_is_refused(tmp_path):
     with pytest.raises(DataError, match="Check the path"):
         read_word_vectors(tmp_path / "absent.txt", ["wet"])
+
+
+def test_a_name_with_spaces_takes_its_phrase_or_the_mean_of_its_words(read):
+    content = GLOVE + "fake tower 7 7\nfur_tower 8 8\n"
+    names = "fake tower", "fake_tower", "fur tower", "fur leather"
+    assert read(content, *names) == [[7, 7], [7, 7], [8, 8], [2.5, 1]]
+
+
+WORD2VEC = b"2 2\nwet " + struct.pack("<2f", 1, 2) + "\ncafé ".encode() + struct.pack("<2f", 5, -4)
+
+
+@pytest.mark.parametrize("content", [WORD2VEC, "wet 1 2\ncafé 5 -4".encode()], ids=["bin", "text"])
+def test_a_file_is_read_plain_or_gzipped_whatever_its_name(read, tmp_path, content):
+    assert read(content, "café", "Wet_café") == [[5, -4], [3, -1]]
+    (tmp_path / "vectors.gz").write_bytes(gzip.compress(content))
+    assert read_word_vectors(tmp_path / "vectors.gz", ["wet"]).tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("content", [WORD2VEC[:-3], b"9999999999" + WORD2VEC[1:]])
+def test_a_damaged_binary_file_is_refused_without_its_bytes(read, content):
+    with pytest.raises(DataError, match="can't be read as binary word2vec") as refusal:
+        read(content, "wet")
+    assert "\\x" not in str(refusal.value)
+
+
+def test_fasttext_composes_a_word_that_it_lacks(tmp_path):
+    fasttext = pytest.importorskip("gensim.models.fasttext")
+    model = fasttext.FastText([["wet", "dog"]], vector_size=4, min_count=1, bucket=50, workers=1)
+    fasttext.save_facebook_model(model, str(tmp_path / "cc.bin"))
+    wet, dogs = torch.tensor(model.wv["wet"]), torch.tensor(model.wv["dogs"])
+    found = read_word_vectors(tmp_path / "cc.bin", ["Wet", "dogs", "wet_dogs"])
+    torch.testing.assert_close(found, torch.stack([wet, dogs, (wet + dogs) / 2]))

@@ -1,4 +1,7 @@
 import argparse
+import json
+from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -56,8 +59,10 @@ def test_each_form_of_file_loads(tmp_path):
     [
         (VALUES[:4], "2 attributes × 3 objects"),
         (VALUES.view(3, 2), r"shape \(3, 2\)"),
-        (VALUES + 1, "2 of them are not and 0 others"),
-        (VALUES.relu(), "0 of them are not and 1 others"),
+        (VALUES.roll(1), "another split or order"),
+        (VALUES.view(2, 3).T.flatten(), "marks 2 pairs with 0, but only 1 of the 2"),
+        (VALUES.index_fill(0, torch.tensor([4]), 0.5), "another split or order"),
+        (VALUES * 0, "every pair the feasibility 0"),
         (VALUES.log(), "NaN"),
         ({"scores": VALUES}, "no float tensor"),
         ({"feasibility": argparse.Namespace()}, "more than numbers"),
@@ -76,3 +81,70 @@ def test_a_missing_or_damaged_file_is_refused(tmp_path, name):
     (tmp_path / name).write_text("<html>Not found</html>")
     with pytest.raises(DataError, match="damaged"):
         load_feasibility(tmp_path / name, 2, 3, TRAIN)
+
+
+@pytest.mark.parametrize(
+    ("stored", "used", "note"),
+    [
+        (VALUES + 1, [0, 1.5, 0.75, 1.75, 0, 1.125], "also scores training pairs"),
+        (VALUES.relu(), [0, 0.5, 0, 0.75, 0, 0.125], "gives 0 to 1 unseen pairs"),
+        (torch.tensor([1.0, 0, 0, 0, 1, 1]), [0, 0, 0, 0, 0, 1], "gives 0 to 3 unseen pairs"),
+    ],
+)
+def test_a_file_with_other_zeros_is_used_with_a_note(tmp_path, caplog, stored, used, note):
+    torch.save(stored, tmp_path / "f.pt")
+    assert load_feasibility(tmp_path / "f.pt", 2, 3, TRAIN).tolist() == used
+    assert note in caplog.text
+
+
+ATTRS, OBJS = ("dark_blue", "old"), ("car", "cat", "hat")
+BY_ATTR = {"Dark blue": {"car": 9, "cat": 0.5, "hat": -0.25}, "old": {"hat": 0.125, "car": 0.75}}
+SAVE = {
+    "f.npy": np.save,
+    "f.pt": lambda path, table: torch.save(table, path),
+    "f.json": lambda path, table: path.write_text(json.dumps(table)),
+}
+
+
+def by_obj(number=float):
+    table = defaultdict(dict)
+    for attr, row in BY_ATTR.items():
+        for obj, score in row.items():
+            table[obj][attr] = number(score)
+    return table
+
+
+def load_by_name(path, table, attrs=ATTRS, objs=OBJS):
+    SAVE[path.name](path, table)
+    return load_feasibility(path, len(attrs), len(objs), TRAIN, attrs, objs)
+
+
+@pytest.mark.parametrize("name", SAVE)
+@pytest.mark.parametrize("table", [BY_ATTR, dict(by_obj())], ids=["by attribute", "by object"])
+def test_scores_by_name_are_read_either_way_round(tmp_path, name, table):
+    assert load_by_name(tmp_path / name, table).equal(VALUES)
+
+
+@pytest.mark.parametrize("number", [np.float32, np.float64])
+def test_a_pickled_dict_may_hold_numpy_numbers(tmp_path, number):
+    assert load_by_name(tmp_path / "f.npy", by_obj(number)).equal(VALUES)
+
+
+def test_unusable_scores_by_name_are_refused(tmp_path):
+    path = tmp_path / "f.json"
+    with pytest.raises(DataError, match="no score for 1 of the unseen pairs, first 'old hat'"):
+        load_by_name(path, BY_ATTR | {"old": {"car": 1}})
+    with pytest.raises(DataError, match="no number"):
+        load_by_name(path, BY_ATTR | {"old": {"car": "high"}})
+    with pytest.raises(DataError, match="could be the objects or the attributes"):
+        load_by_name(path, {"a": {"b": 1}, "b": {"a": 2}}, "ab", "ab")
+
+
+def test_a_pickled_dict_never_runs_code(tmp_path):
+    class Touches:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    with pytest.raises(DataError, match="more than numbers and names"):
+        load_by_name(tmp_path / "f.npy", {"car": {"old": Touches()}})
+    assert not (tmp_path / "ran").exists()

@@ -3,31 +3,27 @@
 import logging
 import os
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from czsl_bench.data.check import Flaws, flawed
-from czsl_bench.data.importing.folders import Finder, read_folders
+from czsl_bench.data.importing.columns import Columns
+from czsl_bench.data.importing.finder import Finder
+from czsl_bench.data.importing.folders import read_folders
 from czsl_bench.data.importing.labels import Row
-from czsl_bench.data.importing.splitting import cut_split
-from czsl_bench.data.importing.table import read_table
-from czsl_bench.data.layout import (
-    METADATA,
-    SPLITS,
-    Dataset,
-    hash_if_found,
-    missing_parts,
-    read_dataset,
-    write_layout,
-)
+from czsl_bench.data.importing.splitting import TRAIN_SHARE, cut_split
+from czsl_bench.data.importing.table import hub_tables, read_hub_folder, read_table
+from czsl_bench.data.layout import Dataset, hash_if_found, read_dataset, write_layout
 from czsl_bench.data.limits import check_vocabulary
 from czsl_bench.data.messages import some_of
 from czsl_bench.data.paths import move_in, staging
 from czsl_bench.data.photos import find_unreadable
+from czsl_bench.data.split_files import METADATA, SPLITS, missing_parts
 from czsl_bench.data.statistics import oddities, summarise
-from czsl_bench.errors import DataError
+from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.runtime.files import user_path, writing_to
 from czsl_bench.runtime.progress import progress
 
@@ -35,31 +31,51 @@ log = logging.getLogger("czsl_bench")
 
 Photos = dict[Path, Row]
 
+_SHARE_TOLERANCE = 0.05  # of training's share of the photos, before a warning
+
 
 def import_dataset(
-    source: str | Path, out: str | Path, *, seed: int = 0, allow_flaws: bool = False
+    source: str | Path,
+    out: str | Path,
+    *,
+    seed: int = 0,
+    allow_flaws: bool = False,
+    columns: str | Mapping[str, str] | None = None,
+    images: str | Path | None = None,
+    train_share: float = TRAIN_SHARE,
 ) -> dict[str, Any]:
     """Copy the photos of a table, or of `attr obj` folders, into a new dataset at `out`.
 
-    `seed` cuts the split where the source gives none. With `allow_flaws`, unusable photos are left
-    out and leaked ones kept. Returns the dataset's counts and `warnings`.
+    Where the source gives no split, `seed` cuts one that trains on `train_share` of the photos.
+    With `allow_flaws`, unusable photos are left out and leaked ones kept. `columns` gives a table's
+    headers, as {"image": "id"} or "image=id", and `images` the folder that its paths start from.
+    Returns the dataset's counts and `warnings`.
     """
     source, out = user_path(source), user_path(out)
+    if not 0 < train_share < 1:
+        raise ConfigError(f"--train-share is {train_share}. Give a share between 0 and 1, as 0.7.")
+    is_table = not source.is_dir() or bool(hub_tables(source))
+    if not is_table and (columns or images):
+        raise ConfigError(f"--columns and --images are for a table, and {source} is a folder.")
+    base = user_path(images) if images else source if source.is_dir() else source.parent
+    if images and not base.is_dir():
+        raise DataError(f"--images {base} is no folder. Give the folder that holds the photos.")
     with writing_to(out):
         if out.exists() and missing_parts(out) and not _is_empty(out):
             raise _taken(out)
-    photos = _read_photos(source)
+    photos = _read_photos(source, base, Columns(columns))
     unusable = {
-        path: f"{path} ({reason})" + ("" if source.is_dir() else f" in {photos[path].place}")
+        path: f"{path} ({reason})" + (f" in {photos[path].place}" if is_table else "")
         for path, reason in find_unreadable(list(photos)).items()
     }
     photos = {path: row for path, row in photos.items() if path not in unusable}
     contents = {path: hash_if_found(path) for path in photos}
     warnings = Flaws(unusable, _leaks(photos, contents)).messages()
     if not photos:
-        hint = f" Paths start from the table's folder, {source.resolve().parent}."
+        start = "--images" if images else "the table's folder"
+        hint = f" Paths start from {start}, {base.resolve()}; name another with --images DIR."
         raise DataError(
-            f"No photo can be read. {warnings[0]}{'' if source.is_dir() else hint} "
+            f"No photo can be read. {warnings[0]}{hint if is_table else ''} "
             f"Correct the photos or {source}."
         )
     if warnings and not allow_flaws:
@@ -70,8 +86,8 @@ def import_dataset(
         warnings += _check_given_split(photos, source)
     else:
         warnings += _ungrouped(photos)
-        photos, left_out = _cut(photos, contents, seed)
-        warnings += left_out
+        photos, left_out = _cut(photos, contents, seed, train_share)
+        warnings += left_out + _missed_share(photos, train_share)
     dataset = _write(photos, out)
     return {**summarise(dataset), "errors": [], "warnings": [*warnings, *oddities(dataset)]}
 
@@ -81,13 +97,18 @@ def _is_empty(folder: Path) -> bool:
     return folder.is_dir() and all(child.name.startswith(".") for child in folder.iterdir())
 
 
-def _read_photos(source: Path) -> Photos:
+def _read_photos(source: Path, base: Path, columns: Columns) -> Photos:
     """Return each file once, sorted, so that the order of the rows decides nothing."""
     if (source / METADATA).exists():
         raise DataError(f"{source} is a dataset already. Give it to `czsl-bench run --datasets`.")
-    rows = read_folders(source) if source.is_dir() else read_table(source)
+    if not source.is_dir():
+        rows = read_table(source, columns)
+    elif hub_tables(source):
+        rows = read_hub_folder(source, columns)
+    else:
+        rows = read_folders(source)
     check_vocabulary(len({row.attr for row in rows}), len({row.obj for row in rows}), source)
-    find = Finder(source if source.is_dir() else source.parent)
+    find = Finder(base)
     photos: Photos = {}
     for row in rows:
         first = photos.setdefault(find(row), row)
@@ -150,13 +171,15 @@ def _check_given_split(photos: Photos, source: Path) -> list[str]:
     return [f"Groups that the given split tears apart: {some_of(torn)}."] if torn else []
 
 
-def _cut(photos: Photos, contents: dict[Path, str | None], seed: int) -> tuple[Photos, list[str]]:
+def _cut(
+    photos: Photos, contents: dict[Path, str | None], seed: int, train_share: float
+) -> tuple[Photos, list[str]]:
     """Copies of one photo stay together, as the members of a group do."""
     ties = [
         [contents[path], *([("group", row.group)] if row.group else [])]
         for path, row in photos.items()
     ]
-    splits = cut_split([(row.attr, row.obj) for row in photos.values()], ties, seed)
+    splits = cut_split([(row.attr, row.obj) for row in photos.values()], ties, seed, train_share)
     log.info("No split was given, so one is cut with seed %d.", seed)
     kept = {p: replace(photos[p], split=s) for p, s in zip(photos, splits, strict=True) if s}
     left_out = (
@@ -164,6 +187,18 @@ def _cut(photos: Photos, contents: dict[Path, str | None], seed: int) -> tuple[P
         "span many pairs, and they would show an unseen pair in another split."
     )
     return kept, [left_out] if len(kept) < len(photos) else []
+
+
+def _missed_share(photos: Photos, train_share: float) -> list[str]:
+    counts = Counter(row.split for row in photos.values())
+    share = counts["train"] / len(photos)
+    if abs(share - train_share) <= _SHARE_TOLERANCE:
+        return []
+    return [
+        f"Training has {share:.0%} of the photos, not the {train_share:.0%} that was asked: pairs "
+        "are held out whole, groups stay together, and a seen pair keeps a third of its photos. "
+        "For other shares, add pairs or photos, make the groups smaller, or give a split column."
+    ]
 
 
 def _write(photos: Photos, out: Path) -> Dataset:
@@ -185,7 +220,7 @@ def _write(photos: Photos, out: Path) -> Dataset:
             old, new = read_dataset(out), read_dataset(folder)
             if _identity(old) != _identity(new):
                 raise _taken(out)
-            log.info("%s holds this very import already.", out)
+            log.info("%s holds the same import already.", out)
             return old
         move_in(folder, out)
     return read_dataset(out)

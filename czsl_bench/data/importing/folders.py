@@ -1,33 +1,32 @@
-"""Finds photos on disk: in `attr obj` folders, or at the paths that a table gives."""
+"""Reads photos and their labels from `attr obj` folders."""
 
 import logging
-import os
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from czsl_bench.data.importing.labels import SPLIT_NAMES, Row, check_spellings, tidy
-from czsl_bench.data.photos import SUFFIXES
+from czsl_bench.data.importing.labels import SPLIT_NAMES, Row, check_spellings
+from czsl_bench.data.photos import SUFFIXES, is_clutter
+from czsl_bench.data.spelling import tidy
 from czsl_bench.errors import DataError
 
 log = logging.getLogger("czsl_bench")
 
-_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
+# What file managers add to the name of a copy: "x 2", "x (2)", "x copy 2", "x - Copy", "Copy of x".
+_COPY_MARK = re.compile(r"^copy of |([ _-]+copy| *\((\d+|copy)\)| \d+)+$", re.IGNORECASE)
 
 
 def read_folders(root: Path) -> list[Row]:
     """Return the photos at any depth in `attr obj/`, `SPLIT/attr obj/` or `attr obj/SPLIT/`."""
-    rows, others = [], []
+    rows, others, pairs = [], [], {}
     for path in _files(root, frozenset()):
         folders = path.relative_to(root).parts[:-1]
         outer, inner = (SPLIT_NAMES.get(tidy(name)) for name in (*folders, "", "")[:2])
         if path.suffix.lower() not in SUFFIXES or len(folders) <= bool(outer):
             others.append(path)
         else:
-            attr, obj = _pair(root.joinpath(*folders[: 1 + bool(outer)]))
+            folder = root.joinpath(*folders[: 1 + bool(outer)])
+            attr, obj = pairs[folder] = _pair(folder)
             split = outer or inner
             rows.append(Row(str(path), path.relative_to(root).as_posix(), attr, obj, split))
     if not rows:
@@ -41,6 +40,7 @@ def read_folders(root: Path) -> list[Row]:
             len(others),
             others[0],
         )
+    _refuse_copied_folders(pairs)
     check_spellings(rows)
     return rows
 
@@ -54,7 +54,7 @@ def _files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     if folder.resolve() in above or (above and any(child.suffix == ".t7" for child in children)):
         return
     for child in children:
-        if not child.name.startswith(".") and child.name.lower() not in _CLUTTER:
+        if not is_clutter(child.name):
             yield from _files(child, above | {folder.resolve()}) if child.is_dir() else [child]
 
 
@@ -72,37 +72,23 @@ def _pair(folder: Path) -> tuple[str, str]:
     return words[0], words[1]
 
 
-class Finder:
-    """Finds a file as Windows and macOS would, whatever its letter case or form of accents."""
-
-    def __init__(self, base: Path) -> None:
-        self._base = base.resolve()
-        self._listings: dict[Path, dict[str, list[str]]] = {}
-
-    def __call__(self, row: Row) -> Path:
-        """Return the absolute path of a row's photo, which may not exist."""
-        wanted = Path(os.path.normpath(self._base / row.image))
-        if os.path.isfile(wanted):  # noqa: PTH113 (the method raises on a name that is too long)
-            return wanted
-        path = Path(wanted.anchor)
-        for part in wanted.parts[1:]:
-            names = self._listing(path).get(_folded(part), [part])
-            if part not in names and len(names) > 1:
-                raise DataError(
-                    f"{row.place}: {part!r} could be {' or '.join(map(repr, sorted(names)))} in "
-                    f"{path}. Spell it exactly."
-                )
-            path /= part if part in names else names[0]
-        return path
-
-    def _listing(self, folder: Path) -> dict[str, list[str]]:
-        if folder not in self._listings:
-            self._listings[folder] = defaultdict(list)
-            with suppress(OSError):
-                for child in folder.iterdir():
-                    self._listings[folder][_folded(child.name)].append(child.name)
-        return self._listings[folder]
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().strip()
+def _refuse_copied_folders(pairs: Mapping[Path, tuple[str, str]]) -> None:
+    """`dry_box 2` reads as the attribute `dry_box`, but may well be a copy of `dry_box`."""
+    names = {folder.name for folder in pairs}
+    attrs, objs = {attr for attr, _ in pairs.values()}, {obj for _, obj in pairs.values()}
+    for folder in pairs:
+        unmarked = _COPY_MARK.sub("", folder.name)
+        words = tidy(unmarked).split("_")
+        names_a_pair = any(
+            "_".join(words[:i]) in attrs and "_".join(words[i:]) in objs for i in range(len(words))
+        )
+        if unmarked != folder.name and names_a_pair:
+            original = unmarked
+        else:  # the mark may be a word of any language
+            original = folder.name.rpartition(" ")[0]
+            if original not in names:
+                continue
+        raise DataError(
+            f"The folder {folder} looks like a copy of {original!r}. Move its photos there and "
+            "delete it. If it is a pair of its own, import a table of labels."
+        )

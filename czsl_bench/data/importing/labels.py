@@ -1,10 +1,10 @@
-"""A labelled photo, and the one spelling of its labels."""
+"""A labelled photo, and the check that each label is spelled in one way."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from czsl_bench.data.spelling import tidy
 from czsl_bench.errors import DataError
 
 SPLIT_NAMES = {
@@ -25,13 +25,6 @@ class Row:
     obj: str
     split: str | None = None
     group: str | None = None
-
-
-def tidy(label: str) -> str:
-    """Return a label in lower case, with underscores between its words."""
-    visible = re.sub("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]", "", label)
-    words = unicodedata.normalize("NFKC", visible).lower().replace("_", " ").split()
-    return "_".join(words)
 
 
 def check_spellings(rows: Sequence[Row]) -> None:

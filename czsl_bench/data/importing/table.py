@@ -4,39 +4,58 @@ import logging
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ftfy.badness import is_bad
 
-from czsl_bench.data.importing.labels import SPLIT_NAMES, Row, check_spellings, tidy
+from czsl_bench.data.importing import json_tables
+from czsl_bench.data.importing.columns import REQUIRED, Columns
+from czsl_bench.data.importing.labels import SPLIT_NAMES, Row, check_spellings
 from czsl_bench.data.importing.sheets import Line, read_sheet
+from czsl_bench.data.spelling import tidy
 from czsl_bench.errors import DataError, did_you_mean
 
 log = logging.getLogger("czsl_bench")
 
-# Each column's own name, and the headers that stand for it where that is absent.
-_SYNONYMS = {
-    "image": "img file photo picture path filename filepath imagefile imagefilename imagepath "
-    "imgpath photopath",
-    "attribute": "attr att state adjective adj",
-    "object": "obj noun category class",
-    "split": "set subset partition phase",
-    "group": "groupid",
-}
-_REQUIRED = ("image", "attribute", "object")
+_HUB_TABLE = "metadata.jsonl"  # of an image folder for Hugging Face's datasets
 _UNLABELLED = ("na", "n/a", "#n/a")  # the field's mark for a record to skip
-_BROKEN_CELL = re.compile("^#[A-Z/0]+[!?]$|[\ufffd\ud800-\udfff]")  # as #REF!, or a lost letter
+# A spreadsheet's error such as #REF!, a terminal's colour code, or a lost letter.
+_BROKEN_CELL = re.compile("^#[A-Z/0]+[!?]$|[\x1b\ufffd\ud800-\udfff]")
 
 
-def read_table(path: Path) -> list[Row]:
-    """Return a table's rows, with tidy labels. Image paths are still relative to the table."""
-    lines = read_sheet(path, _header_score)
+def hub_tables(folder: Path) -> list[Path]:
+    """Return the `metadata.jsonl` of a folder, or else those of its train, val and test folders."""
+    inner = [
+        path for path in folder.glob(f"*/{_HUB_TABLE}") if tidy(path.parent.name) in SPLIT_NAMES
+    ]
+    return list(folder.glob(_HUB_TABLE)) or sorted(inner)
+
+
+def read_hub_folder(folder: Path, names: Columns) -> list[Row]:
+    """Return the rows of a folder's `hub_tables`, with image paths relative to the folder."""
+    rows = []
+    for table in hub_tables(folder):
+        inner = table.parent.relative_to(folder)
+        for row in read_table(table, names):
+            image = inner / row.image
+            split = SPLIT_NAMES.get(tidy(image.parts[0])) if len(image.parts) > 1 else None
+            rows.append(replace(row, image=image.as_posix(), split=row.split or split))
+    check_spellings(rows)
+    return rows
+
+
+def read_table(path: Path, names: Columns | None = None) -> list[Row]:
+    """Return a table's rows, with tidy labels. Image paths are as the table gives them."""
+    names, is_json = names or Columns(), path.suffix.lower() in json_tables.SUFFIXES
+    lines = json_tables.read_json_table(path) if is_json else read_sheet(path, names.count_required)
     if not lines:
         raise DataError(f"{path} is empty. Give it the columns image, attribute and object.")
+    unit = "record" if is_json else "row"
     (number, header), *body = lines
-    columns = _find_columns(header, f"{path}, row {number}")
-    body = [line for line in body if _has_record(path, line, columns)]
+    columns = names.find(header, str(path) if is_json else f"{path}, row {number}")
+    body = [line for line in body if _has_record(path, line, columns, names)]
     _check_widths(path, header, body, columns)
     if "split" not in columns:
         _warn_of_ignored_split(header, body, columns)
@@ -48,62 +67,23 @@ def read_table(path: Path) -> list[Row]:
         if any(label in _UNLABELLED for label in labels):
             skipped.append(number)
         else:
-            rows.append(_read_row(f"{path}, row {number}", values))
+            rows.append(_read_row(f"{path}, {unit} {number}", values))
     if skipped:
-        log.warning("Leaving out %d rows labelled NA, from row %d.", len(skipped), skipped[0])
+        log.warning("Leaving out %d rows labelled NA, from %s %d.", len(skipped), unit, skipped[0])
     if not rows:
         raise DataError(f"{path} has no labelled photo below its header. Add a row for each.")
     check_spellings(rows)
     return rows
 
 
-def _key(cell: Any) -> str:
-    """Reduce "Image name" and "attributes" to "image" and "attribute"."""
-    letters = re.sub(r"[\W_]", "", tidy(str(cell)))
-    return letters if letters == "class" else re.sub("(?<=...)(names?|labels?|s)$", "", letters)
-
-
-def _matches(column: str, cells: Sequence[Any]) -> list[int]:
-    keys = [_key(cell) for cell in cells]
-    synonyms = {_key(name) for name in _SYNONYMS[column].split()}
-    exact = [i for i, cell in enumerate(cells) if tidy(str(cell)) == column]
-    own = [i for i, key in enumerate(keys) if key == column]
-    return exact or own or [i for i, key in enumerate(keys) if key in synonyms]
-
-
-def _header_score(cells: Sequence[Any]) -> int:
-    return sum(bool(_matches(column, cells)) for column in _REQUIRED)
-
-
-def _find_columns(header: Sequence[Any], place: str) -> dict[str, int]:
-    names, columns = [str(cell).strip() for cell in header], {}
-    for column in _SYNONYMS:
-        found = _matches(column, header)
-        if len(found) > 1:
-            raise DataError(
-                f"{place}: the columns {' and '.join(repr(names[i]) for i in found)} could each be "
-                f"the {column}. Give the name {column!r} to the right one alone."
-            )
-        if found:
-            columns[column] = found[0]
-        elif column in _REQUIRED:
-            raise DataError(
-                f"{place}: there is no {column} column among {names!r:.200}. The table needs a "
-                "header that names image, attribute and object, and may add split and group."
-            )
-    if others := [name for i, name in enumerate(names) if name and i not in columns.values()]:
-        log.info("Ignoring the columns %s.", ", ".join(map(repr, others)))
-    return columns
-
-
-def _has_record(path: Path, line: Line, columns: dict[str, int]) -> bool:
+def _has_record(path: Path, line: Line, columns: dict[str, int], names: Columns) -> bool:
     """Pass over empty rows, and the header again where two tables were joined."""
     number, cells = line
     if not any(tidy(str(cells[i])) for i in columns.values() if i < len(cells)):
         return False
-    if not all(_matches(column, cells) for column in _REQUIRED):
+    if not all(names.matches(column, cells) for column in REQUIRED):
         return True
-    if any(_matches(column, cells) != [i] for column, i in columns.items()):
+    if any(names.matches(column, cells) != [i] for column, i in columns.items()):
         raise DataError(
             f"{path}, row {number}: a second header puts the columns in another order. "
             "Give all rows the order of the first."
@@ -144,7 +124,10 @@ def _check_widths(
 
 
 def _read_row(place: str, values: dict[str, Any]) -> Row:
-    for name in _REQUIRED:
+    for name, value in values.items():
+        if isinstance(value, list):
+            raise DataError(f"{place}: the {name} is the list {value!r:.100}. Give it one value.")
+    for name in REQUIRED:
         if not isinstance(values[name], str):
             raise DataError(
                 f"{place}: the {name} is the date or time {values[name]}. "
