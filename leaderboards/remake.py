@@ -1,71 +1,137 @@
-"""Remakes the committed records, and the tables and plot that are made of them.
-
-python leaderboards/remake.py [--data-root DIR] [--out DIR] [--methods A,B]
-"""
+"""Remakes a board's committed records, and the tables and plot that are made of them."""
 
 import argparse
 import contextlib
 import logging
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import czsl_bench
 
 HERE = Path(__file__).resolve().parent
-DATASET = "set-cards"
-RECORDS = HERE / "records" / DATASET
-ABLATIONS = HERE / "ablations"
-METHODS = (
-    "clip",
-    "coop",
-    "csp",
-    "hpl",
-    "gipcol",
-    "dfsp_t2i",
-    "dfsp_i2t",
-    "dfsp_bif",
-    "troika",
-    "caila",
-    "dcda_rd",
-    "dcda_prg",
-    "dcda_prg_n",
-    "cge",
-    "compcos",
-    "ade",
-)
-SEEDS = {"csp": (0, 1, 2), "dcda_prg": (0, 1, 2)}
+RECORDS, ABLATIONS, MIXING = HERE / "records", HERE / "ablations", HERE / "batch-mixing"
+ZAPPOS = "ut-zappos-rebuilt"
+THREE_SEEDS = (0, 1, 2)
 PLOTTED = ("dfsp_t2i", "troika", "dcda_prg", "csp", "clip")
 
 
-def remake(methods: list[str], data_root: str | None, out: str) -> None:
-    czsl_bench.download_dataset(DATASET, data_root=data_root)
-    places = {"datasets": DATASET, "data_root": data_root, "out": out}
-    for method in methods:
-        for record in czsl_bench.run(method, seeds=SEEDS.get(method, 0), **places):
-            _keep(record["run_dir"], RECORDS / f"{method}-seed{record['seed']}.json")
-    if "dcda_prg" in methods:
-        study = czsl_bench.study("dcda-table2", output=ABLATIONS / "README.md", **places)
-        for record in study.records:
-            changes = [key.partition(".") for key in record["recipe"]["changes"]]
-            off = [key for section, _, key in changes if section == "method"]
-            if off:  # the full model is among the leaderboard's records
-                _keep(record["run_dir"], ABLATIONS / f"no-{'-'.join(off)}.json")
-    plotted = [path for method in PLOTTED for path in sorted(RECORDS.glob(f"{method}-seed*"))]
-    czsl_bench.plot("curve", plotted, HERE / "curves.svg")
+class Run(NamedTuple):
+    target: Path
+    method: str
+    dataset: str
+    seed: int
+    overrides: dict[str, Any]
+    worlds: str = "closed,open"
 
 
-def _keep(run_dir: str, target: Path) -> None:
-    shutil.copyfile(Path(run_dir) / "result.json", target)
+def _run(method: str, dataset: str, seed: int, overrides: dict[str, Any]) -> Run:
+    return Run(RECORDS / dataset / f"{method}-seed{seed}.json", method, dataset, seed, overrides)
+
+
+def set_cards(args: argparse.Namespace) -> Iterator[Run]:
+    for item in czsl_bench.list_available("methods"):
+        if item["plugin"] == "builtin-methods":
+            for seed in THREE_SEEDS if item["name"] in ("csp", "dcda_prg") else [0]:
+                yield _run(item["name"], "set-cards", seed, {})
+
+
+def ut_zappos(args: argparse.Namespace) -> Iterator[Run]:
+    repeated = ["csp", "dcda_prg", "troika"]
+    for seed in THREE_SEEDS:
+        once = ["clip", "dcda_rd", "dcda_prg_n", "caila"] if seed == 0 else []
+        for method in once + repeated:
+            yield _run(method, ZAPPOS, seed, {"precision": "float32"})
+
+
+def reproduction(args: argparse.Namespace) -> Iterator[Run]:
+    if not args.word_vectors:
+        raise SystemExit("The reproduction needs --word-vectors FILE. See docs/ut-zappos.md.")
+    shared = {
+        "backbone.name": args.resnet,
+        "method.word_vectors": args.word_vectors,
+        "eval.feasibility": "none",  # the published figures have no mask
+        "precision": "float32",
+    }
+    frozen = {
+        "method.finetune": False,
+        "method.embedder": "mlp",
+        "train.augment": False,
+        "train.epochs": 40,
+    }
+    for seed in THREE_SEEDS:
+        yield _run("compcos", ZAPPOS, seed, shared)
+        yield _run("cge", ZAPPOS, seed, shared | frozen)._replace(worlds="closed")
+
+
+def batch_mixing(args: argparse.Namespace) -> Iterator[Run]:
+    """The runs of the study dcda-batch-mixing, whose first variant is on the board."""
+    across = {"method.attend_across_batch": True, "precision": "float32"}
+    ways = {"shuffled": {}, "label-order": {"eval.order": "labels"}}
+    ways["one-by-one"] = {"eval.batch_size": 1}
+    for seed in THREE_SEEDS:
+        for name, way in ways.items():
+            target = MIXING / f"{name}-seed{seed}.json"
+            yield Run(target, "dcda_prg", ZAPPOS, seed, across | way, "closed")
+
+
+BOARDS = {
+    "set-cards": set_cards,
+    "ut-zappos": ut_zappos,
+    "reproduction": reproduction,
+    "batch-mixing": batch_mixing,
+}
+
+
+def remake(args: argparse.Namespace) -> None:
+    places = {"data_root": args.data_root, "out": args.out}
+    runs = list(BOARDS[args.board](args))
+    if args.methods:
+        runs = [run for run in runs if run.method in args.methods.split(",")]
+    if args.missing:
+        runs = [run for run in runs if not run.target.exists()]
+    if args.board == "set-cards":
+        czsl_bench.download_dataset("set-cards", data_root=args.data_root)
+    for run in runs:
+        options = {"seeds": run.seed, "worlds": run.worlds, "overrides": run.overrides}
+        (record,) = czsl_bench.run(run.method, run.dataset, **options, **places)
+        _keep(record, run.target)
+    if args.board == "set-cards":
+        if any(run.method == "dcda_prg" for run in runs):
+            _remake_ablations(places)
+        folder = RECORDS / "set-cards"
+        plotted = [path for method in PLOTTED for path in sorted(folder.glob(f"{method}-seed*"))]
+        czsl_bench.plot("curve", plotted, HERE / "curves.svg")
+
+
+def _remake_ablations(places: dict[str, Any]) -> None:
+    output = ABLATIONS / "README.md"
+    study = czsl_bench.study("dcda-table2", datasets="set-cards", output=output, **places)
+    for record in study.records:
+        changes = [key.partition(".") for key in record["recipe"]["changes"]]
+        off = [key for section, _, key in changes if section == "method"]
+        if off:  # the full model is among the leaderboard's records
+            _keep(record, ABLATIONS / f"no-{'-'.join(off)}.json")
+
+
+def _keep(record: dict[str, Any], target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    shutil.copyfile(Path(record["run_dir"]) / "result.json", target)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", default=",".join(METHODS), help="default: all")
-    parser.add_argument("--data-root", help="default: $CZSL_BENCH_DATA or data")
-    parser.add_argument("--out", default="results", help="finished runs here are reused")
-    args = parser.parse_args()
+    add = parser.add_argument
+    add("board", nargs="?", choices=BOARDS, default="set-cards")
+    add("--methods", help="default: all of the board's")
+    add("--missing", action="store_true", help="make only the records that are not committed")
+    add("--data-root", help="default: $CZSL_BENCH_DATA or data")
+    add("--out", default="results", help="finished runs here are reused")
+    add("--word-vectors", metavar="FILE", help="word2vec, for the reproduction")
+    add("--resnet", default="timm:resnet18.tv_in1k", help="the reproduction's backbone")
     logging.getLogger("czsl_bench").addHandler(logging.StreamHandler())
     logging.getLogger("czsl_bench").setLevel(logging.INFO)
-    remake(args.methods.split(","), args.data_root, args.out)
+    remake(parser.parse_args())
     with contextlib.chdir(HERE):
         czsl_bench.leaderboard()

@@ -39,6 +39,10 @@ class FinishedRun:
     def open(cls, run: str | Path, places: Places) -> Self:
         """Open a run's folder, its record, or a folder above it that holds no other run."""
         folder = find_run_folder(run)
+        if read_record(folder / RECORD_FILE).get("external"):
+            raise ConfigError(
+                f"{folder} was made from saved scores, and holds no model. Name a run of `run`."
+            )
         return cls(folder, read_record(folder / RECORD_FILE, RunRecord), places)
 
     @property

@@ -8,8 +8,8 @@ import numpy as np
 
 from czsl_bench.analysis.finished import FinishedRun, Places
 from czsl_bench.errors import ConfigError
-from czsl_bench.records import RECORD_FILE, Record, read_record
-from czsl_bench.runtime.files import reading, user_path
+from czsl_bench.records import Record, read_record
+from czsl_bench.runs.files import find_records
 
 PerImage = dict[str, np.ndarray]  # the arrays of a run's images-WORLD.npz
 
@@ -19,24 +19,18 @@ _EXPERIMENT_FIELDS = {"method", "dataset", "backbone", "config_hash", "protocol"
 
 def open_seeds(given: str | Path, places: Places) -> list[FinishedRun]:
     """Open one run, or all the finished seeds under a folder that holds one experiment."""
-    path = user_path(given)
-    path = path.parent if path.name == RECORD_FILE else path
-    with reading(path):
-        own = path / RECORD_FILE
-        files = [own] if own.is_file() else sorted(path.glob(f"**/{RECORD_FILE}"))
-    if not files:
-        return [FinishedRun.open(path, places)]  # which says what is wrong with the path
+    files = find_records(given)
     runs = sorted((_open(file, places) for file in files), key=lambda run: run.record["seed"])
     first = _experiment(runs[0])
     for run in runs[1:]:
         if differing := [key for key, value in _experiment(run).items() if value != first[key]]:
             raise ConfigError(
-                f"{path} holds several experiments: {runs[0].folder} and {run.folder} differ in "
+                f"{given} holds several experiments: {runs[0].folder} and {run.folder} differ in "
                 f"{differing[0]}. Name one run, or copy one experiment's seeds to a new folder."
             )
     seed, count = Counter(run.record["seed"] for run in runs).most_common(1)[0]
     if count > 1:
-        raise ConfigError(f"{path} holds seed {seed} {count} times. Move the copies out of it.")
+        raise ConfigError(f"{given} holds seed {seed} {count} times. Move the copies out of it.")
     return runs
 
 

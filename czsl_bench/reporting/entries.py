@@ -10,7 +10,14 @@ from czsl_bench.records import Flaws, Record
 from czsl_bench.reporting.configs import ConfigId, config_ids, config_names
 from czsl_bench.reporting.entry import DatasetFacts, Entry
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.reporting.ranking import Ranking, ambiguous_backbones, image_hashes, ranking_of
+from czsl_bench.reporting.ranking import (
+    Data,
+    Ranking,
+    Setting,
+    ambiguous_backbones,
+    image_hashes,
+    ranking_of,
+)
 
 log = logging.getLogger("czsl_bench")
 
@@ -35,11 +42,16 @@ def make_entries(found: Sequence[tuple[str, Record]], mode: str) -> list[Entry]:
     by_data = group_by(results, lambda each: each.ranking.data)
     facts = {data: _dataset_facts([each.run for each in own]) for data, own in by_data.items()}
     # Configs are named across both worlds, so that a label means the same config in each.
-    by_method = group_by(results, lambda r: (r.ranking.setting, r.ranking.data, r.run.method))
+    by_method = group_by(results, _method_key)
     entries: list[Entry] = []
-    for (_, data, _), own in sorted(by_method.items()):
+    for (_, data, *_), own in sorted(by_method.items()):
         entries += _entries_of_method(own, mode, facts[data])
     return entries
+
+
+def _method_key(found: _Found) -> tuple[Setting, Data, str, bool]:
+    """Outside scores under a measured method's name are no further setting of that method."""
+    return found.ranking.setting, found.ranking.data, found.run.method, found.run.external
 
 
 def _dataset_facts(runs: Sequence[Record]) -> DatasetFacts:
@@ -100,7 +112,9 @@ def choose_configs(entries: Sequence[Entry]) -> list[Entry]:
     """Leave one ranked entry of each method in each section, so that test scores choose none."""
     rankable = (entry for entry in entries if not entry.label_order)
     chosen_from = {}
-    for rivals in group_by(rankable, lambda e: (e.ranking, e.section, e.method)).values():
+    for rivals in group_by(
+        rankable, lambda e: (e.ranking, e.section, e.method, e.external)
+    ).values():
         if best := best_on_validation(rivals):
             chosen_from[best] = sum(entry.chosen_from for entry in rivals)
     return [

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -27,7 +26,7 @@ from czsl_bench.records import FORMAT, PROTOCOL, RECORD_FILE, Record, read_recor
 from czsl_bench.registry import Registry
 from czsl_bench.runs.external_match import dataset_indices, require_match
 from czsl_bench.runs.feasibility import load_source
-from czsl_bench.runs.files import LOCK_FILE, images_name
+from czsl_bench.runs.files import LOCK_FILE, images_name, run_folder
 from czsl_bench.runs.folder import write_per_image
 from czsl_bench.runs.record import count_candidates, curve_fields
 from czsl_bench.runtime.files import hash_json, portable_name, user_path, writing_to
@@ -124,7 +123,9 @@ def record_scores(
     if test.thresholds and not validation:
         config["eval"]["threshold"] = test.thresholds["exact"]  # tables rank a fixed one apart
 
-    folder = _folder(user_path(out), fields)
+    folder = run_folder(
+        user_path(out), data.name, fields["backbone"], name, fields["config_hash"], seed
+    )
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / LOCK_FILE):
@@ -206,12 +207,6 @@ def _unknown_fields() -> dict[str, Any]:
         "recipe": {"name": "external", "changes": {}},
         "cost": {"wall_seconds": 0.0, "peak_memory_bytes": 0, "hardware": {"name": "unknown"}},
     }
-
-
-def _folder(out: Path, record: Mapping[str, Any]) -> Path:
-    names = (record["dataset"], record["backbone"], record["method"])
-    safe = (re.sub(r"[^\w.+@-]", "_", name) for name in names)
-    return out.joinpath(*safe, f"{record['config_hash']}-seed{record['seed']}")
 
 
 def _with_earlier(fields: dict[str, Any], folder: Path, world: str) -> dict[str, Any]:

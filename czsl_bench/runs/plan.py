@@ -1,7 +1,6 @@
 """Turns a request into fully resolved runs, so that a mistake shows before any training."""
 
 import logging
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -29,6 +28,7 @@ from czsl_bench.records import PROTOCOL, RECORD_FILE, read_record
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runs.code import code_hash
 from czsl_bench.runs.feasibility import feasibility_file
+from czsl_bench.runs.files import run_folder
 from czsl_bench.runs.sources import portable_config
 from czsl_bench.runtime.files import hash_json, user_path
 from czsl_bench.runtime.hardware import Compute, choose_compute
@@ -127,9 +127,10 @@ class RunPlan:
 
     @cached_property
     def folder(self) -> Path:
-        names = (self.dataset.name, self.portable_config["backbone"]["name"], self.method.spec.name)
-        safe = (re.sub(r"[^\w.+@-]", "_", name) for name in names)
-        return self.out.joinpath(*safe, f"{self.config_hash}-seed{self.seed}")
+        backbone, method = self.portable_config["backbone"]["name"], self.method.spec.name
+        return run_folder(
+            self.out, self.dataset.name, backbone, method, self.config_hash, self.seed
+        )
 
 
 def this_machine(config: Config) -> Compute:

@@ -14,7 +14,8 @@ sources:
     name: CompCos
     citation: >-
       Mancini et al., Open World Compositional Zero-Shot Learning, arXiv 2101.12609, as
-      wizwand.com lists it. Figures that could not be confirmed are left out.
+      wizwand.com lists it for the closed world, and Li et al., arXiv 2303.00404, Table 2, for the
+      open one. Figures that could not be confirmed are left out.
   frontier.csv:
     name: recent papers
     citation: >-

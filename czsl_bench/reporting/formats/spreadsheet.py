@@ -126,9 +126,7 @@ def _measured(entry: Entry) -> dict[str, Any]:
         "side_information": entry.side_information,
         "recipe_changes": changes_text(entry),
         "without_augmentation": entry.unaugmented,
-        "trained_parameters": entry.trained_parameters,
-        "wall_seconds": entry.wall_seconds,
-        "peak_memory_bytes": round(entry.peak_memory_bytes),
+        **({} if entry.external else _cost(entry)),
         "hardware": entry.hardware,
         "audited": entry.audited,
         "external": entry.external,
@@ -179,3 +177,11 @@ def plain(value: Any) -> Any:
         return value
     text = one_line(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _cost(entry: Entry) -> dict[str, Any]:
+    return {
+        "trained_parameters": entry.trained_parameters,
+        "wall_seconds": entry.wall_seconds,
+        "peak_memory_bytes": round(entry.peak_memory_bytes),
+    }
