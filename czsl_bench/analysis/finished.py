@@ -103,7 +103,7 @@ class FinishedRun:
         """The run's dataset. Its images are not read, unless the run left some out."""
         record, places, before = self.record, self.places, self.sources.get("dataset")
         registry = places.registry or Registry()
-        unmoved = before and Path(before).is_dir() and not places.data_root
+        unmoved = before and Path(before).exists() and not places.data_root
         source = places.dataset or (Path(str(before)) if unmoved else record["dataset"])
         advice = "Give the folder that the run used with --datasets."
         try:

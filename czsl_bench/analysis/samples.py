@@ -42,7 +42,7 @@ def gallery_rows(
             f"{len(right)} of {len(found)} test images are right at top-{run.record['topk']}"
         )
         cases = _alternate_pairs(right)[:_SUCCESSES] + _alternate_pairs(wrong)[:_FAILURES]
-        photos = [open_image(test.folder / case["image"]) for case in cases]
+        photos = [open_image(test.paths[test.images.index(case["image"])]) for case in cases]
         rows.append(GalleryRow(title, photos, cases))
     return rows
 

@@ -40,6 +40,7 @@ class TextTower(nn.Module):
         self.norm, self.projection = text.ln_final, text.text_projection
         self.context_length: int = len(self.positional_embedding)
         self.width: int = self.token_embedding.embedding_dim
+        self._longest_name = (0, "")  # its tokens and its text, for a message
         self.shortcuts = True  # False computes every token of every prompt, for tests and timing
 
     def pieces(self, names: Sequence[str]) -> Tensor:
@@ -50,6 +51,7 @@ class TextTower(nn.Module):
                 f"The name {names[bodies.index([])]!r} has no word that the backbone can read. "
                 "Rename it in the dataset."
             )
+        self._longest_name = max([self._longest_name, *zip(map(len, bodies), names, strict=True)])
         return pad_bodies(bodies).to(self.positional_embedding.device)
 
     def frame(self, bodies: Tensor, special: Sequence[int] | None = None) -> tuple[Tensor, Tensor]:
@@ -64,7 +66,7 @@ class TextTower(nn.Module):
         if longest > self.context_length:
             raise DataError(
                 f"A prompt takes {longest} tokens, and the backbone reads {self.context_length}. "
-                "Shorten the longest attribute and object names."
+                f"Shorten the longest names, such as {self._longest_name[1]!r:.200}."
             )
         ids = bodies.new_full((len(bodies), longest if self.causal else self.context_length), pad)
         ids[:, : len(start)] = bodies.new_tensor(start)

@@ -1,23 +1,17 @@
 """Finds a dataset from its name or its folder."""
 
 import logging
-import os
 from dataclasses import replace
 from pathlib import Path
 
 from czsl_bench.data.layout import Dataset, read_dataset
-from czsl_bench.data.split_files import metadata_files, missing_parts
+from czsl_bench.data.split_files import metadata_files, missing_parts, resolve_data_root
 from czsl_bench.errors import DataError, did_you_mean
 from czsl_bench.hooks import DatasetSpec
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runtime.files import user_path
 
 log = logging.getLogger("czsl_bench")
-
-
-def resolve_data_root(data_root: str | Path | None) -> Path:
-    """Return `data_root`, else `$CZSL_BENCH_DATA`, else `data` in the working folder."""
-    return user_path(data_root or os.environ.get("CZSL_BENCH_DATA") or "data")
 
 
 def load_dataset(

@@ -1,12 +1,14 @@
 """Finds the metadata, pair lists and images of a dataset, under the names that copies give them."""
 
 import logging
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from czsl_bench.errors import DataError
+from czsl_bench.runtime.files import user_path
 
 log = logging.getLogger("czsl_bench")
 
@@ -20,6 +22,11 @@ class SplitFiles(NamedTuple):
     folder: Path
     metadata: Path
     pair_lists: Path  # a folder, which may not exist
+
+
+def resolve_data_root(data_root: str | Path | None) -> Path:
+    """Return `data_root`, else `$CZSL_BENCH_DATA`, else `data` in the working folder."""
+    return user_path(data_root or os.environ.get("CZSL_BENCH_DATA") or "data")
 
 
 def pair_list(pair_lists: Path, split: str) -> Path:

@@ -143,8 +143,9 @@ class RunFolder:
     def _sources(self) -> dict[str, Any]:
         """Where the run's inputs were on this machine, and what lets other runs reuse its model."""
         plan = self.plan
+        metadata = plan.dataset.folder / Path(plan.dataset_source).name  # if it chose one split
         return {
-            "dataset": str(plan.dataset.folder.resolve()),
+            "dataset": str((metadata if metadata.is_file() else plan.dataset.folder).resolve()),
             "files": named_files(plan.config),
             "training_hash": plan.training_hash,
             "hash_without_epochs": plan.hash_without_epochs,

@@ -19,6 +19,7 @@ from czsl_bench.config import (
 )
 from czsl_bench.data.check import check_before_training, is_standard_split
 from czsl_bench.data.layout import Dataset
+from czsl_bench.data.limits import check_open_world
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import DataError, require_extra
 from czsl_bench.identity import identifying_settings
@@ -165,6 +166,10 @@ class Planner:
         seed_list, world_list = parse_seeds(seeds), parse_worlds(worlds)
         settings = with_backbone(overrides, backbone)
         loaded = self._datasets(datasets)
+
+        if "open" in world_list:
+            for dataset, _ in loaded.values():
+                check_open_world(len(dataset.attrs), len(dataset.objs), dataset.name)
 
         plans = {}
         for entry, cls in zip(entries, classes, strict=True):

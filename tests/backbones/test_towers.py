@@ -137,8 +137,8 @@ def test_a_non_causal_tower_refuses_a_short_context():
 
 def test_a_prompt_that_overflows_is_refused_and_not_cut():
     text = load_backbone("tiny-clip").text
-    with pytest.raises(DataError, match="Shorten"):
-        text(text.pieces(["word " * 30]))
+    with pytest.raises(DataError, match="Shorten the longest names, such as 'word word "):
+        text(text.pieces(["cat", "word " * 30]))
 
 
 @pytest.mark.parametrize("name", TINY)

@@ -17,7 +17,7 @@ from PIL import Image
 import czsl_bench
 from czsl_bench.cli import main
 from czsl_bench.data.layout import read_dataset
-from czsl_bench.errors import DataError, RunsFailed
+from czsl_bench.errors import DataError, ResourceError, RunsFailed
 from czsl_bench.runs import experiment
 
 
@@ -129,3 +129,28 @@ def test_a_dry_run_shows_the_steps_and_settings(command):
     _, out, _ = command("--methods", "csp", "--seeds", "0,1", "--dry-run", "train.accumulate=2")
     assert [line.split()[-2] for line in out.splitlines()[2:4]] == ["4", "4"]
     assert out.count("  train.lr=0.005\n") == 1
+
+
+def test_a_full_disk_under_a_pdf_is_named(run, tmp_path):
+    resource = pytest.importorskip("resource")
+    (record,) = run("clip", worlds="closed")
+    czsl_bench.plot("curve", record["run_dir"], tmp_path / "first.pdf")  # fills the font cache
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(ResourceError, match=r"Can't write .*second\.pdf"):
+            czsl_bench.plot("curve", record["run_dir"], tmp_path / "second.pdf")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.glob("*second*"))
+
+
+def test_a_huge_vocabulary_is_refused_before_torch_is_imported(tmp_path):
+    (lists := tmp_path / "huge" / "compositional-split-natural").mkdir(parents=True)
+    (tmp_path / "huge" / "metadata_compositional-split-natural.t7").touch()
+    (lists / "train_pairs.txt").write_text("".join(f"a{i} o{i}\n" for i in range(5000)))
+    words = ["run", "--methods", "csp", "--datasets", "huge", "--data-root", str(tmp_path)]
+    script = f"import sys, czsl_bench.cli as c; print(c.main({words}), 'torch' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["2", "False"]
+    assert "5,000 × 5,000 = 25,000,000 pairs" in done.stderr

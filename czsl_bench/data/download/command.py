@@ -13,9 +13,9 @@ from filelock import FileLock, Timeout
 from czsl_bench.data.check import check_dataset
 from czsl_bench.data.download.parts import Part, choose_parts, gather
 from czsl_bench.data.layout import read_dataset
-from czsl_bench.data.locate import resolve_data_root, usual_folders
+from czsl_bench.data.locate import usual_folders
 from czsl_bench.data.paths import move_in, staging
-from czsl_bench.data.split_files import missing_parts
+from czsl_bench.data.split_files import missing_parts, resolve_data_root
 from czsl_bench.errors import ConfigError, DataError, ResourceError, did_you_mean
 from czsl_bench.recipes import read_yaml
 from czsl_bench.registry import Registry

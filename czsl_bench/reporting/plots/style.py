@@ -1,5 +1,6 @@
 """What every figure shares: a look that survives print and colour blindness, and saving."""
 
+import io
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -46,8 +47,10 @@ def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
         yield drawn
         add_fallback_fonts(drawn)
         format = path.suffix[1:].lower()
+        content = io.BytesIO()  # the PDF writer hides a full disk behind an error of its own
+        drawn.savefig(content, format=format, dpi=200, metadata=_NO_DATE[format])
         with atomic_path(path) as temporary:
-            drawn.savefig(temporary, format=format, dpi=200, metadata=_NO_DATE[format])
+            temporary.write_bytes(content.getbuffer())
 
 
 def line_style(number: int) -> dict[str, Any]:
