@@ -18,6 +18,7 @@ from czsl_bench.config import (
     EXECUTION_KEYS,
     Config,
     Overrides,
+    as_dotted,
     flatten,
     merge,
     parse_overrides,
@@ -62,17 +63,20 @@ class TrainedModel:
         if run.kept_labels:
             config.train.fraction = 1  # the kept labels are that share already
         own_world = world if method_class(entry).needs(config.method).per_world else None
-        with _kept_file(run.folder / initial_name(own_world)) as initial:
-            self._model = Model(
-                entry,
-                config,
-                self.dataset,
-                backbone,
-                seed=record["seed"],
-                world=world,
-                feasibility=_feasibility(run, config, backbone) if world == "open" else None,
-                initial_checkpoint=initial if config.train.init_from else None,
-            )
+        initial_state = None
+        if config.train.init_from:
+            with _kept_file(run.folder / initial_name(own_world)) as path:
+                initial_state, _ = load_checkpoint(path)
+        self._model = Model(
+            entry,
+            config,
+            self.dataset,
+            backbone,
+            seed=record["seed"],
+            world=world,
+            feasibility=_feasibility(run, config, backbone) if world == "open" else None,
+            initial_state=initial_state,
+        )
         self.method = self._model.method
         if record["trained_parameters"]:
             self._restore(own_world)
@@ -148,7 +152,8 @@ def choose_images(run: FinishedRun, photos: Photos, split: str | None) -> Split:
         nothing = torch.empty(0, 2, dtype=torch.long)
         return Split("photos", Path(), names, nothing, nothing)
     require_choice("split", split, SPLITS)
-    if run.dataset.content_hash != run.record["content_hash"]:
+    same_in_any_order = run.dataset.images_hash == run.record.get("images_hash")
+    if not same_in_any_order and run.dataset.content_hash != run.record["content_hash"]:
         raise DataError(
             f"The images in {run.dataset.folder} have changed since the run. "
             "Give the folder that it used with --datasets."
@@ -198,8 +203,9 @@ def _recorded_config(
     settings = dict(flatten(portable_config(without_start, compute.precision)))
     settings["train.init_from"] = config.train.init_from  # the run's folder keeps that checkpoint
     expected = added_defaults(config.method) | recorded
+    as_given = as_dotted(config)  # a plain word, if a file of that name has appeared since
     for key, value in settings.items():
-        if key not in free and expected.get(key, value) != value:
+        if key not in free and expected.get(key, value) not in (value, as_given.get(key)):
             raise ConfigError(
                 f"The run had {key}={expected[key]}, and here it would be {value}. An override can "
                 f"set precision, how work is done (such as device), or a moved file: {key}=PATH."

@@ -16,6 +16,7 @@ from czsl_bench.runtime.hardware import Compute
 from czsl_bench.runtime.seeds import seed_everything
 from czsl_bench.task import Batch
 from czsl_bench.training import scoring
+from czsl_bench.training.audit import perturb
 from czsl_bench.training.batches import draw_batch, load_steps
 from czsl_bench.training.model import Model
 from czsl_bench.training.step import backpropagate
@@ -44,17 +45,8 @@ class ToyModel(Model):
             feasibility=feasibility,
         )
 
-    @torch.no_grad()
     def perturb(self, scale: float | None = None, seed: int = 1) -> Self:
-        """Move every trained weight, since an adapter at zero passes any test of invariance.
-
-        Without `scale`, each tensor moves by an amount that suits it.
-        """
-        generator = torch.Generator().manual_seed(seed)
-        for param in self.trained.values():
-            noise = torch.randn(param.shape, generator=generator)
-            # A lone gate must not stay near zero by an unlucky draw.
-            param += scale * noise if scale is not None else _step(param) * (noise + noise.sign())
+        perturb(self.trained.values(), scale, seed)
         return self
 
     def inputs(self, split: Split, *, cache: bool = False, augment: bool = False) -> Inputs:
@@ -100,11 +92,3 @@ class ToyModel(Model):
         gradients = {name: p.grad for name, p in self.trained.items() if p.grad is not None}
         self.method.zero_grad()
         return loss, gradients
-
-
-def _step(param: Tensor) -> float:
-    """Enough to open a layer that starts at zero; too little to flip a temperature's sign."""
-    size = float(param.square().mean().sqrt())
-    if param.ndim > 1 and param.numel():
-        return max(0.1 * size, 0.15 / param[0].numel() ** 0.5)
-    return 0.1 * size if size > 5e-3 else 0.05

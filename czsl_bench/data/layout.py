@@ -51,7 +51,10 @@ class Split:
     def select(self, rows: Sequence[int]) -> "Split":
         """Return the split with only these images, and with its whole pair list."""
         images = tuple(self.images[row] for row in rows)
-        return replace(self, images=images, labels=self.labels[list(rows)])
+        selected = replace(self, images=images, labels=self.labels[list(rows)])
+        if "found_hashes" in vars(self):  # they must stay those that the run's hash was made of
+            vars(selected)["found_hashes"] = [self.found_hashes[row] for row in rows]
+        return selected
 
     def fraction(self, share: float) -> "Split":
         """Keep `share` of each pair's images: the nearest whole number, and at least one.

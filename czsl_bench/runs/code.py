@@ -13,6 +13,7 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, files
 from pathlib import Path
 from types import CodeType
+from typing import Any
 
 from czsl_bench.registry import Entry
 from czsl_bench.runtime.files import hash_file, hash_json
@@ -30,7 +31,7 @@ def code_hash(method_class: type, plugins: Iterable[Entry] = ()) -> str:
         paths |= _sources(module)
     # A class that was typed into a notebook has no file.
     typed_in = [cls for cls in method_class.__mro__ if cls.__module__ == "__main__"]
-    bytecode = [] if _file_of("__main__") else [_bytecode(cls) for cls in typed_in]
+    bytecode = [] if _file_of("__main__") else [_bytecode(cls, set()) for cls in typed_in]
     return hash_json([sorted(_read(path)[0] for path in paths), bytecode])
 
 
@@ -114,13 +115,21 @@ def _remembered(path: Path, size: int, modified: int) -> tuple[str, frozenset[st
     return hash_json(ast.unparse(tree)), frozenset(imported)
 
 
-def _bytecode(cls: type) -> list[str]:
-    """Describe a class by its functions' instructions and its plain attributes."""
-
-    def describe(value: object) -> str:
-        value = getattr(inspect.unwrap(value), "__code__", value) if callable(value) else value
-        if isinstance(value, CodeType):
-            return repr([value.co_code, value.co_names, *map(describe, value.co_consts)])
-        return repr(value) if isinstance(value, str | int | float | tuple) else ""
-
-    return [f"{name}={describe(value)}" for name, value in sorted(vars(cls).items())]
+def _bytecode(value: object, described: set[int]) -> str:
+    """Describe a class or function of a notebook, with those of its others that it refers to."""
+    if isinstance(value, str | int | float | tuple):
+        return repr(value)
+    if id(value) in described:
+        return ""
+    described.add(id(value))
+    if isinstance(value, CodeType):
+        used = [getattr(sys.modules["__main__"], name, None) for name in value.co_names]
+        parts = [*value.co_consts, *filter(callable, used)]
+        return repr([value.co_code, value.co_names, [_bytecode(each, described) for each in parts]])
+    if getattr(value, "__module__", None) != "__main__":
+        return ""
+    if isinstance(value, type):
+        return repr([(name, _bytecode(each, described)) for name, each in vars(value).items()])
+    function: Any = inspect.unwrap(value)  # type: ignore[arg-type]
+    parts = [getattr(function, "__code__", None), *(getattr(function, "__defaults__", None) or ())]
+    return repr([_bytecode(each, described) for each in parts])

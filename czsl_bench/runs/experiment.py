@@ -15,11 +15,12 @@ from czsl_bench.evaluation import Evaluation
 from czsl_bench.loading.inputs import Inputs
 from czsl_bench.registry import Registry
 from czsl_bench.runs.feasibility import load_source
+from czsl_bench.runs.init_from import SourceRun
 from czsl_bench.runs.model_files import ModelFiles
 from czsl_bench.runs.plan import RunPlan
-from czsl_bench.runs.sources import initial_checkpoint
 from czsl_bench.runs.trackers import Trackers, tracking
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
+from czsl_bench.training.audit import perturb
 from czsl_bench.training.checkpoints import restore_state, trained_state
 from czsl_bench.training.loop import History, Trainer
 from czsl_bench.training.model import Model
@@ -83,6 +84,11 @@ class Experiment:
         backbone = load_backbone(plan.config.backbone, plan.compute, self.registry)
         source = plan.config.eval.feasibility if "open" in self.worlds else "none"
         feasibility, self.feasibility_source = load_source(source, plan.dataset, backbone)
+        source_run = SourceRun.open(init_from) if init_from else None
+        if source_run and source_run.record.backbone_hash not in (None, backbone.weights_hash):
+            log.warning(
+                "train.init_from names a run on another backbone, %s.", source_run.record.backbone
+            )
         self.model = Model(
             plan.method,
             plan.config,
@@ -92,22 +98,22 @@ class Experiment:
             world=world,
             feasibility=feasibility,
             processes=self.processes,
-            initial_checkpoint=initial_checkpoint(init_from, world) if init_from else None,
+            initial_state=source_run.state(world) if source_run else None,
             sort_images=sort_images,
         )
 
-    def _get_ready(self) -> None:
-        """Refuse what would fail later, and give an undeclared transductive method sorted images.
+    def _sort_images_if_transductive(self) -> None:
+        """Rebuild a method that is transductive without declaring it, on sorted training images.
 
         Its figures then don't depend on the order of the dataset's records, even through training.
         """
         model, images = self.model, self.model.dataset.train.images
-        model.require_runnable(self.worlds)
         if not model.trains or list(images) == sorted(images):
             return
         val, finding = self.val, None
         # A method need not be able to score before it has trained.
         with suppress(Exception), restored_afterwards(model.method):
+            perturb(model.trained.values())  # an adapter at zero would hide what it mixes
             scorer = model.scorer()
             scorer.processes = SINGLE_PROCESS
             finding = scorer.audit(val, [model.own_world or "closed"])["finding"]
@@ -120,7 +126,8 @@ class Experiment:
         return self.model.inputs(self.plan.dataset.val)
 
     def run(self, *, reuse: bool) -> Outcome:
-        self._get_ready()
+        self.model.require_runnable(self.worlds)
+        self._sort_images_if_transductive()
         model = self.model
         files = ModelFiles(self.plan, model.own_world, reuse=reuse)
         tracked = tracking(self.plan, model.own_world) if self.processes.is_main else None
@@ -158,7 +165,8 @@ class Experiment:
 
     def validate(self, after_epoch: Callable[[History], None]) -> float:
         """Train, and return the first world's validation AUC. The test split is never opened."""
-        self._get_ready()
+        self.model.require_runnable(self.worlds)
+        self._sort_images_if_transductive()
         self._train(ModelFiles(self.plan, self.model.own_world, reuse=True), after_epoch)
         scorer = self.model.scorer()
         scorer.audit(self.val, self.worlds)
@@ -196,15 +204,15 @@ class Experiment:
         scorer, world = self.model.scorer(), self.model.own_world or "closed"
         scorer.config = replace(scorer.config, order="shuffled")  # label order selects nothing
         scorer.audit(self.val, [world])
-        if self._validates_only_here(scorer):
+        if self._is_final_validation(scorer):
             self._selected = scorer.select_settings(self.val, self.worlds)
             _, result = self._selected[0]
         else:
             (result,) = scorer.evaluate(self.val, [scorer.setting(world)])
         return result.metrics["standard"]["AUC"]
 
-    def _validates_only_here(self, scorer: Scorer) -> bool:
-        """Say whether one pass over validation can serve the only epoch to select, and the rest."""
+    def _is_final_validation(self, scorer: Scorer) -> bool:
+        """Say whether this is the only validated epoch, and is scored as the final model is."""
         has_nothing_to_search = self.worlds[0] == "closed" and not scorer.method.inference_grid
         is_scored_alike = not scorer.transductive or self.plan.config.eval.order == "shuffled"
         return self.plan.schedule.validates_once and has_nothing_to_search and is_scored_alike

@@ -108,7 +108,9 @@ class RunFolder:
             (self.path / FORCED_FILE).replace(self.path / RERUNNING_FILE)
 
     def note_tuning(self, tuning: Mapping[str, Any]) -> None:
-        """Add to the finished run's record which search chose its settings."""
+        """Add to the run's record, if it has one, which search chose its settings."""
+        if not self._has(RECORD_FILE):
+            return
         with self.locked(SINGLE_PROCESS):
             record = read_record(self.path / RECORD_FILE, RunRecord)
             write_record(self.path / RECORD_FILE, record | {"tuning": dict(tuning)})

@@ -20,8 +20,8 @@ from czsl_bench.runs.files import (
     last_state_name,
     world_suffix,
 )
+from czsl_bench.runs.init_from import SourceRun
 from czsl_bench.runs.plan import RunPlan
-from czsl_bench.runs.sources import initial_checkpoint
 from czsl_bench.runtime.files import atomic_path, write_text
 from czsl_bench.runtime.tensor_files import DamagedFile
 from czsl_bench.training.checkpoints import (
@@ -119,8 +119,8 @@ class ModelFiles:
             write_text(self.folder / epochs_name(self.world), _epochs_csv(history))
         self._pending_epochs.unlink(missing_ok=True)
         if init_from := self.plan.config.train.init_from:
-            source = initial_checkpoint(init_from, self.world)
-            _link_or_copy(source, self.folder / initial_name(self.world))
+            state = SourceRun.open(init_from).state(self.world)
+            save_checkpoint(self.folder / initial_name(self.world), state, {})
         if self.resume_points.last.exists():
             self.resume_points.last.replace(self.folder / last_state_name(self.world))
         if self._pending.exists():

@@ -55,6 +55,7 @@ class RunPlan:
     out: Path
     dataset_source: str | Path  # the name or folder that the user gave
     overrides: Mapping[str, Any]
+    code_hash: str
     variant: str = ""  # its name in a study
     standard_split: bool | None = None  # None: the dataset has no card
     backbone_hash: str | None = None  # of a plugin backbone's weights, which its name does not fix
@@ -123,10 +124,6 @@ class RunPlan:
         return self._hash_without(self._evaluation_keys | {"train.epochs"})
 
     @cached_property
-    def code_hash(self) -> str:
-        return code_hash(self.method_class, self.plugins)
-
-    @cached_property
     def folder(self) -> Path:
         backbone, method = self.portable_config["backbone"]["name"], self.method.spec.name
         return run_folder(
@@ -149,6 +146,8 @@ class Planner:
     hardware: Callable[[Config], Compute] = this_machine
     _loaded: dict[str | Path, tuple[Dataset, Entry | None]] = field(default_factory=dict)
     _backbone_hashes: dict[str, str] = field(default_factory=dict)
+    # Kept for the whole command, which runs the code that it imported even if a file is edited.
+    _code_hashes: dict[tuple[str, ...], str] = field(default_factory=dict)
 
     def plan(
         self,
@@ -186,11 +185,12 @@ class Planner:
                 for name in config.tracker_names:
                     require_extra(name, name, f"trackers={name}")
                 backbone_entry = registry.get("backbones", config.backbone.name)
+                plugins = [entry, backbone_entry, *filter(None, [card])]
                 first = RunPlan(
                     method=entry,
                     method_class=cls,
                     dataset=dataset,
-                    plugins=[entry, backbone_entry, *filter(None, [card])],
+                    plugins=plugins,
                     recipe=recipe,
                     compute=self.hardware(config),
                     seed=seed_list[0],
@@ -198,6 +198,7 @@ class Planner:
                     out=user_path(self.out),
                     dataset_source=source,
                     overrides=own,
+                    code_hash=self._code_hash(cls, plugins),
                     standard_split=is_standard_split(dataset, card, registry),
                 )
                 if not backbone_entry.is_built_in:
@@ -206,6 +207,12 @@ class Planner:
                     plan = replace(first, seed=seed)
                     plans[plan.folder] = plan
         return list(plans.values())
+
+    def _code_hash(self, cls: type[Method], plugins: Sequence[Entry]) -> str:
+        key = tuple(entry.spec.name for entry in plugins)
+        if key not in self._code_hashes:
+            self._code_hashes[key] = code_hash(cls, plugins)
+        return self._code_hashes[key]
 
     def _with_backbone_hash(self, plan: RunPlan) -> RunPlan:
         """Put a plugin backbone's weights into the hash, unless that would orphan earlier runs."""

@@ -13,6 +13,7 @@ from czsl_bench.evaluation import Evaluation
 from czsl_bench.records import FORMAT, PROTOCOL, RunRecord
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.experiment import Outcome, WorldResult
+from czsl_bench.runs.init_from import SourceRun
 from czsl_bench.runs.plan import RunPlan
 
 _LIBRARIES = ("czsl-bench", "torch", "open_clip_torch", "torch_geometric", "timm")
@@ -29,6 +30,14 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         feasibility = {**outcome.feasibility_source, "thresholds": result.setting.thresholds}
         feasibility["masked_pairs_win"] = result.test.masked_pairs_win
         result.test.warn_if_masked_pairs_win()
+    side_information = {item for outcome in outcomes for item in outcome.side_information}
+    knows_unseen_pairs = plan.needs.unseen_pairs
+    if config.train.init_from:
+        source = SourceRun.open(config.train.init_from)
+        side_information |= set(
+            source.side_information(plan.dataset.split_hash, config.train.fraction)
+        )
+        knows_unseen_pairs |= source.record.unseen_pairs_in_training
     fields = {
         "format": FORMAT,
         "protocol": PROTOCOL,
@@ -58,8 +67,8 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "prompt": first.prompt,
         "pretrained": first.pretrained,
         "backbone_tuned": any(outcome.backbone_tuned for outcome in outcomes),
-        "unseen_pairs_in_training": plan.needs.unseen_pairs,
-        "side_information": sorted({s for outcome in outcomes for s in outcome.side_information}),
+        "unseen_pairs_in_training": knows_unseen_pairs,
+        "side_information": sorted(side_information),
         "augmentation": config.train.augmentation
         if config.train.augment and first.trained_parameters
         else None,

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,8 @@ from torch.utils._pytree import tree_map
 
 from czsl_bench.config import Config, as_dotted, merge
 from czsl_bench.errors import ConfigError
-from czsl_bench.records import RECORD_FILE, read_record
-from czsl_bench.runs.files import checkpoint_name, find_run_folder
-from czsl_bench.runtime.files import hash_json, portable_name, split_file
+from czsl_bench.runs.init_from import SourceRun
+from czsl_bench.runtime.files import portable_name, split_file
 
 _KEYWORDS = ("none", "backbone", "glove")  # never file names
 
@@ -30,7 +29,7 @@ def portable_config(config: Config, precision: str) -> dict[str, Any]:
             holder = holder[section]
         holder[name] = value
     nested = tree_map(_portable, nested)
-    nested["train"]["init_from"] = init_from and _name_of_run(init_from)
+    nested["train"]["init_from"] = init_from and SourceRun.open(init_from).name
     return nested
 
 
@@ -48,11 +47,15 @@ def _bare_names(config: Config) -> Iterator[tuple[str, Any]]:
     Such a word, as in method.word_vectors=vectors, looks like any other text.
     """
     settings = as_dotted(config)
+    defaults = {f"method.{each.name}": each.default for each in fields(config.method)}
     for key, value in settings.items():
         if key == "backbone.name":
             spelled = _backbone_with_path(value)
         elif key == "eval.feasibility" or key.startswith("method."):
-            spelled = tree_map(_with_path, value)
+            # A default such as init="clip" is a choice, even if a folder of that name lies about.
+            is_default = isinstance(value, str) and value == defaults.get(key)
+            is_choice = is_default and os.path.isdir(value)  # noqa: PTH112 - any text is safe
+            spelled = value if is_choice else tree_map(_with_path, value)
         else:
             continue
         # A choice such as method.gnn=gcn refuses the path, whatever files lie about.
@@ -90,23 +93,3 @@ def _portable(value: Any) -> Any:
     if isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
         return repr(value)
     return value
-
-
-def initial_checkpoint(init_from: str, world: str | None) -> Path:
-    """Return the checkpoint of the run `init_from` that a model for `world` starts from."""
-    folder = find_run_folder(init_from)
-    for own in (world, None, "closed"):
-        if (folder / checkpoint_name(own)).is_file():
-            return folder / checkpoint_name(own)
-    raise ConfigError(
-        f"train.init_from: {folder} has no checkpoint. Name a run of a method that trains."
-    )
-
-
-def _name_of_run(init_from: str) -> str:
-    """Name a run by its own hash and seed, and by its checkpoints' content."""
-    folder = find_run_folder(init_from)
-    record = read_record(folder / RECORD_FILE)
-    used = {initial_checkpoint(init_from, world) for world in record["worlds"]}
-    content = hash_json(sorted(portable_name(str(path.absolute())) for path in used))
-    return f"{record['method']}/{record['config_hash']}-seed{record['seed']}@{content}"

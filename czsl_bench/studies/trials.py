@@ -26,6 +26,7 @@ from czsl_bench.studies.search_space import Range, Space
 
 _RANDOM_TRIALS = 5  # before the sampler, and the pruner, draw on earlier ones
 _POLL_SECONDS = 2
+_MOST_DEATHS = 3  # of one trial, which then counts as failed
 
 
 def _distribution(values: Range | list[Any]) -> BaseDistribution:
@@ -120,10 +121,16 @@ class Trials:
                     pass
             except Timeout:
                 continue
-            optuna.Trial(self.study, trial._trial_id).set_user_attr("interrupted", True)
+            deaths = trial.user_attrs.get("deaths", 0) + 1
+            note = optuna.Trial(self.study, trial._trial_id).set_user_attr
+            if deaths < _MOST_DEATHS:
+                note("interrupted", True)
+            else:
+                note("error", f"Its process died {deaths} times, as when memory runs out.")
             self.study.tell(trial.number, state=TrialState.FAIL)
-            if "folder" in trial.user_attrs:
-                self.study.enqueue_trial(trial.params, {"folder": trial.user_attrs["folder"]})
+            if deaths < _MOST_DEATHS and "folder" in trial.user_attrs:
+                kept = {"folder": trial.user_attrs["folder"], "deaths": deaths}
+                self.study.enqueue_trial(trial.params, kept)
 
     def _lock_of(self, number: int) -> Any:
         return FileLock(self.folder / f".trial{number}.lock", timeout=0)

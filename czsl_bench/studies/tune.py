@@ -86,6 +86,12 @@ def tune(
     bases = grid.planner.plan(
         names, datasets or spec.datasets, backbone, seed_list[0], worlds or spec.worlds, fixed
     )
+    masks = sorted(spec.space.keys() & {"eval.feasibility", "eval.threshold"})
+    if masks and bases[0].worlds[0] != "open":
+        raise ConfigError(
+            f"{masks[0]} changes only the open world, and trials are scored in the closed one. "
+            "Search it with --worlds open."
+        )
     searches = [_Search(base, spec.space, grid.planner) for base in bases]
     for key in spec.space:
         if not any(key in search.space for search in searches):
@@ -108,9 +114,12 @@ def tune(
         tuning = {"trials": len(own), "keys": list(search.space)}
         winners += [(plan, tuning) for plan in search.plans(grid.planner, settings, seed_list)]
 
-    records = grid.execute([plan for plan, _ in winners], force, dry_run)
-    for (plan, tuning), record in zip(winners, records, strict=True):
-        RunFolder(plan).note_tuning(tuning)
+    try:
+        records = grid.execute([plan for plan, _ in winners], force, dry_run)
+    finally:  # also if a seed fails, so that no tuned run passes for an untuned one
+        for plan, tuning in winners:
+            RunFolder(plan).note_tuning(tuning)
+    for (_, tuning), record in zip(winners, records, strict=True):
         record["tuning"] = tuning
     return TuneResult(tried, best if len(best) > 1 else best[searches[0].label], records)
 
@@ -122,6 +131,8 @@ def _best(trials: list[dict[str, Any]], label: str) -> dict[str, Any]:
             f"Every trial of {label} failed, the last with: {trials[-1].get('error')} "
             "Put that right, and start again with --force."
         )
+    if len(complete) > 1 and len({trial["validation"] for trial in complete}) == 1:
+        log.warning("All trials of %s score alike on validation, so the first is taken.", label)
     return max(complete, key=lambda trial: trial["validation"])["settings"]
 
 
@@ -196,12 +207,16 @@ class _Search:
         (plan,) = self.plans(self.planner, settings, [self.base.seed])
         plan = replace(plan, out=folder)
 
+        reported: set[int] = set()
+
         def report(history: History) -> None:
-            epoch, auc = history.epochs[-1]["epoch"], history.epochs[-1]["val_auc"]
-            if auc is not None and epoch < plan.schedule.epochs:
-                trial.report(auc, epoch)
-                if trial.should_prune():
-                    raise optuna.TrialPruned
+            for row in history.epochs:  # all of them, since a resumed trial starts with none
+                if row["val_auc"] is not None and row["epoch"] not in reported:
+                    reported.add(row["epoch"])
+                    trial.report(row["val_auc"], row["epoch"])
+            last = history.epochs[-1]["epoch"]
+            if last in reported and last < plan.schedule.epochs and trial.should_prune():
+                raise optuna.TrialPruned
 
         with repeatable(plan.compute.device):
             return Experiment(plan, plan.worlds[:1], self.planner.registry).validate(report)

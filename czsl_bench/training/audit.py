@@ -1,6 +1,6 @@
 """Tests whether an image's scores depend on the other images that are evaluated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import torch
@@ -9,13 +9,14 @@ from torch import Tensor
 from czsl_bench.method import Method
 from czsl_bench.training.snapshot import restored_afterwards
 
-_OF_SPREAD, _OF_SIZE = 1e-3, 1e-5
-_FEWEST, _MOST, _ONE_IN = 4, 16, 200
+_SPREAD_TOLERANCE, _SIZE_TOLERANCE = 1e-3, 1e-5  # relative
+_SMALLEST_BATCH, _LARGEST_BATCH = 4, 16
+_VAL_IMAGES_PER_ROW = 200  # between those, the batch grows with the split
 
 
 def sample_size(num_images: int) -> int:
     """Return how many of a validation split's images the audit takes."""
-    size = min(max(num_images // _ONE_IN, _FEWEST), _MOST)
+    size = min(max(num_images // _VAL_IMAGES_PER_ROW, _SMALLEST_BATCH), _LARGEST_BATCH)
     return min(size + size // 2, num_images)
 
 
@@ -26,7 +27,7 @@ def tolerance(scores: Tensor) -> Tensor:
     small. Medians set its floor, so that a few masked pairs can't hide a fault in the others.
     """
     spread, size = _spread_and_size(scores)
-    return _OF_SPREAD * spread + _OF_SIZE * size
+    return _SPREAD_TOLERANCE * spread + _SIZE_TOLERANCE * size
 
 
 def _spread_and_size(scores: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,12 +38,12 @@ def _spread_and_size(scores: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def find_dependence(
-    method: Method, images: Tensor, scores_of: Callable[[Tensor], Tensor]
+    method: Method, images: Tensor, scores_of: Callable[[Tensor, int], Tensor]
 ) -> str | None:
     """Say when an image's scores change, or return None if they never do.
 
-    `scores_of` gives [K, B, C] for a batch. Two thirds of `images` make the batch, and the rest
-    replace every other image in it. The method is left as it was.
+    `scores_of` gives [K, B, C] for a batch and a seed. Two thirds of `images` make the batch, and
+    the rest replace every other image in it. The method is left as it was.
     """
     batch, others = images.tensor_split([len(images) - len(images) // 3])
     if not len(others):
@@ -51,14 +52,14 @@ def find_dependence(
     mixed[1::2] = others[: len(batch) // 2]
 
     with restored_afterwards(method) as restore:
-        expected = scores_of(batch.clone())
+        expected = scores_of(batch.clone(), 0)
         restore()
         # In a batch of the same shape, an image in the same row is rounded in the same way. These
         # two comparisons can therefore be strict in bfloat16 too.
         strict = tolerance(expected)
-        if ((scores_of(mixed) - expected).abs() > strict)[:, ::2].any():
+        if ((scores_of(mixed, 0) - expected).abs() > strict)[:, ::2].any():
             return "when other images share its batch"
-        if ((scores_of(batch.clone()) - expected).abs() > strict).any():
+        if ((scores_of(batch.clone(), 0) - expected).abs() > strict).any():
             return "after other images have been scored"
 
         # Another row or shape rounds differently, so most images must change, and by much more.
@@ -71,9 +72,33 @@ def find_dependence(
             changed = ((scores - expected[:, rows]).abs() > loose[:, rows]).any(dim=2).any(dim=0)
             return 2 * int(changed.sum()) > len(changed)
 
-        if most_change(scores_of(batch.roll(1, dims=0)).roll(-1, dims=1)):
-            return "when its batch is in another order"
+        rolled = scores_of(batch.roll(1, dims=0), 0).roll(-1, dims=1)
+        finding = "when its batch is in another order" if most_change(rolled) else None
         with suppress(Exception):  # a method that fails on a batch of one can still be evaluated
-            if most_change(torch.cat([scores_of(image[None]) for image in batch[:2]], dim=1)):
-                return "when it is scored alone"
-    return None
+            alone = torch.cat([scores_of(image[None], 0) for image in batch[:2]], dim=1)
+            finding = finding or ("when it is scored alone" if most_change(alone) else None)
+        # Noise that stays on in evaluation differs from row to row, and is no dependence on images.
+        if finding and ((scores_of(batch.clone(), 1) - expected).abs() > strict).any():
+            return None
+        return finding
+
+
+@torch.no_grad()
+def perturb(params: Iterable[Tensor], scale: float | None = None, seed: int = 1) -> None:
+    """Move each weight, since an adapter at zero passes any test of invariance.
+
+    Without `scale`, each tensor moves by an amount that suits it.
+    """
+    generator = torch.Generator().manual_seed(seed)
+    for param in params:
+        noise = torch.randn(param.shape, generator=generator).to(param.device)
+        # A lone gate must not stay near zero by an unlucky draw.
+        param += scale * noise if scale is not None else _step(param) * (noise + noise.sign())
+
+
+def _step(param: Tensor) -> float:
+    """Enough to open a layer that starts at zero; too little to flip a temperature's sign."""
+    size = float(param.square().mean().sqrt())
+    if param.ndim > 1 and param.numel():
+        return max(0.1 * size, 0.15 / param[0].numel() ** 0.5)
+    return 0.1 * size if size > 5e-3 else 0.05

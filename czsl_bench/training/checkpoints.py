@@ -63,7 +63,7 @@ def restore_state(method: Method, state: Mapping[str, Tensor]) -> None:
 
 
 @torch.no_grad()
-def initialise_from(method: Method, state: Mapping[str, Tensor], source: Path) -> list[Tensor]:
+def initialise_from(method: Method, state: Mapping[str, Tensor]) -> list[Tensor]:
     """Load another run's checkpoint into a new method, and return the tensors that it set.
 
     The method may have more tensors than the checkpoint, and need not train those that it shares.
@@ -72,12 +72,12 @@ def initialise_from(method: Method, state: Mapping[str, Tensor], source: Path) -
     for name, value in state.items():
         if name not in own:
             raise WeightsError(
-                f"train.init_from: {source} holds {name!r}, which this method does not have. "
+                f"train.init_from: the checkpoint holds {name!r}, which this method does not have. "
                 "Start from a run of this method, or of one that it extends."
             )
         if own[name].shape != value.shape:
             raise WeightsError(
-                f"train.init_from: {name!r} has shape {tuple(value.shape)} in {source}, and "
+                f"train.init_from: {name!r} has shape {tuple(value.shape)} in the checkpoint, and "
                 f"{tuple(own[name].shape)} here. Use that run's backbone, vocabulary and sizes."
             )
     if new := _changing(method).keys() - state.keys():

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from torch import Tensor
 
@@ -21,7 +20,7 @@ from czsl_bench.training.build import (
     param_groups,
     trained_in_trunk,
 )
-from czsl_bench.training.checkpoints import initialise_from, load_checkpoint
+from czsl_bench.training.checkpoints import State, initialise_from
 from czsl_bench.training.scorer import Scorer
 
 
@@ -42,7 +41,7 @@ class Model:
         world: str = "closed",
         feasibility: Tensor | None = None,
         processes: Processes = SINGLE_PROCESS,
-        initial_checkpoint: Path | None = None,
+        initial_state: State | None = None,
         sort_images: bool = False,
     ) -> None:
         self.config, self.backbone, self.seed = config, backbone, seed
@@ -58,9 +57,8 @@ class Model:
         self.method = build_method(entry, config.method, backbone, self.task, seed)
         self.trains = bool(param_groups(self.method)) and config.train.epochs > 0
         changed = list(self.trained.values()) if self.trains else []
-        if initial_checkpoint:
-            state, _ = load_checkpoint(initial_checkpoint)
-            changed += initialise_from(self.method, state, initial_checkpoint)
+        if initial_state:
+            changed += initialise_from(self.method, initial_state)
         self.tunes_backbone = not set(map(id, changed)).isdisjoint(map(id, pretrained))
 
     @property

@@ -93,8 +93,8 @@ class Scorer:
         rows = evaluation_order(val.split, "shuffled")[: sample_size(len(val.split))]
         prepared = [self._prepare(world) for world in worlds]
 
-        def scores_of(images: Tensor) -> Tensor:
-            seed_everything(0)  # noise that stays on in evaluation is no dependence on images
+        def scores_of(images: Tensor, seed: int) -> Tensor:
+            seed_everything(seed)
             encoded, tables = encode(self.method, images), []
             for inference in grid_samples(self.method):
                 blocks = []
@@ -166,7 +166,7 @@ class Scorer:
             return
         self._prepared.clear()
         seed_everything(0)
-        with restored_afterwards(self.method, frozen_weights=self.declared):
+        with restored_afterwards(self.method, frozen_weights=True):
             yield
         self._prepared.clear()
 

@@ -16,10 +16,10 @@ from czsl_bench.runtime.hardware import full_precision
 
 @dataclass(frozen=True)
 class Prepared:
-    """What a method's `prepare` returned, and the attributes that told it the world."""
+    """What a method's `prepare` returned, and its `world` and `feasibility` at the time."""
 
     value: Any
-    told: Mapping[str, Any]
+    attributes: Mapping[str, Any]
     count: int  # of the pairs
 
 
@@ -44,9 +44,9 @@ def prepare(
     method: Method, pairs: Tensor, world: str, feasibility: Tensor | None = None
 ) -> Prepared:
     """Call the method's `prepare` as evaluation does."""
-    told = {"world": world, "feasibility": feasibility if world == "open" else None}
-    with _attributes(method, told), method.backbone.compute.autocast():
-        return Prepared(_widened(method.prepare(pairs.to(method.device))), told, len(pairs))
+    attributes = {"world": world, "feasibility": feasibility if world == "open" else None}
+    with _attributes(method, attributes), method.backbone.compute.autocast():
+        return Prepared(_widened(method.prepare(pairs.to(method.device))), attributes, len(pairs))
 
 
 @torch.no_grad()
@@ -66,7 +66,10 @@ def score(
     inference: Mapping[str, float] | None = None,
 ) -> Tensor:
     """Call the method's `score` as evaluation does, and check the block's shape."""
-    with _attributes(method, {**prepared.told, **(inference or {})}), full_precision(method.device):
+    with (
+        _attributes(method, {**prepared.attributes, **(inference or {})}),
+        full_precision(method.device),
+    ):
         scores = method.score(encoded, prepared.value, columns.to(method.device))
     expected = (num_images, len(columns))
     if not isinstance(scores, Tensor) or scores.shape != expected:

@@ -24,12 +24,12 @@ def restored_afterwards(
     """On leaving, put back every tensor, container and attribute that `method` can reach.
 
     Objects keep their identity, so hooks and optimisers that refer to them stay valid. The
-    backbone's frozen weights are large, and are copied only if `frozen_weights` is set.
+    backbone's frozen matrices are large, and are copied only if `frozen_weights` is set.
     The function that is yielded puts everything back sooner.
     """
-    frozen = [param for param in method.backbone.parameters() if not param.requires_grad]
+    frozen = [p for p in method.backbone.parameters() if not p.requires_grad and p.ndim > 1]
     visited = set() if frozen_weights else set(map(id, frozen))
-    undo: list[Callable[[], None]] = []
+    undo: list[Callable[[], Any]] = []
     pending: list[Any] = [method]
     while pending:
         value = pending.pop()
@@ -47,7 +47,7 @@ def restored_afterwards(
         restore()
 
 
-def _remember(value: Any, undo: list[Callable[[], None]]) -> list[Any]:
+def _remember(value: Any, undo: list[Callable[[], Any]]) -> list[Any]:
     """Add the action that restores `value` itself, and return the objects that it holds."""
     if isinstance(value, Tensor):
         if value.layout == torch.strided and value.is_leaf:
@@ -57,6 +57,12 @@ def _remember(value: Any, undo: list[Callable[[], None]]) -> list[Any]:
     if isinstance(value, np.ndarray):
         if value.flags.writeable:
             undo.append(partial(np.copyto, value, value.copy()))
+        return []
+    if isinstance(value, torch.Generator):
+        undo.append(partial(value.set_state, value.get_state()))
+        return []
+    if isinstance(value, np.random.Generator):
+        undo.append(partial(setattr, value.bit_generator, "state", value.bit_generator.state))
         return []
     if isinstance(value, dict):
         undo.append(partial(_refill, value, value.update, dict(value)))

@@ -128,7 +128,7 @@ def _torch_optimizer(method: Method, train: TrainConfig) -> torch.optim.Optimize
         return torch.optim.SGD(
             groups, lr=train.lr, momentum=train.momentum, weight_decay=train.weight_decay
         )
-    adam = torch.optim.AdamW if train.optimizer == "adamw" else torch.optim.Adam
+    adam = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[train.optimizer]
     return adam(
         groups,
         lr=train.lr,
@@ -202,5 +202,6 @@ class Optimiser:
         self.inner.load_state_dict({**self.inner.state_dict(), "state": moments})
         # Fused Adam ignores strides, and saved moments are contiguous where a weight may not be.
         for param, each in self.inner.state.items():
-            for name in each.keys() - {"step"}:
-                each[name] = torch.empty_like(param).copy_(each[name])
+            for name, value in each.items():
+                if name != "step" and value.shape == param.shape:
+                    each[name] = torch.empty_like(param).copy_(value)

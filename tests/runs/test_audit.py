@@ -51,6 +51,25 @@ class ReadsItsRow(Sound):
         return super().encode(images) * (-1) ** torch.arange(len(images))[:, None]
 
 
+class MixesBehindZero(Sound):
+    def encode(self, images):
+        return images + self.adapter(images - images.mean(dim=0))
+
+
+class AdaptsAFrozenNorm(Sound):
+    frozen_depth = 8
+
+    def encode(self, images):
+        if not self.training:
+            self.backbone.image.inner.ln_post.bias.data += 0.1 * images.float().mean(dim=(0, 1))
+        return super().encode(self.backbone.image.pool(images))
+
+
+class DropsInEvaluation(Sound):
+    def encode(self, images):
+        return F.dropout(super().encode(images), 0.3)
+
+
 class FailsOnOneImage(Sound):
     def encode(self, images):
         return super().encode(images).squeeze()
@@ -98,6 +117,7 @@ def backwards(toy_folder, tmp_path):
         (LeavesBatchNormTraining, "when other images share its batch"),
         (ReadsItsRow, "when its batch is in another order"),
         (Unusual, None),
+        (DropsInEvaluation, None),
         (FailsOnOneImage, None),
     ],
 )
@@ -118,7 +138,7 @@ def test_no_built_in_method_is_marked(name, tiny, toy_folder):
         assert model.scorer().audit(model.inputs(model.dataset.val), worlds)["finding"] is None
 
 
-@pytest.mark.parametrize("method", [MixesTheBatch, KeepsARunningMean, MinimisesEntropy])
+@pytest.mark.parametrize("method", [MixesBehindZero, KeepsARunningMean, MinimisesEntropy])
 def test_a_marked_method_does_not_depend_on_the_order_of_the_records(run, backwards, method):
     settings = ["eval.batch_size=4"]
     (first,), (second,) = run(method, *settings), run(method, *settings, datasets=backwards)
@@ -150,6 +170,15 @@ def test_each_split_and_world_starts_from_the_trained_state(run, tmp_path):
     for each, breakpoint in zip(found, breakpoints(both), strict=True):
         is_right = breakpoint > bias if each["truth"]["seen"] else breakpoint < bias
         assert (each["rank"] == 1) == is_right
+
+
+def test_frozen_weights_that_adapt_unannounced_are_restored_too(run, tmp_path):
+    (both,), (alone,) = (
+        run(AdaptsAFrozenNorm),
+        run(AdaptsAFrozenNorm, worlds="closed", out=tmp_path),
+    )
+    assert both["transductive"]
+    assert breakpoints(both).tolist() == breakpoints(alone).tolist()
 
 
 def test_validating_leaves_no_trace_in_training(run):

@@ -5,7 +5,7 @@ import shutil
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 import torch
@@ -41,11 +41,18 @@ def test_a_file_named_by_a_plain_word_counts_by_content(run, toy_folder, tmp_pat
 
 def test_a_file_that_is_named_like_a_choice_changes_nothing(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    before = [folder_of(run, name) for name in ("dcda_prg", "compcos")]
+
+    class FreeText(Sound):
+        @dataclass
+        class Config:
+            init: str = "frozen"
+
+    methods = ("dcda_prg", "compcos", FreeText)
+    before = [folder_of(run, method) for method in methods]
     for name in ("gcn", "most", "backbone", "perspective", "tiny-clip"):
         Path(name).write_text("unrelated")
     Path("frozen").mkdir()
-    assert [folder_of(run, name) for name in ("dcda_prg", "compcos")] == before
+    assert [folder_of(run, method) for method in methods] == before
 
 
 def test_versions_and_added_settings(run, monkeypatch):
@@ -125,14 +132,16 @@ def test_the_code_hash_covers_what_a_plugin_ships_and_imports(tmp_path, monkeypa
 
 
 def test_the_code_hash_follows_a_class_in_a_notebook(monkeypatch):
-    monkeypatch.setitem(sys.modules, "__main__", SimpleNamespace())
+    monkeypatch.setitem(sys.modules, "__main__", notebook := ModuleType("__main__"))
 
-    def typed(number):
-        cell = {"__name__": "__main__"}
-        exec(f"class Mine:\n    def prepare(self): return {number}", cell)
-        return code_hash(cell["Mine"])
+    def typed(own, helper, default):
+        cell = f"def helper(x={default}): return {helper}\n"
+        cell += f"class Mine:\n    def prepare(self): return helper() + {own}"
+        exec(cell, vars(notebook))
+        return code_hash(notebook.Mine)
 
-    assert typed(1) == typed(1) != typed(2)
+    assert typed(1, 1, 1) == typed(1, 1, 1)
+    assert len({typed(1, 1, 1), typed(2, 1, 1), typed(1, 2, 1), typed(1, 1, 2)}) == 4
 
 
 @pytest.mark.parametrize("other", [{"seeds": 1}, {"lr": 0.02}])

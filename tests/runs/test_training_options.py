@@ -195,3 +195,14 @@ def test_init_from_names_the_tensor_that_does_not_fit(run, tmp_path):
         run(Sized, start, "method.size=3")
     with pytest.raises(RunsFailed, match="holds 'table', which this method does not have"):
         run(Sound, start)
+
+
+def test_init_from_passes_on_what_the_source_loaded_and_knew(run):
+    (first,) = run("csp", "train.lr=0.05", worlds="closed")
+    (second,) = run(OnFrozenCSP, f"train.init_from={first['run_dir']}", worlds="closed")
+    settings = [f"train.init_from={second['run_dir']}", "train.epochs=0", "train.fraction=0.5"]
+    (third,) = run(OnFrozenCSP, *settings, worlds="closed")
+    assert third["worlds"] == second["worlds"]
+    assert torch.equal(weights(third, "initial")["vocabulary"], weights(first)["vocabulary"])
+    assert second["side_information"] == []
+    assert third["side_information"] == ["weights trained on 100% of the training images"]

@@ -15,6 +15,7 @@ from czsl_bench.errors import ConfigError
 from czsl_bench.loading import images
 from czsl_bench.runs.experiment import Experiment
 from czsl_bench.runs.grid import Grid
+from czsl_bench.studies.trials import Trials, describe, settings_of
 
 QUICK = ["precision=float32", "train.epochs=2", "train.batch_size=14", "checkpoint_seconds=0"]
 RATES = "train.lr: {low: 1e-3, high: 0.1, log: true}"
@@ -138,3 +139,18 @@ def test_a_bad_search_is_refused_before_any_trial(search, tmp_path, dimension, m
     with pytest.raises(ConfigError, match=message):
         czsl_bench.tune(search(dimension), out=tmp_path / "out", overrides=QUICK)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_mask_is_not_searched_in_the_closed_world(search, tmp_path):
+    with pytest.raises(ConfigError, match="--worlds open"):
+        czsl_bench.tune(search("eval.threshold: [0.9, 0.1]"), out=tmp_path)
+
+
+def test_a_trial_that_keeps_killing_its_worker_fails(tmp_path):
+    tried = []
+    for _ in range(4):
+        trials = Trials(tmp_path, {"train.batch_size": [10**6, 8]}, budget=2, seed=0)
+        with trials.next() as trial:  # it is left running, as by a worker that died
+            tried.append(settings_of(trial)["train.batch_size"])
+    assert tried == [10**6, 10**6, 10**6, 8]
+    assert [describe(trial)["state"] for trial in trials.ended()] == ["failed"]
