@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
@@ -201,3 +202,8 @@ def list_available(
         for each in ([kind] if kind else KINDS)
         for e in registry.entries(each)
     ]
+
+
+def name_key(name: str) -> str:
+    """Reduce a name, so that "C-GQA" equals "cgqa". The + of "LE+" is part of its name."""
+    return re.sub(r"[^\w+]|_", "", unicodedata.normalize("NFKC", name).casefold())

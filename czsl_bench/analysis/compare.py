@@ -9,7 +9,12 @@ import numpy as np
 
 from czsl_bench.analysis.finished import FinishedRun, Places
 from czsl_bench.analysis.mistakes import Mistakes
-from czsl_bench.analysis.seeds import aligned_images, open_seeds, require_same_dataset
+from czsl_bench.analysis.seeds import (
+    aligned_images,
+    open_seeds,
+    require_alike,
+    require_same_dataset,
+)
 from czsl_bench.config import require
 from czsl_bench.errors import ConfigError
 from czsl_bench.evaluation.uncertainty import LEVEL, auc_intervals
@@ -81,6 +86,8 @@ def _describe(seeds: Seeds) -> dict[str, Any]:
 
 
 def _compare_world(experiments: Sequence[Seeds], world: str, top: int) -> dict[str, Any]:
+    for seeds in experiments:
+        require_alike(seeds, world)
     images = [aligned_images(seeds, experiments[0][0], world) for seeds in experiments]
     seen = images[0][0]["seen"]
     breakpoints = [np.stack([each["breakpoints"] for each in own]) for own in images]

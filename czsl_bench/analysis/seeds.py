@@ -9,6 +9,7 @@ import numpy as np
 from czsl_bench.analysis.finished import FinishedRun, Places
 from czsl_bench.errors import ConfigError
 from czsl_bench.records import Record, read_record
+from czsl_bench.reporting.ranking import ranking_of
 from czsl_bench.runs.files import find_records
 
 PerImage = dict[str, np.ndarray]  # the arrays of a run's images-WORLD.npz
@@ -32,6 +33,20 @@ def open_seeds(given: str | Path, places: Places) -> list[FinishedRun]:
     if count > 1:
         raise ConfigError(f"{given} holds seed {seed} {count} times. Move the copies out of it.")
     return runs
+
+
+def require_alike(seeds: Sequence[FinishedRun], world: str) -> None:
+    """Refuse seeds that share a hash, but would not share a row of a table."""
+    facts = {
+        "feasibility": [ranking_of(run.record, world).feasibility for run in seeds],
+        "backbone_tuned": [run.record.get("backbone_tuned") for run in seeds],
+    }
+    for name, values in facts.items():
+        if len(set(values) - {None}) > 1:
+            raise ConfigError(
+                f"The seeds in {seeds[0].folder.parent} differ in {name}, so they can't be "
+                "averaged. Name one run, or copy the seeds that agree to a new folder."
+            )
 
 
 def _open(file: Path, places: Places) -> FinishedRun:

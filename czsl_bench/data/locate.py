@@ -8,7 +8,7 @@ from czsl_bench.data.layout import Dataset, read_dataset
 from czsl_bench.data.split_files import metadata_files, missing_parts, resolve_data_root
 from czsl_bench.errors import DataError, did_you_mean
 from czsl_bench.hooks import DatasetSpec
-from czsl_bench.registry import Entry, Registry
+from czsl_bench.registry import Entry, Registry, name_key
 from czsl_bench.runtime.files import user_path
 
 log = logging.getLogger("czsl_bench")
@@ -43,7 +43,9 @@ def load_dataset(
     folder = next((each for each in folders if metadata_files(each)), folders[0])
     dataset = read_dataset(folder)
     named = namesake(dataset, registry)
-    if named and _has_size_of(dataset, named.spec):
+    # Another spelling, such as UT-Zappos, is checked against the card, but keeps its own name.
+    is_spelled_alike = named and dataset.name in (named.spec.name, *named.spec.folders)
+    if named and is_spelled_alike and _has_size_of(dataset, named.spec):
         log.info("%s is the %s dataset, so its recipes apply.", folder, named.spec.name)
         return replace(dataset, name=named.spec.name), named
     return dataset, None
@@ -55,8 +57,10 @@ def _may_be_dataset(path: Path) -> bool:
 
 def namesake(dataset: Dataset, registry: Registry) -> Entry | None:
     """Return the registered dataset that goes by this one's name, whatever its content."""
-    entries = registry.entries("datasets")
-    return next((e for e in entries if dataset.name in (e.spec.name, *e.spec.folders)), None)
+    for entry in registry.entries("datasets"):
+        if name_key(dataset.name) in map(name_key, (entry.spec.name, *entry.spec.folders)):
+            return entry
+    return None
 
 
 def usual_folders(spec: DatasetSpec, root: Path) -> list[Path]:

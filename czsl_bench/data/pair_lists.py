@@ -1,5 +1,6 @@
 """Reads and writes lists of pairs, with `attr obj` or `attr+obj` on each line."""
 
+import re
 from collections.abc import Collection, Set
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from czsl_bench.runtime.files import write_text
 Pair = tuple[str, str]
 
 _SEPARATORS = (None, "+", "\t", ",", ";")  # None is any white space
+_HEADER = re.compile(r'"?(attr|attribute|state)s?"? "?(obj|object)s?"?', re.IGNORECASE)
 
 
 def read_pair_list(path: Path, recorded: Set[Pair] = frozenset()) -> set[Pair]:
@@ -35,7 +37,10 @@ def read_pair_list(path: Path, recorded: Set[Pair] = frozenset()) -> set[Pair]:
                 f"Line {number} of {path} is {line!r:.200}, not `attr{separator or ' '}obj`. Put "
                 "one pair on each line. If names hold spaces, write every pair as `attr+obj`."
             )
-        pairs.add((names[0], names[1]))
+        pair = names[0], names[1]
+        is_header = number == next(iter(lines)) and _HEADER.fullmatch(" ".join(pair))
+        if pair in recorded or not is_header:
+            pairs.add(pair)
     return pairs
 
 

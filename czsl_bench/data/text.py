@@ -1,15 +1,12 @@
 """Turns the bytes of users' files into text."""
 
 import json
-import logging
 from pathlib import Path
 
 from bs4 import UnicodeDammit
 
 from czsl_bench.errors import DataError
 from czsl_bench.runtime.files import reading
-
-log = logging.getLogger("czsl_bench")
 
 # A short file fits many code pages equally well, so no other is guessed.
 _CODE_PAGE = "windows-1252"
@@ -23,18 +20,9 @@ def read_text(path: Path) -> str:
 
 def decode(content: bytes, source: object) -> str:
     """Return `content` as text. Messages call it `source`."""
-    if not content:
-        return ""
     decoded = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), _CODE_PAGE])
-    if not decoded.unicode_markup:  # only a byte order mark
-        return ""
-    encoding = str(decoded.original_encoding)
-    if decoded.contains_replacement_characters or not encoding.startswith(("utf", _CODE_PAGE)):
+    if decoded.unicode_markup and not str(decoded.original_encoding).startswith(
+        ("utf", _CODE_PAGE)
+    ):
         raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    if encoding == _CODE_PAGE:
-        log.warning(
-            "%s is not UTF-8, and is read as Windows-1252. Unless its language is Western "
-            "European, save it as UTF-8.",
-            source,
-        )
-    return decoded.unicode_markup
+    return decoded.unicode_markup or ""

@@ -34,6 +34,11 @@ class ScoreFile:
     def __init__(self, path: str | Path) -> None:
         self.path = user_path(path)
         with self._naming_the_file(), self._open() as archive:
+            # Equal for two files with the same scores and labels, however they are compressed.
+            members = ("scores.npy", "labels.npy")
+            self.checksums = {
+                m.filename: m.CRC for m in archive.infolist() if m.filename in members
+            }
             self._arrays = _read_small_arrays(archive)
             self.attrs = _vocabulary(self._arrays, "attrs")
             self.objs = _vocabulary(self._arrays, "objs")

@@ -1,6 +1,5 @@
 """Evaluates a test file of scores, with the thresholds that a validation file chooses."""
 
-import filecmp
 import logging
 from pathlib import Path
 
@@ -65,11 +64,6 @@ def evaluate_files(
 
 def _require_same_task(test_file: ScoreFile, val_file: ScoreFile, *, masked: bool) -> None:
     both = f"{val_file.path} and {test_file.path}"
-    if filecmp.cmp(val_file.path, test_file.path, shallow=False):
-        raise DataError(
-            f"{both} are the same, and a choice made on test would inflate the result. "
-            "Give the validation split's scores with --val."
-        )
     if differing := set(val_file.named("train_pairs")) ^ set(test_file.named("train_pairs")):
         raise DataError(
             f"{both} differ in `train_pairs`, first at {' '.join(min(differing))!r}. "
@@ -79,4 +73,9 @@ def _require_same_task(test_file: ScoreFile, val_file: ScoreFile, *, masked: boo
         raise DataError(
             f"{both} differ in `pairs`, so one feasibility can't mask both. "
             "Save the same columns in the same order."
+        )
+    if val_file.checksums == test_file.checksums:
+        raise DataError(
+            f"{both} are the same, and a choice made on test would inflate the result. "
+            "Give the validation split's scores with --val."
         )

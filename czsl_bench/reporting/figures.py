@@ -2,7 +2,6 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -12,6 +11,7 @@ from czsl_bench.config import WORLDS
 from czsl_bench.data.importing.sheets import read_sheet
 from czsl_bench.errors import DataError
 from czsl_bench.records import METRICS
+from czsl_bench.registry import name_key
 from czsl_bench.reporting.entry import Display
 from czsl_bench.reporting.layout import MISSING, Cell
 
@@ -45,11 +45,6 @@ class Reported(NamedTuple):
     @property
     def label(self) -> str:
         return self.display.name or self.method
-
-
-def name_key(name: str) -> str:
-    """Reduce a name, so that "C-GQA" equals "cgqa". The + of "LE+" is part of its name."""
-    return re.sub(r"[^\w+]|_", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 _BY_KEY = {name_key(column): column for column in _COLUMNS} | _SYNONYMS

@@ -6,8 +6,9 @@ from typing import Any
 
 import yaml
 
+from czsl_bench.registry import name_key
 from czsl_bench.reporting.entry import Entry
-from czsl_bench.reporting.figures import Reported, name_key, read_figures
+from czsl_bench.reporting.figures import Reported, read_figures
 from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.layout import MISSING
 from czsl_bench.runtime.files import shipped_folder
@@ -54,7 +55,9 @@ def _backbones() -> dict[str, dict[str, Any]]:
 def beside(figure: Reported, entry: Entry) -> Reported | None:
     """Return the figure as it is shown beside `entry`, or None if their tasks differ."""
     setting, data, world, _ = entry.ranking
-    if entry.dataset.standard_split is False or entry.dataset.has_flaws:
+    # The standard split's own flaws are in the papers' figures too.
+    standard = entry.dataset.standard_split
+    if standard is False or (entry.dataset.has_flaws and not standard):
         return None
     task = world, setting.topk, setting.train_fraction
     if (figure.world, figure.topk, figure.train_fraction) != task:

@@ -7,10 +7,11 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from czsl_bench.errors import ConfigError, did_you_mean
+from czsl_bench.registry import name_key
 from czsl_bench.reporting.configs import assignment
 from czsl_bench.reporting.entries import best_on_validation, choose_configs
 from czsl_bench.reporting.entry import Display, Entry
-from czsl_bench.reporting.figures import Reported, name_key
+from czsl_bench.reporting.figures import Reported
 from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.layout import MISSING
 from czsl_bench.reporting.published import beside, canonical_backbone, method_id
@@ -131,7 +132,7 @@ def _entries_of_row(entries: Sequence[Entry], spec: TableSpec, position: int) ->
         )
 
     found = []
-    for rivals in group_by(matches, lambda entry: (entry.ranking, entry.section)).values():
+    for rivals in group_by(matches, lambda e: (e.ranking, e.section, e.external)).values():
         if row.overrides is not None:
             rivals = _without_further_overrides(rivals, row.overrides) or rivals
         best = best_on_validation(rivals)

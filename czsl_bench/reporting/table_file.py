@@ -18,9 +18,9 @@ from pydantic import (
 )
 
 from czsl_bench.config import parse_overrides
+from czsl_bench.data.text import read_text
 from czsl_bench.errors import ConfigError, did_you_mean
 from czsl_bench.records import World
-from czsl_bench.runtime.files import reading
 
 
 def _as_list(value: Any) -> Any:
@@ -121,13 +121,12 @@ class _Tables(_Keys):
 
 def read_table_file(path: Path) -> list[TableSpec]:
     """Return the one table that a file describes, or those that it lists under `tables`."""
-    with reading(path):
-        content = path.read_bytes()
+    content = read_text(path)
     try:
         if not isinstance(yaml.safe_load(content), dict):
             raise ValueError("it holds no keys, such as `rows: [clip, csp]`")
         # OmegaConf refuses a repeated key, and reads 1e-4 as a number, as overrides do.
-        keys: Any = OmegaConf.to_container(OmegaConf.create(content.decode("utf-8-sig")))
+        keys: Any = OmegaConf.to_container(OmegaConf.create(content))
         if "tables" in keys:
             return _Tables.model_validate(keys).tables
         return [TableSpec.model_validate(keys)]

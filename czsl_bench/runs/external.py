@@ -219,6 +219,11 @@ def _with_earlier(fields: dict[str, Any], folder: Path, world: str) -> dict[str,
             f"{folder} holds other {world}-world figures for {fields['method']}, seed "
             f"{fields['seed']}. Give another --seed or --name, or delete that folder first."
         )
+    if {earlier["backbone_tuned"], fields["backbone_tuned"]} == {True, False}:
+        raise ConfigError(
+            f"{folder} says backbone_tuned={earlier['backbone_tuned']} for this method and seed. "
+            "Give another --name, or delete that folder first."
+        )
     joined = fields | {key: earlier[key] | fields[key] for key in _BY_WORLD}
     if world == "closed":
         joined |= {"feasibility": earlier["feasibility"], "config": earlier["config"]}

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from czsl_bench.config import flatten
+from czsl_bench.data.text import read_text
 from czsl_bench.errors import ConfigError, did_you_mean
 from czsl_bench.reporting.configs import assignment
 from czsl_bench.runtime.files import reading, shipped_folder, user_path
@@ -59,7 +60,7 @@ def read_study(name: str | Path) -> Study:
             f"Give a YAML file, or one of: {', '.join(shipped)}."
         )
     with naming_faults("study", path):
-        text = path.read_text(encoding="utf-8-sig")
+        text = read_text(path)
         content = parse(text, _KEYS)
         labels = yaml.load(text, yaml.BaseLoader).get("variants") or ()  # "off" stays "off"
         return _study(path.stem, content, labels)

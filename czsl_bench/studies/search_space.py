@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl_bench.config import EXECUTION_KEYS
+from czsl_bench.data.text import read_text
 from czsl_bench.runtime.files import user_path
 from czsl_bench.studies.yaml_files import (
     LISTS,
@@ -49,7 +50,7 @@ class SearchFile:
 def read_search(file: str | Path) -> SearchFile:
     path = user_path(file)
     with naming_faults("search", path):
-        content = parse(path.read_text(encoding="utf-8-sig"), _KEYS)
+        content = parse(read_text(path), _KEYS)
         lists = read_lists(content)
         if len(lists["backbones"]) > 1:
             raise ValueError("it may name only one of `backbones`")

@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from czsl_bench.config import WORLDS, flatten
-from czsl_bench.errors import ConfigError, did_you_mean
+from czsl_bench.errors import ConfigError, DataError, did_you_mean
 
 # What to run, and the defaults.
 LISTS = {"methods": (), "datasets": ("demo",), "backbones": (), "seeds": (0,), "worlds": WORLDS}
@@ -21,7 +21,7 @@ def naming_faults(kind: str, path: Path) -> Iterator[None]:
     """Turn a fault in reading the file into a message that names it."""
     try:
         yield
-    except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
+    except (DataError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
         raise ConfigError(f"The {kind} {path} can't be used: {error}. Correct the file.") from error
 
 

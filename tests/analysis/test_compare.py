@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -92,3 +93,11 @@ def test_unlike_runs_are_refused_or_flagged(runs, copy):
     (copy / "images-open.npz").write_bytes(b"PK\3\4 cut short")
     with pytest.raises(DataError, match=r"images-open\.npz is missing or damaged"):
         compare()
+
+
+def test_seeds_that_would_not_share_a_row_are_not_averaged(copy, tmp_path):
+    record = json.loads((copy / "result.json").read_text())
+    other = shutil.copytree(copy, tmp_path / "other")
+    (other / "result.json").write_text(json.dumps(record | {"seed": 1, "backbone_tuned": True}))
+    with pytest.raises(ConfigError, match="differ in backbone_tuned"):
+        czsl_bench.compare(tmp_path)

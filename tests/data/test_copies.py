@@ -37,6 +37,12 @@ def test_the_records_decide_a_line_that_can_be_read_in_two_ways(tmp_path, pair):
     assert read_pair_list(tmp_path / "pairs.txt", {pair}) == {pair}
 
 
+@pytest.mark.parametrize("header", ["attr,obj", "Attribute,Object"])
+def test_a_header_is_no_pair(tmp_path, header):
+    (tmp_path / "pairs.txt").write_text(f"{header}\nold,hat\n")
+    assert read_pair_list(tmp_path / "pairs.txt") == {("old", "hat")}
+
+
 def test_a_line_of_three_words_is_refused_with_the_way_out(tmp_path):
     (tmp_path / "pairs.txt").write_text("old hat\ndark blue cup\n")
     with pytest.raises(DataError, match=r"Line 2 .* `attr\+obj`"):

@@ -67,3 +67,9 @@ def test_a_copy_with_other_counts_is_marked_and_gets_no_published_figure(toy_fol
     table = render([record | {"standard_split": True}])
     assert "CompCos, reported" in table
     assert "official ut-zappos split, which ut-zappos-rebuilt is not" in table
+
+
+def test_another_spelling_of_a_benchmarks_name_is_checked_against_its_card(toy_folder, tmp_path):
+    folder = shutil.copytree(toy_folder, tmp_path / "UT_Zappos")
+    (warning,) = czsl_bench.check_dataset(folder)["warnings"]
+    assert "not the standard ut-zappos split" in warning

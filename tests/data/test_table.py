@@ -74,19 +74,13 @@ def test_a_workbook_reads_as_the_clean_table(tmp_path):
         ("image,attr,obj\na.jpg,赤い,車\u3000".encode("shift-jis"), "is not text in UTF-8"),
         (CLEAN.encode() + "c.jpg,red,café,test".encode("cp1252"), "row 3: the object .* garbled"),
         (CLEAN + "c.jpg,\x1b[32mred,car,test\n", "row 4: the attribute .* is garbled"),
+        ("image,attr,obj\na.jpg,мокрый,кружка".encode("cp1251"), "row 2: the attribute .* garbled"),
         (CLEAN + "c.jpg,#REF!,car,test\n", "row 4: the attribute '#REF!' is garbled"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_its_row(tmp_path, content, message):
     with pytest.raises(DataError, match=message):
         read(tmp_path / "t.csv", content)
-
-
-def test_a_table_that_is_not_unicode_draws_a_warning(tmp_path, caplog):
-    read(tmp_path / "t.csv", CLEAN)
-    assert caplog.text == ""
-    read(tmp_path / "t.csv", CLEAN.encode("cp1252"))
-    assert "is read as Windows-1252" in caplog.text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32", "cp1252"])
@@ -136,3 +130,14 @@ def test_json_reads_as_the_clean_table(tmp_path, form):
 def test_ambiguous_json_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(DataError, match=message):
         read(tmp_path / "t.jsonl", content)
+
+
+def test_a_hub_table_keeps_the_split_of_its_folders(tmp_path):
+    line = '{"file_name": "test/a.jpg", "attribute": "red", "object": "car"}'
+    assert read(tmp_path / "metadata.jsonl", line) == [("test/a.jpg", "red", "car", "test")]
+
+
+def test_json_with_two_labels_under_one_photo_is_refused(tmp_path):
+    content = '{"a.jpg": {"attr": "red", "obj": "car"}, "a.jpg": {"attr": "old", "obj": "car"}}'
+    with pytest.raises(DataError, match=r"two values under the key 'a\.jpg'"):
+        read(tmp_path / "t.json", content)

@@ -6,7 +6,7 @@ from building import Built
 from torch.nn import functional as F
 from word_files import write_word_vectors
 
-import czsl_bench.runs.grid
+import czsl_bench
 from czsl_bench.errors import ConfigError
 from czsl_bench.methods.cge import CGE
 from czsl_bench.runtime.tensor_files import load_tensors
@@ -92,7 +92,7 @@ def test_a_finetuned_resnet_is_saved_with_its_statistics(toy_folder, tmp_path):
         "train": {"epochs": 1},
         "precision": "float32",
     }
-    (record,) = czsl_bench.runs.grid.run(
+    (record,) = czsl_bench.run(
         "cge",
         toy_folder,
         backbone="timm:test_resnet",

@@ -208,7 +208,7 @@ def test_other_settings_on_another_order_stay_apart(in_order, grids):
 
 
 def test_outside_scores_are_no_setting_of_the_measured_method_of_their_name(record):
-    records = [record(val=0.1), record(lr=9, auc=0.1, val=0.9, external=True)]
+    records = [record(val=0.1), record(lr=9, auc=0.1, val=0.5, external=True)]
     lines = list(csv.DictReader(render(records, "csv").splitlines()))
     assert {(line["variant"], line["ranked"]) for line in lines} == {("", "True")}
     assert {line["wall_seconds"] for line in lines if line["external"] == "True"} == {""}

@@ -121,7 +121,12 @@ def test_a_finished_run_is_skipped_and_gains_worlds_without_training(run, no_tra
     assert run(worlds="open")[0]["worlds"] == both["worlds"]
     assert [item["status"] for item in run(dry_run=True)] == ["finished"]
     (unmasked,) = run("csp", "eval.feasibility=none")
-    assert unmasked["feasibility"] == {"source": "none", "name": None, "thresholds": None}
+    assert unmasked["feasibility"] == {
+        "source": "none",
+        "name": None,
+        "thresholds": None,
+        "masked_pairs_win": False,
+    }
     assert torch.equal(weights(unmasked)["vocabulary"], weights(both)["vocabulary"])
     with pytest.raises(pytest.fail.Exception, match="trained"):
         run(force=True)

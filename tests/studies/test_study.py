@@ -9,7 +9,14 @@ from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.studies.definition import read_study, shipped_studies
 
 QUICK = {"device": "cpu", "precision": "float32", "train.epochs": 1}
-RUNS = {"dcda-table1": 12, "dcda-table2": 6, "dcda-table3": 4, "dcda-table5": 7, "dcda-figure3": 5}
+RUNS = {
+    "dcda-batch-mixing": 4,
+    "dcda-table1": 12,
+    "dcda-table2": 6,
+    "dcda-table3": 4,
+    "dcda-table5": 7,
+    "dcda-figure3": 5,
+}
 RUNS |= {"dfsp-backbones": 2, "dfsp-alpha": 7, "dfsp-beta": 7}
 SWEEP = "methods: csp\nworlds: closed\nsweep: {keys: train.lr, values: [1e-4, 0.1]}\n"
 

@@ -12,8 +12,22 @@ from czsl_bench.errors import DataError
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 
+
+def _without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in items:
+        if found.setdefault(key, value) != value:
+            raise DataError(f"The JSON table has two values under the key {key!r}. Keep one.")
+    return found
+
+
 # Numbers stay as they are spelled, and NaN, which pandas writes for an empty cell, is empty.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda name: "")
+_DECODER = json.JSONDecoder(
+    parse_int=str,
+    parse_float=str,
+    parse_constant=lambda name: "",
+    object_pairs_hook=_without_repeats,
+)
 _VALUE_START = re.compile(r"\S")
 
 

@@ -21,8 +21,9 @@ log = logging.getLogger("czsl_bench")
 
 _HUB_TABLE = "metadata.jsonl"  # of an image folder for Hugging Face's datasets
 _UNLABELLED = ("na", "n/a", "#n/a")  # the field's mark for a record to skip
-# A spreadsheet's error such as #REF!, a terminal's colour code, or a lost letter.
-_BROKEN_CELL = re.compile("^#[A-Z/0]+[!?]$|[\x1b\ufffd\ud800-\udfff]")
+# A spreadsheet's error such as #REF!, a terminal's colour code, a lost letter, or a run of
+# accented letters, which is how another alphabet reads in Windows-1252.
+_BROKEN_CELL = re.compile("^#[A-Z/0]+[!?]$|[\x1b\ufffd\ud800-\udfff]|[\u00c0-\u00ff]{4}")
 
 
 def hub_tables(folder: Path) -> list[Path]:
@@ -39,11 +40,14 @@ def read_hub_folder(folder: Path, names: Columns) -> list[Row]:
     for table in hub_tables(folder):
         inner = table.parent.relative_to(folder)
         for row in read_table(table, names):
-            image = inner / row.image
-            split = SPLIT_NAMES.get(tidy(image.parts[0])) if len(image.parts) > 1 else None
-            rows.append(replace(row, image=image.as_posix(), split=row.split or split))
+            rows.append(_with_split_of_folder(replace(row, image=(inner / row.image).as_posix())))
     check_spellings(rows)
     return rows
+
+
+def _with_split_of_folder(row: Row) -> Row:
+    top, slash, _ = row.image.partition("/")
+    return row if row.split or not slash else replace(row, split=SPLIT_NAMES.get(tidy(top)))
 
 
 def read_table(path: Path, names: Columns | None = None) -> list[Row]:
@@ -73,7 +77,7 @@ def read_table(path: Path, names: Columns | None = None) -> list[Row]:
     if not rows:
         raise DataError(f"{path} has no labelled photo below its header. Add a row for each.")
     check_spellings(rows)
-    return rows
+    return list(map(_with_split_of_folder, rows)) if path.name == _HUB_TABLE else rows
 
 
 def _has_record(path: Path, line: Line, columns: dict[str, int], names: Columns) -> bool:
