@@ -44,6 +44,7 @@ def test_the_papers_recipes(recipe, method, dataset, backbone, lr, decay, batch,
     assert (train.batch_size, train.accumulate) == batch
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", [m["name"] for m in list_available("methods") if m["plugin"] == "builtin-methods"]
 )

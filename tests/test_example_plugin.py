@@ -13,6 +13,8 @@ from installing import expose
 
 from czsl_bench.cli import main
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples" / "plugin"
 TINY = ["--backbone", "tiny-clip"]

@@ -8,6 +8,8 @@ import czsl_bench
 from czsl_bench.cli import main
 from czsl_bench.errors import ConfigError, DataError
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_figures_are_the_records_and_the_lists_agree_with_predict(runs):
     records = runs["compcos"], runs["clip"]

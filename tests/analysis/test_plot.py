@@ -12,6 +12,8 @@ from czsl_bench.analysis.samples import primitive_maps
 from czsl_bench.cli import main
 from czsl_bench.errors import ConfigError
 
+pytestmark = pytest.mark.slow
+
 STARTS = {"png": b"\x89PNG", "svg": b"<?xml", "pdf": b"%PDF"}
 
 

@@ -14,6 +14,8 @@ from czsl_bench.cli import main
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import ConfigError, DataError, WeightsError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("world", ["closed", "open"])
 @pytest.mark.parametrize("method", ["clip", "dcda_prg", "compcos"])

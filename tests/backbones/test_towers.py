@@ -89,6 +89,7 @@ def plain_features(text, bodies, table, adapter, updates):
     return text.pool(x[rows, pooled_at])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shortcuts", [True, False])
 @pytest.mark.parametrize("memory", [2**30, 2**20], ids=["whole", "chunked"])
 @pytest.mark.parametrize("name", TINY)

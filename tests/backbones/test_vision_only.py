@@ -90,6 +90,7 @@ def test_missing_weights_are_an_error(monkeypatch):
         load_backbone("timm:test_resnet")
 
 
+@pytest.mark.slow
 @pytest.mark.pretrained
 def test_the_pretrained_resnet_is_timms():
     try:

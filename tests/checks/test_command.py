@@ -9,6 +9,8 @@ from czsl_bench.api import ConfigError, MethodSpec
 from czsl_bench.checks import assert_passes
 from czsl_bench.cli import main
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 from checks import faulty, specimens
 from czsl_bench.api import BackboneSpec, Method, MethodSpec, hookimpl

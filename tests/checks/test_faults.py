@@ -5,6 +5,8 @@ from checks import faulty, specimens
 from czsl_bench.api import MethodSpec
 from czsl_bench.checks import check
 
+pytestmark = pytest.mark.slow
+
 
 def on_micro(method):
     return check(method, backbone="micro", registry=specimens.micro_registry())

@@ -40,6 +40,7 @@ def test_a_sound_dataset_is_counted(data, toy_folder, capsys):
     assert " ".join(capsys.readouterr().out.split()).endswith("toy 4 / 5 9 27 9 / 2 17 9 / 3 21")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", SPOILERS)
 def test_a_flaw_is_an_error_unless_allowed_or_official(data, own_toy, tmp_path, how):
     name = spoil(own_toy, how)
@@ -55,6 +56,7 @@ def test_a_flaw_is_an_error_unless_allowed_or_official(data, own_toy, tmp_path, 
     assert plan("mit-states", tmp_path, data_root=tmp_path)[0]["status"] == "would run"
 
 
+@pytest.mark.slow
 def test_going_on_leaves_an_unusable_image_out_and_ranks_apart(own_toy, tmp_path):
     assert plan(own_toy, tmp_path) == plan(own_toy, tmp_path, allow_flaws=True)
     whole = read_dataset(own_toy).split_hash

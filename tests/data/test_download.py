@@ -139,6 +139,7 @@ def test_sources_are_tried_in_order(cgqa, server, toy_folder):
     assert code == 0 and "404" in err and "a web page" in err and "good.zip" not in err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "faults",
     [
@@ -213,6 +214,7 @@ BAD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", BAD)
 def test_a_bad_archive_changes_nothing(data, toy_folder, tmp_path, cause):
     (tmp_path / "bad").write_bytes(BAD[cause](files_of(toy_folder) | {"last": b"x" * 512}))

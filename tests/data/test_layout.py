@@ -33,6 +33,7 @@ def test_na_and_unlisted_records_are_skipped_and_set_decides_the_split(own_toy):
     assert dataset.flaws.skipped == 1, "NA marks a record that is meant to be skipped"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [np.str_, np.bytes_, lambda s: np.array([s]), str.encode])
 @pytest.mark.parametrize("zipped", [True, False])
 def test_numpy_strings_and_the_old_container_load_alike(own_toy, kind, zipped):

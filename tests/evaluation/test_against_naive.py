@@ -49,6 +49,7 @@ def tile_sizes(request, monkeypatch):
         shrink_tiles(monkeypatch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SCORES)
 @pytest.mark.parametrize("topk", [1, 2, 5, 12])
 @pytest.mark.parametrize("world", ["closed", "open"])
@@ -58,6 +59,7 @@ def test_unmasked_worlds_match(kind, topk, world, tile_sizes, evaluate):
         NaiveEvaluator(case, world, topk).check(evaluate(case, block, world=world, topk=topk))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SCORES)
 @pytest.mark.parametrize("topk", [1, 3])
 @pytest.mark.parametrize("pair", [(0.3, 0.1), (0, 0.45), (-0.1, -10), (5, 5), (1e-60, 0)], ids=str)
@@ -68,6 +70,7 @@ def test_given_thresholds_match(kind, topk, pair, tile_sizes, evaluate):
     NaiveEvaluator(case, "open", topk).check(result, thresholds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SCORES)
 @pytest.mark.parametrize("topk", [1, 3])
 def test_each_mode_searches_its_own_threshold(kind, topk, tile_sizes, evaluate):
@@ -107,6 +110,7 @@ def test_breakpoints_and_bias_say_which_images_are_right(kind, evaluate):
         assert at_bias["H"] == pytest.approx(result.metrics[mode]["H"], abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strict", [0.4, 0.6, 0.7])
 @pytest.mark.parametrize("topk", [1, 2])
 def test_infeasible_pairs_never_hide_a_feasible_competitor(strict, topk, tile_sizes, evaluate):

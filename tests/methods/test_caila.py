@@ -102,6 +102,7 @@ def test_the_loss_has_three_terms_and_the_primitive_scales_start_higher(toy_fold
     assert_close(method(batch), expected, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adapted_blocks", [None, 3])
 def test_all_that_trains_gets_one_gradient_at_any_budget(tiny, toy_folder, adapted_blocks):
     built = Built("caila", tiny, toy_folder, adapted_blocks=adapted_blocks, shift_rate=0.5)
@@ -125,6 +126,7 @@ def test_a_score_depends_on_its_own_image_and_pair_alone(tiny, toy_folder):
     assert_close(built.scores(images[3:4], pairs[[7, 2]]), scores[3:4, [7, 2]])
 
 
+@pytest.mark.slow
 def test_bfloat16_trains_and_scores_near_float32(tiny, toy_folder):
     built = Built("caila", tiny, toy_folder).perturb()
     images, batch = built.images(range(2)), built.batch([0, 9])

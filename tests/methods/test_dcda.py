@@ -67,6 +67,7 @@ def test_three_streams_follow_the_papers_equations_from_pixels(toy_folder, tiny)
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", ABLATIONS, ids=str)
 def test_every_variant_trains_all_its_weights_and_scores_images_alone(toy_folder, tiny, settings):
     built = dcda(tiny, toy_folder, **settings).perturb()
@@ -80,6 +81,7 @@ def test_every_variant_trains_all_its_weights_and_scores_images_alone(toy_folder
         assert torch.equal(param, before[name]) != param.requires_grad, name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "l_adapters", "v_adapters", "partners", "frozen_depth"),
     [
@@ -149,6 +151,7 @@ def softmax(*values):
     return np.exp(values) / np.exp(values).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "same_attr", "same_obj"),
     [

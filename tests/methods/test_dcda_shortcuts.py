@@ -7,6 +7,7 @@ from building import Built
 from czsl_bench.runtime.hardware import Compute
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [{}, {"v_position": "inside", "image_tower": "adapters"}, {"image_tower": "finetuned"}],

@@ -59,6 +59,7 @@ def test_scores_match_the_equations_one_image_and_primitive_at_a_time(built):
     assert_close(built.scores(images, pairs), torch.stack(expected))
 
 
+@pytest.mark.slow
 def test_an_image_scores_the_same_alone_and_in_any_batch(built):
     images, order = built.images(), [4, 2, 0, 5, 1, 3]
     scores = built.scores(images)
@@ -75,6 +76,7 @@ def test_each_image_gets_its_own_fused_text(name, tiny, toy_folder):
     assert (first - second).abs().max() > 1e-3
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_scores_depend_on_the_decomposed_pairs_and_not_on_the_columns(built):
     method, pairs, whole = built.method, built.dataset.world_pairs("open"), built.scores()
@@ -86,6 +88,7 @@ def test_scores_depend_on_the_decomposed_pairs_and_not_on_the_columns(built):
     assert (fewer - whole[:, :7]).abs().max() > 1e-3
 
 
+@pytest.mark.slow
 def test_a_small_budget_changes_no_score_or_gradient(built):
     batch = built.batch([0, 9, 20])
     scores, expected = built.scores(), gradients(built, [batch])

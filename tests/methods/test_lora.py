@@ -18,6 +18,7 @@ def weight_of(block, projection):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("projection", PROJECTIONS)
 @pytest.mark.parametrize("side", ["image", "text"])
 @torch.no_grad()

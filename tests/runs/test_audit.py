@@ -21,6 +21,8 @@ from czsl_bench.registry import Registry
 from czsl_bench.runtime.hardware import Compute
 from czsl_bench.training.snapshot import restored_afterwards
 
+pytestmark = pytest.mark.slow
+
 
 class MixesTheBatch(Sound):
     def encode(self, images):
@@ -128,7 +130,6 @@ def test_a_run_marks_what_depends_on_other_images(run, caplog, method, finding, 
     assert ("ranked apart" in caplog.text) == bool(finding)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", [item["name"] for item in czsl_bench.list_available("methods")])
 def test_no_built_in_method_is_marked(name, tiny, toy_folder):
     model = Built(name, tiny, toy_folder).perturb()
@@ -212,7 +213,6 @@ def test_a_snapshot_restores_containers_in_place(toy_folder):
     assert not hasattr(method, "added")
 
 
-@pytest.mark.slow
 def test_check_tests_what_a_transductive_method_promises():
     report = check(MinimisesEntropy, backbone="tiny-clip")
     assert report, report

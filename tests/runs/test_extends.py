@@ -60,6 +60,7 @@ def test_a_missing_parent_and_a_circle_are_named():
         recipe(MethodSpec("a", Sound, extends="b"), MethodSpec("b", Sound, extends="a"))
 
 
+@pytest.mark.slow
 def test_classes_specs_and_names_run_together(run):
     records = run([Sound, MethodSpec("named", Sound), "clip", Sound], worlds="closed")
     assert [record["method"] for record in records] == ["Sound", "named", "clip"]

@@ -20,6 +20,8 @@ from czsl_bench.registry import Registry
 from czsl_bench.runs import plan
 from czsl_bench.runs.code import code_hash
 
+pytestmark = pytest.mark.slow
+
 
 def folder_of(run, *arguments, **options):
     return Path(run(*arguments, dry_run=True, **options)[0]["run_dir"]).name

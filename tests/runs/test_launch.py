@@ -17,6 +17,8 @@ from czsl_bench.runs.launch import waiting
 from czsl_bench.runs.launch.launcher import Launcher
 from czsl_bench.runs.launch.parameters import completed, gpus_per_node, read_parameters
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = ["precision=float32", "device=cpu", "checkpoint_seconds=0", "method.dropout=0.3"]
 SETTINGS += ["train.epochs=12", "train.batch_size=5"]
 

@@ -20,6 +20,8 @@ from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import DataError, ResourceError, RunsFailed
 from czsl_bench.runs import experiment
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_photo_that_changes_under_a_run_spoils_nothing(run, toy_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("CZSL_BENCH_CACHE", str(tmp_path / "cache"))

@@ -18,6 +18,8 @@ import czsl_bench
 from czsl_bench.errors import DataError, RunsFailed
 from czsl_bench.training.step import Optimiser
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = [
     "precision=float32",
     "device=cpu",

@@ -21,6 +21,8 @@ from czsl_bench.runs import plan
 from czsl_bench.runs.experiment import Experiment
 from czsl_bench.training.scorer import Scorer
 
+pytestmark = pytest.mark.slow
+
 
 def weights(record):
     return load_file(Path(record["run_dir"]) / "checkpoint.safetensors")

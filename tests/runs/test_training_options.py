@@ -21,6 +21,8 @@ from czsl_bench.runs.experiment import Experiment
 from czsl_bench.training.schedule import Schedule
 from czsl_bench.training.step import Optimiser
 
+pytestmark = pytest.mark.slow
+
 
 class Averaged(Sound):
     """Scores with a moving average of its adapter, and names its losses."""

@@ -8,6 +8,8 @@ from czsl_bench.config import flatten
 from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.studies.definition import read_study, shipped_studies
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"device": "cpu", "precision": "float32", "train.epochs": 1}
 RUNS = {
     "dcda-batch-mixing": 4,
@@ -36,7 +38,6 @@ def own(tmp_path, toy_folder):
     return call
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_studies())
 def test_every_shipped_study_runs_to_its_table_or_plot(name, toy_folder, shared_out):
     spec = read_study(name)
@@ -58,7 +59,6 @@ def test_every_shipped_study_runs_to_its_table_or_plot(name, toy_folder, shared_
     assert not spec.axis or result.files[0].read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.slow
 def test_a_study_of_ones_own_averages_seeds_and_is_safe_to_repeat(own, tmp_path, monkeypatch):
     text = SWEEP + "seeds: [0, 1]\noverrides: {train: {epochs: 9, batch_size: 7}}"
     previews = own(text, dry_run=True).records

@@ -17,6 +17,8 @@ from czsl_bench.runs.experiment import Experiment
 from czsl_bench.runs.grid import Grid
 from czsl_bench.studies.trials import Trials, describe, settings_of
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["precision=float32", "train.epochs=2", "train.batch_size=14", "checkpoint_seconds=0"]
 RATES = "train.lr: {low: 1e-3, high: 0.1, log: true}"
 
@@ -73,7 +75,6 @@ def test_a_small_grid_is_tried_once_and_failures_do_not_end_it(search, tmp_path)
         czsl_bench.tune(search("method.dropout: [7]"), out=tmp_path)
 
 
-@pytest.mark.slow
 def test_a_trial_that_lags_is_pruned(search, tmp_path, monkeypatch):
     class Graded(Sound):
         @dataclass
@@ -87,7 +88,6 @@ def test_a_trial_that_lags_is_pruned(search, tmp_path, monkeypatch):
     assert result.best != {"method.grade": 0.1}
 
 
-@pytest.mark.slow
 def test_a_killed_search_goes_on_and_workers_share_one(search, tmp_path):
     file, context = search(RATES), multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["czsl_bench.studies.tune", "czsl_bench.backbones.tiny"])

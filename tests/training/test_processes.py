@@ -16,6 +16,8 @@ from czsl_bench.errors import ConfigError
 from czsl_bench.runtime.distributed import Processes, init_processes
 from czsl_bench.training.batches import draw_epoch, own_share
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def pair(toy_folder, tmp_path_factory):
