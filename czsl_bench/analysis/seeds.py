@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def open_seeds(given: str | Path, places: Places) -> list[FinishedRun]:
 
 def require_alike(seeds: Sequence[FinishedRun], world: str) -> None:
     """Refuse seeds that share a hash, but would not share a row of a table."""
-    facts = {
+    facts: dict[str, list[Any]] = {
         "feasibility": [ranking_of(run.record, world).feasibility for run in seeds],
         "backbone_tuned": [run.record.get("backbone_tuned") for run in seeds],
     }

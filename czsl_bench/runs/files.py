@@ -12,7 +12,8 @@ FINISHING_FILE = ".finishing"  # while it exists, the other files may not be the
 FORCED_FILE = ".forced"  # the run is to be trained again
 RERUNNING_FILE = "unfinished-forced"  # that training has begun
 FAILURE_FILE = "failure.txt"
-LABELS_FILE = "labels.safetensors"
+# The .st files are safetensors too. Only checkpoints have that suffix, so a glob finds them alone.
+LABELS_FILE = "labels.st"
 
 
 # In these, `world` is None unless the method trains once per world.
@@ -25,11 +26,11 @@ def checkpoint_name(world: str | None) -> str:
 
 
 def initial_name(world: str | None) -> str:
-    return f"initial{world_suffix(world)}.safetensors"
+    return f"initial{world_suffix(world)}.st"
 
 
 def last_state_name(world: str | None) -> str:
-    return f"last-state{world_suffix(world)}.safetensors"
+    return f"last-state{world_suffix(world)}.st"
 
 
 def epochs_name(world: str | None) -> str:

@@ -152,7 +152,7 @@ def test_a_changed_feasibility_file_is_never_used_in_its_place(toy_folder, tmp_p
     moved = shutil.copy(path, tmp_path / "elsewhere")
     np.save(path, 2 * scores.flatten().numpy())
     assert czsl_bench.predict(run, split="val", world="open") == expected  # the run kept its own
-    Path(run, "labels.safetensors").unlink()  # as in a run of an earlier release
+    Path(run, "labels.st").unlink()  # as in a run of an earlier release
     with pytest.raises(ConfigError, match=r"The run had eval\.feasibility"):
         czsl_bench.predict(run, split="val", world="open")
     again = {"world": "open", "overrides": [f"eval.feasibility={moved}"]}
@@ -200,9 +200,9 @@ def test_a_model_loads_and_predicts_with_its_dataset_gone(toy_folder, tmp_path, 
     options = {"backbone": "tiny-clip", "out": tmp_path, "overrides": settings}
     run = czsl_bench.run("cge", folder, **options)[0]["run_dir"]
     photos = read_dataset(toy_folder).test.paths[:3]
-    kept = Path(run, "labels.safetensors").rename(tmp_path / "kept")
+    kept = Path(run, "labels.st").rename(tmp_path / "kept")
     expected = czsl_bench.predict(run, photos, world=world)  # from the dataset itself
-    kept.rename(Path(run, "labels.safetensors"))
+    kept.rename(Path(run, "labels.st"))
     shutil.rmtree(folder)
 
     assert czsl_bench.predict(run, photos, world=world) == expected

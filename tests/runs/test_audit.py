@@ -185,7 +185,7 @@ def test_frozen_weights_that_adapt_unannounced_are_restored_too(run, tmp_path):
 def test_validating_leaves_no_trace_in_training(run):
     (often,) = run(LeavesBatchNormTraining, worlds="closed")
     (once,) = run(LeavesBatchNormTraining, "train.validate_every=2", worlds="closed")
-    often, once = (load_file(Path(r["run_dir"]) / "last-state.safetensors") for r in (often, once))
+    often, once = (load_file(Path(r["run_dir"]) / "last-state.st") for r in (often, once))
     assert often["now/norm.num_batches_tracked"] == 6
     assert torch.equal(often["now/norm.running_mean"], once["now/norm.running_mean"])
 

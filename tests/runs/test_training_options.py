@@ -43,8 +43,8 @@ class Averaged(Sound):
         self.steps.fill_(step)
 
 
-def weights(record, name="checkpoint"):
-    return load_file(Path(record["run_dir"]) / f"{name}.safetensors")
+def weights(record, name="checkpoint.safetensors"):
+    return load_file(Path(record["run_dir"]) / name)
 
 
 def epochs(record):
@@ -205,6 +205,6 @@ def test_init_from_passes_on_what_the_source_loaded_and_knew(run):
     settings = [f"train.init_from={second['run_dir']}", "train.epochs=0", "train.fraction=0.5"]
     (third,) = run(OnFrozenCSP, *settings, worlds="closed")
     assert third["worlds"] == second["worlds"]
-    assert torch.equal(weights(third, "initial")["vocabulary"], weights(first)["vocabulary"])
+    assert torch.equal(weights(third, "initial.st")["vocabulary"], weights(first)["vocabulary"])
     assert second["side_information"] == []
     assert third["side_information"] == ["weights trained on 100% of the training images"]
