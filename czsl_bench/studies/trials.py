@@ -38,8 +38,17 @@ def _distribution(values: Range | list[Any]) -> BaseDistribution:
 
 
 def settings_of(trial: optuna.Trial | FrozenTrial) -> dict[str, Any]:
-    params = trial.params.items()
-    return {key: json.loads(value) if isinstance(value, str) else value for key, value in params}
+    """Return a trial's settings. A drawn float keeps four digits, so that a paper can print it."""
+    settings = {}
+    for key, value in trial.params.items():
+        drawn_from = trial.distributions[key]
+        if isinstance(drawn_from, CategoricalDistribution):
+            value = json.loads(value)
+        elif isinstance(drawn_from, FloatDistribution):
+            digits = 12 if drawn_from.step else 4
+            value = min(max(float(f"{value:.{digits}g}"), drawn_from.low), drawn_from.high)
+        settings[key] = value
+    return settings
 
 
 class Trials:
