@@ -6,7 +6,7 @@ tables:
     backbone: siglip-b16
     side_by_side: true
     optional: true
-  - caption: ResNet-18 with the papers' recipes, beside the published row
+  - caption: A frozen ResNet-18 with word2vec, beside the published row
     datasets: [ut-zappos-rebuilt]
     backbone: timm:resnet18.tv_in1k
     quote: [compcos]
