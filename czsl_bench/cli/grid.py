@@ -12,6 +12,15 @@ from czsl_bench.runtime.environment import is_main_process
 
 Records = list[dict[str, Any]]
 
+# The flags that replace what a study's or a search's file says, and the shape of each value.
+FILE_FLAGS = {
+    "methods": "NAME,…",
+    "datasets": "NAME|FOLDER,…",
+    "backbone": "NAME",
+    "seeds": "0,1,2",
+    "worlds": "closed,open",
+}
+
 
 def add_grid_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

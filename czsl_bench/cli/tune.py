@@ -6,22 +6,14 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
 
-from czsl_bench.cli.grid import add_grid_arguments, grid_options, show
-
-_CHOICES = {
-    "methods": "NAME,…",
-    "datasets": "NAME|FOLDER,…",
-    "backbone": "NAME",
-    "seeds": "0,1,2",
-    "worlds": "closed,open",
-}
+from czsl_bench.cli.grid import FILE_FLAGS, add_grid_arguments, grid_options, show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE.yaml", help="what to run, and the settings to search")
     add("--trials", type=int, metavar="N", help="in all, over workers; default: the file's, or 20")
-    for name, shape in _CHOICES.items():
+    for name, shape in FILE_FLAGS.items():
         add(f"--{name}", metavar=shape, help="default: the file's")
     add_grid_arguments(parser)
 
@@ -31,7 +23,7 @@ def execute(args: argparse.Namespace) -> int:
 
     from czsl_bench.studies.tune import tune
 
-    options = {name: getattr(args, name) for name in (*_CHOICES, "trials")}
+    options = {name: getattr(args, name) for name in (*FILE_FLAGS, "trials")}
     with redirect_stdout(sys.stderr):  # whatever a plugin prints must not spoil the JSON
         result = tune(args.file, **options, **grid_options(args))
     if args.json:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from czsl_bench.records import METRICS, Metrics, Record
@@ -96,7 +97,7 @@ class Entry:
         """A seed that ran on several orders of the dataset's records counts once, by its mean."""
         by_seed = [list(map(metrics_of, runs)) for runs in self._by_seed]
         return [
-            average([_mean([100 * getattr(each, name) for each in seed]) for seed in by_seed])
+            average([fmean([100 * getattr(each, name) for each in seed]) for seed in by_seed])
             for name in METRICS
         ]
 
@@ -200,11 +201,11 @@ class Entry:
 
     @property
     def wall_seconds(self) -> float:
-        return _mean([run.cost.wall_seconds for run in self.runs])
+        return fmean([run.cost.wall_seconds for run in self.runs])
 
     @property
     def peak_memory_bytes(self) -> float:
-        return _mean([run.cost.peak_memory_bytes for run in self.runs])
+        return fmean([run.cost.peak_memory_bytes for run in self.runs])
 
     @property
     def hardware(self) -> str:
@@ -220,11 +221,7 @@ def _masked_pairs_win(run: Record) -> bool:
     return metrics.standard.S == 0 and metrics.exact.S > 0  # the sign of it in an older record
 
 
-def _mean(values: Sequence[float]) -> float:
-    return math.fsum(values) / len(values)
-
-
 def average(values: Sequence[float]) -> Score:
-    n, mean = len(values), _mean(values)
+    n, mean = len(values), fmean(values)
     squares = math.fsum((value - mean) ** 2 for value in values)
     return Score(mean, math.sqrt(squares / (n - 1) / n) if n > 1 else None)

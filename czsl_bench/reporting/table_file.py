@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import yaml
-from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import (
     AfterValidator,
@@ -21,6 +20,7 @@ from czsl_bench.config import parse_overrides
 from czsl_bench.data.text import read_text
 from czsl_bench.errors import ConfigError, did_you_mean
 from czsl_bench.records import World
+from czsl_bench.runtime.yaml_text import yaml_mapping
 
 
 def _as_list(value: Any) -> Any:
@@ -123,10 +123,7 @@ def read_table_file(path: Path) -> list[TableSpec]:
     """Return the one table that a file describes, or those that it lists under `tables`."""
     content = read_text(path)
     try:
-        if not isinstance(yaml.safe_load(content), dict):
-            raise ValueError("it holds no keys, such as `rows: [clip, csp]`")
-        # OmegaConf refuses a repeated key, and reads 1e-4 as a number, as overrides do.
-        keys: Any = OmegaConf.to_container(OmegaConf.create(content))
+        keys = yaml_mapping(content, "rows: [clip, csp]")
         if "tables" in keys:
             return _Tables.model_validate(keys).tables
         return [TableSpec.model_validate(keys)]

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from czsl_bench.config import WORLDS, flatten
 from czsl_bench.errors import ConfigError, DataError, did_you_mean
+from czsl_bench.runtime.yaml_text import yaml_mapping
 
 # What to run, and the defaults.
 LISTS = {"methods": (), "datasets": ("demo",), "backbones": (), "seeds": (0,), "worlds": WORLDS}
@@ -27,10 +27,7 @@ def naming_faults(kind: str, path: Path) -> Iterator[None]:
 
 def parse(text: str, keys: Collection[str]) -> dict[str, Any]:
     """Return the file's mapping, which may have only these keys."""
-    if not isinstance(yaml.safe_load(text), dict):
-        raise ValueError("it holds no keys, such as `methods: [csp]`")
-    # OmegaConf refuses a repeated key, where PyYAML would drop the first without a word.
-    content = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.create(text)))
+    content = yaml_mapping(text, "methods: [csp]")
     for key in content:
         if key not in keys:
             raise ValueError(
