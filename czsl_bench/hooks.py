@@ -55,12 +55,17 @@ class DatasetSpec:
 
 @dataclass(frozen=True)
 class BackboneSpec:
-    """A backbone, loaded anew for each run. A name with a colon, as `timm:MODEL`, is a family."""
+    """A backbone, loaded anew for each run. A name with a colon, as `timm:MODEL`, is a family.
+
+    Given `text_tower` or `image_blocks`, a method that can't use it is refused before any run.
+    """
 
     name: str
     load: Callable[[BackboneConfig], Any] | str  # it returns a Backbone
     summary: str = ""
     defaults: Settings = field(default_factory=dict)
+    text_tower: bool | None = None  # whether it has one
+    image_blocks: int | None = None
 
 
 @hookspec

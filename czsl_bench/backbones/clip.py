@@ -40,11 +40,17 @@ def load_openai(config: BackboneConfig) -> Backbone:
 
 
 def load_open_clip(config: BackboneConfig) -> Backbone:
-    model_name, _, weights = config.name.removeprefix("open_clip:").partition(":")
+    name = config.name.removeprefix("open_clip:")
+    if name.startswith("hf-hub:"):
+        return _load(config, name, None)
+    if name.startswith("local-dir:"):
+        return _load(config, f"local-dir:{user_path(name.removeprefix('local-dir:'))}", None)
+    model_name, _, weights = name.partition(":")
     if model_name not in open_clip.list_models() or not weights:
         raise ConfigError(
             f"Can't read backbone {config.name!r}. Write open_clip:MODEL:TAG_OR_FILE with a model "
-            f"of open_clip.list_models().{did_you_mean(model_name, open_clip.list_models())}"
+            "of open_clip.list_models(), or hf-hub:ORG/REPO."
+            + did_you_mean(model_name, open_clip.list_models())
         )
     tag = open_clip.get_pretrained_cfg(model_name, weights)
     if tag.get("quick_gelu") and not open_clip.get_model_config(model_name).get("quick_gelu"):
@@ -55,15 +61,17 @@ def load_open_clip(config: BackboneConfig) -> Backbone:
     return _load(config, model_name, weights if tag else str(user_path(weights)))
 
 
-def _load(config: BackboneConfig, model_name: str, weights: str) -> Backbone:
+def _load(config: BackboneConfig, model_name: str, weights: str | None) -> Backbone:
+    """`weights` is a tag or a file, or None where the model's name gives a repository or folder."""
     pretrained = not config.random_weights
     with fetching_weights(config.name):
         model = open_clip.create_model(
             model_name,
             weights if pretrained else None,
+            load_weights=pretrained,
             require_pretrained=pretrained,
             pretrained_text=False,
-            force_preprocess_cfg=_preprocessing_of_file(model_name, weights),
+            force_preprocess_cfg=_preprocessing_of_file(model_name, weights) if weights else None,
         )
         tokenizer = open_clip.get_tokenizer(model_name)
     stock = open_clip.get_model_preprocess_cfg(model)

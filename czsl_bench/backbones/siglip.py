@@ -1,7 +1,7 @@
-"""Google's SigLIP checkpoint, moved from the transformers layout into open_clip's model."""
+"""Google's SigLIP checkpoints, moved from the transformers layout into open_clip's model."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import open_clip
 import torch
@@ -17,8 +17,19 @@ from czsl_bench.backbones.tokenizer import Tokenizer
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import BackboneConfig
 
-REPOSITORY = "google/siglip-base-patch16-224"
-_END = 1  # the id of the end token, which is also the padding token
+
+class Checkpoint(NamedTuple):
+    repository: str
+    architecture: str  # open_clip's name for it
+    interpolation: str
+    pad: int  # the id of the padding token
+
+
+CHECKPOINTS = {
+    "siglip-b16": Checkpoint("google/siglip-base-patch16-224", "ViT-B-16-SigLIP", "bicubic", 1),
+    "siglip2-b16": Checkpoint("google/siglip2-base-patch16-224", "ViT-B-16-SigLIP2", "bilinear", 0),
+}
+_END = 1  # the id of the end token
 
 _IMAGE_NAMES = {
     "vision_model": "visual.trunk",
@@ -50,35 +61,38 @@ _TEXT_NAMES = {
 
 
 def load_siglip(config: BackboneConfig) -> Backbone:
+    repository, architecture, interpolation, pad = CHECKPOINTS[config.name]
     with fetching_weights(config.name):
-        words = HubTokenizer.from_file(_hub_file("tokenizer.json"))
+        words = HubTokenizer.from_file(_hub_file(repository, "tokenizer.json"))
+        words.no_padding()
         if config.random_weights:
-            model = _architecture()
+            model = _architecture(architecture)
         else:
             with torch.device("meta"):  # skips the random initialisation, which takes seconds
-                model = _architecture()
-            model.load_state_dict(_renamed(load_file(_hub_file("model.safetensors"))), assign=True)
+                model = _architecture(architecture)
+            weights = load_file(_hub_file(repository, "model.safetensors"))
+            model.load_state_dict(_renamed(weights), assign=True)
 
     def pieces(text: str) -> list[int]:
         return words.encode(text, add_special_tokens=False).ids
 
-    images = Preprocessing(224, (0.5,) * 3, (0.5,) * 3, squash=True)
-    tokenizer = Tokenizer(pieces, start=(), end=_END, pad=_END)
+    images = Preprocessing(224, (0.5,) * 3, (0.5,) * 3, squash=True, interpolation=interpolation)
+    tokenizer = Tokenizer(pieces, start=(), end=_END, pad=pad)
     return wrap(model, tokenizer, images, pretrained=not config.random_weights)
 
 
-def _hub_file(name: str) -> str:
-    cached = try_to_load_from_cache(REPOSITORY, name)  # spares a request, and works offline
-    return cached if isinstance(cached, str) else hf_hub_download(REPOSITORY, name)
+def _hub_file(repository: str, name: str) -> str:
+    cached = try_to_load_from_cache(repository, name)  # spares a request, and works offline
+    return cached if isinstance(cached, str) else hf_hub_download(repository, name)
 
 
-def _architecture() -> Any:
-    settings = open_clip.get_model_config("ViT-B-16-SigLIP")
+def _architecture(name: str) -> Any:
+    settings = open_clip.get_model_config(name)
     del settings["custom_text"]
     model = open_clip.CustomTextCLIP(**settings)
-    for name, module in list(model.named_modules()):
+    for path, module in list(model.named_modules()):
         if type(module).__name__ == "GELU":
-            model.set_submodule(name, nn.GELU(approximate="tanh"))
+            model.set_submodule(path, nn.GELU(approximate="tanh"))
     return model
 
 

@@ -43,9 +43,13 @@ class TextTower(nn.Module):
         self._longest_name = (0, "")  # its tokens and its text, for a message
         self.shortcuts = True  # False computes every token of every prompt, for tests and timing
 
-    def pieces(self, names: Sequence[str]) -> Tensor:
-        """Return the token ids of names or sentences, as bodies [N, L]."""
-        bodies = [self.tokenizer.pieces(readable(name)) for name in names]
+    def pieces(self, names: Sequence[str], *, follows: bool = False) -> Tensor:
+        """Return the token ids of names or sentences, as bodies [N, L].
+
+        Set `follows` for names that will come after other words of a prompt.
+        """
+        tokenise = self.tokenizer.later_pieces if follows else self.tokenizer.pieces
+        bodies = [tokenise(readable(name)) for name in names]
         if not all(bodies):
             raise DataError(
                 f"The name {names[bodies.index([])]!r} has no word that the backbone can read. "

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from open_clip.tokenizer import HFTokenizer
+
 
 def readable(name: str) -> str:
     """Spell a label as words: "Faux.Leather" and "faux_leather" become "faux leather"."""
@@ -20,9 +22,19 @@ class Tokenizer:
     end: int
     pad: int
 
+    def later_pieces(self, text: str) -> list[int]:
+        """Tokenise text that follows other words. SigLIP 2 marks the space before such a word."""
+        return self.pieces(f"a {text}")[len(self.pieces("a")) :] if self.pieces(text) else []
+
 
 def from_open_clip(tokenizer: Any) -> Tokenizer:
     """Find the special tokens by tokenising one word, since their attribute names vary."""
-    word, framed = tokenizer.encode("photo"), tokenizer(["photo"])[0].tolist()
+
+    def pieces(text: str) -> list[int]:
+        if isinstance(tokenizer, HFTokenizer):
+            return tokenizer.tokenizer.encode(tokenizer.clean_fn(text), add_special_tokens=False)
+        return tokenizer.encode(text)
+
+    word, framed = pieces("photo"), tokenizer(["photo"])[0].tolist()
     at = framed.index(word[0])
-    return Tokenizer(tokenizer.encode, tuple(framed[:at]), framed[at + len(word)], framed[-1])
+    return Tokenizer(pieces, tuple(framed[:at]), framed[at + len(word)], framed[-1])

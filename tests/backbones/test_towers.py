@@ -1,7 +1,11 @@
+import json
+from types import SimpleNamespace
+
 import open_clip
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import save_file
 
 from czsl_bench.backbones import siglip, tiny
 from czsl_bench.backbones.loading import load_backbone
@@ -9,6 +13,7 @@ from czsl_bench.backbones.prompts import join
 from czsl_bench.config import BackboneConfig
 from czsl_bench.errors import ConfigError, DataError, WeightsError
 from czsl_bench.loading.images import ImageTransform
+from czsl_bench.methods.parts.prompts import WrittenPrompts
 from czsl_bench.runtime.hardware import Compute
 
 TINY = {"tiny-clip": tiny.tiny_clip_model, "tiny-siglip": tiny.tiny_siglip_model}
@@ -50,18 +55,25 @@ def test_openai_architectures_use_quick_gelu_and_are_marked_when_random():
 
 @pytest.mark.slow
 @pytest.mark.pretrained
-def test_siglip_matches_transformers():
+@pytest.mark.parametrize("name", siglip.CHECKPOINTS)
+def test_siglip_matches_transformers(name):
     transformers = pytest.importorskip("transformers")
+    repository = siglip.CHECKPOINTS[name].repository
     try:
-        backbone = load_backbone("siglip-b16")
-        reference = transformers.SiglipModel.from_pretrained(siglip.REPOSITORY).eval()
-        processor = transformers.AutoImageProcessor.from_pretrained(siglip.REPOSITORY)
+        backbone = load_backbone(name)
+        reference = transformers.SiglipModel.from_pretrained(repository).eval()
+        processor = transformers.AutoImageProcessor.from_pretrained(repository)
     except (WeightsError, OSError) as error:
-        pytest.skip(f"SigLIP's weights can't be had: {error}")
+        pytest.skip(f"The weights of {name} can't be had: {error}")
     tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_file=siglip._hub_file("tokenizer.json"), pad_token="</s>"
+        tokenizer_file=siglip._hub_file(repository, "tokenizer.json"),
+        pad_token={"siglip-b16": "</s>", "siglip2-b16": "<pad>"}[name],
     )
     ids = tokenizer(PROMPTS, padding="max_length", max_length=64, return_tensors="pt").input_ids
+    # A prompt that is joined from labels has the tokens of the lower-case sentence.
+    labels = SimpleNamespace(attrs=["Red"], objs=["Sports.Car"])
+    joined = WrittenPrompts(backbone.text, labels).pairs(torch.zeros(1, 2, dtype=torch.long))
+    assert torch.equal(backbone.text.frame(joined)[0][0], ids[1])
     photo = Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB")
     pixels = ImageTransform(backbone.image.preprocessing)(photo)[None]
     stock_pixels = processor(photo, return_tensors="pt").pixel_values
@@ -73,6 +85,26 @@ def test_siglip_matches_transformers():
     torch.testing.assert_close(unit(image), expected.image_embeds, atol=1e-5, rtol=0)
     torch.testing.assert_close(unit(text), expected.text_embeds, atol=1e-5, rtol=0)
     assert backbone.logit_scale == pytest.approx(reference.logit_scale.exp().item())
+
+
+@pytest.mark.parametrize("name", ["hf-hub:lab/small", "open_clip:hf-hub:lab/small"])
+def test_a_hub_name_loads_that_repositorys_weights_and_preprocessing(name, tmp_path, monkeypatch):
+    model = tiny.tiny_clip_model().eval()
+    settings = {"embed_dim": 40, "vision_cfg": tiny._IMAGE, "text_cfg": tiny._TEXT}
+    config = {"model_cfg": settings | {"quick_gelu": True}, "preprocess_cfg": {"mean": [0.25] * 3}}
+    repository = tmp_path / "lab/small"
+    repository.mkdir(parents=True)
+    (repository / "open_clip_config.json").write_text(json.dumps(config))
+    save_file(model.state_dict(), repository / "open_clip_model.safetensors")
+
+    def download(repo_id, filename, **_):
+        return str(tmp_path / repo_id / filename)
+
+    monkeypatch.setattr(open_clip.pretrained, "hf_hub_download", download)
+    backbone, pixels = load_backbone(name), torch.randn(2, 3, 32, 32)
+    torch.testing.assert_close(backbone.image(pixels), model.encode_image(pixels))
+    assert backbone.image.preprocessing.mean == (0.25,) * 3
+    assert backbone.pretrained
 
 
 def plain_features(text, bodies, table, adapter, updates):

@@ -24,7 +24,8 @@ class WrittenPrompts(nn.Module):
         for part, names in zip(
             self.PARTS, ([prefix], task.attrs, task.objs, ["object"]), strict=True
         ):
-            self.register_buffer(part, text.pieces(names), persistent=False)
+            pieces = text.pieces(names, follows=part != "prefix")
+            self.register_buffer(part, pieces, persistent=False)
 
     def pairs(self, pairs: Tensor) -> Tensor:
         return join(self.prefix, self.attr_names[pairs[:, 0]], self.obj_names[pairs[:, 1]])
@@ -43,7 +44,7 @@ def word_embeddings(text: TextTower, phrase: str = PREFIX) -> Tensor:
 
 def name_embeddings(text: TextTower, names: Sequence[str]) -> Tensor:
     """Return each name's mean input embedding: [N, d]. The papers' E0."""
-    pieces = text.pieces(names)
+    pieces = text.pieces(names, follows=True)
     present = (pieces != EMPTY)[..., None]
     vectors = text.token_embedding(pieces.clamp(min=0)).detach()
     return (vectors * present).sum(dim=1) / present.sum(dim=1)
