@@ -12,6 +12,7 @@ from czsl_bench.config import (
     require_choice,
     require_dropout,
 )
+from czsl_bench.data.descriptions import read_descriptions
 from czsl_bench.data.layout import write_layout
 from czsl_bench.data.word_vectors import read_word_vectors
 from czsl_bench.errors import BenchError, ConfigError, DataError, did_you_mean
@@ -57,6 +58,7 @@ __all__ = [
     "hookimpl",
     "join",
     "portable_name",
+    "read_descriptions",
     "read_word_vectors",
     "require",
     "require_at_least",

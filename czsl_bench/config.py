@@ -16,8 +16,8 @@ from czsl_bench.errors import ConfigError, did_you_mean, nearest
 
 WORLDS = ("closed", "open")
 MODES = ("standard", "exact")
-PRECISIONS = ("auto", "float32", "bfloat16", "float16")
-AUGMENTATIONS = ("perspective", "crop")
+PRECISIONS = ("auto", "float32", "tf32", "bfloat16", "float16")
+AUGMENTATIONS = ("perspective", "crop", "views")
 OPTIMIZERS = ("adam", "adamw", "sgd")
 SCHEDULES = ("step", "cosine")
 ORDERS = ("shuffled", "labels")
@@ -25,7 +25,7 @@ TRACKERS = ("tensorboard", "wandb")
 MAX_TOPK = 100  # the evaluator's time and memory grow with top-k
 # Keys that decide how a result is reached, not what it is.
 EXECUTION_KEYS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds", "trackers"}
-EXECUTION_KEYS |= {"eval.batch_size", "eval.pair_chunk"}
+EXECUTION_KEYS |= {"image_cache_gb", "compile", "eval.batch_size", "eval.pair_chunk"}
 
 Overrides = Sequence[str] | Mapping[str, Any]  # "key=value" strings, or values by key
 
@@ -146,6 +146,8 @@ class Config:
     memory_gb: float | None = None  # for activations; None: chosen from the device's memory
     checkpoint_seconds: float = 300.0  # the most work that an interruption loses
     trackers: str | None = None  # a comma list
+    image_cache_gb: float = 32.0  # the most disk that decoded photos may take
+    compile: bool = False  # the towers' blocks, with torch.compile
 
     @property
     def tracker_names(self) -> list[str]:
@@ -157,7 +159,7 @@ class Config:
         for name in self.tracker_names:
             require_choice("trackers", name, TRACKERS)
         require_choice("precision", self.precision, PRECISIONS)
-        require_at_least(0, "", self, "workers", "checkpoint_seconds")
+        require_at_least(0, "", self, "workers", "checkpoint_seconds", "image_cache_gb")
         require_at_least(1e-6, "", self, "memory_gb")
 
 

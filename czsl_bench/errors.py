@@ -45,11 +45,15 @@ class RunsFailed(BenchError):
         super().__init__("\n".join(f"{label} failed. {error}" for label, error in failures))
 
 
-def as_resource_error(error: BaseException) -> ResourceError | None:
-    """Return the message for a library's error, if its cause is memory, disk or permission."""
+def is_out_of_memory(error: BaseException) -> bool:
     text = str(error) if isinstance(error, RuntimeError) else ""  # as torch reports memory
     is_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
-    if is_memory or "can't allocate memory" in text or "out of memory" in text:
+    return is_memory or "can't allocate memory" in text or "out of memory" in text
+
+
+def as_resource_error(error: BaseException) -> ResourceError | None:
+    """Return the message for a library's error, if its cause is memory, disk or permission."""
+    if is_out_of_memory(error):
         return ResourceError(
             "The device ran out of memory. Lower memory_gb or eval.batch_size, or lower "
             "train.batch_size and raise train.accumulate by the same factor."

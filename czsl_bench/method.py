@@ -1,7 +1,7 @@
 """The one interface behind which every method runs."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from czsl_bench.runtime.hardware import full_precision
 from czsl_bench.task import Batch, Needs, Sampler, Task
 
 Loss = Tensor | Mapping[str, Tensor]
+T = TypeVar("T")
 
 
 class Method(nn.Module):
@@ -29,6 +30,8 @@ class Method(nn.Module):
     Config: ClassVar[Any] = NoSettings
     # Raise it when a change to the method moves its scores. Runs of two versions never mix.
     version: ClassVar[int] = 1
+    # If set, a backbone that has no text tower is refused before any run starts.
+    needs_text_tower: ClassVar[bool] = False
     # What `encode` receives: "pooled" features [B, E], tokens [B, M, width] after so many blocks,
     # or "pixels". The core runs the tower up to there without gradients, and caches the result.
     frozen_depth: Depth = "pooled"
@@ -50,6 +53,7 @@ class Method(nn.Module):
         # [A, O] on the CPU, if any. The core sets both; in training they are the task's.
         self.world, self.feasibility = task.world or "closed", task.feasibility
         self.step_cache: Any = None  # the trainer's; see `prepare_seen`
+        self.grid_cache: dict[Any, Any] | None = None  # the scorer's; see `once_for_grid`
         self.register_buffer("seen_pairs", task.seen_pairs.to(self.device), persistent=False)
 
     @classmethod
@@ -90,6 +94,25 @@ class Method(nn.Module):
         if self.step_cache is None:
             return self.prepare(self.seen_pairs)
         return self.step_cache.get(lambda: self.prepare(self.seen_pairs))
+
+    def once_for_grid(self, function: Callable[..., T], *arguments: Any) -> T:
+        """In `score`, return `function(*arguments)`, computed once for the whole inference grid.
+
+        The function must not read the grid's attributes, nor may `score` change its result.
+        """
+        if self.grid_cache is None:
+            return function(*arguments)
+        key = (function, *map(id, arguments))
+        if key not in self.grid_cache:
+            self.grid_cache[key] = function(*arguments), arguments  # which keeps their ids taken
+        return self.grid_cache[key][0]
+
+    def on_cpu(self, pairs: Tensor) -> Tensor:
+        """Return `pairs` on the CPU. For the seen pairs, that does not wait for the device."""
+        return self.task.seen_pairs if pairs is self.seen_pairs else pairs.cpu()
+
+    def require_candidates(self, pairs: Tensor) -> None:
+        """Raise a BenchError if some of `pairs` can't be scored. Runs before any training."""
 
     def param_groups(self) -> list[dict[str, Any]] | None:
         """Return what trains, as torch's groups; `lr` and `weight_decay` default to the recipe's.

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from czsl_bench.runtime.distributed import SINGLE_PROCESS
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -16,6 +18,10 @@ class Needs:
     per_world: bool = False  # one training for each world, with `Task.world` and feasibility
     # An image's scores may depend on other evaluated images. Such a method is ranked apart.
     transductive: bool = False
+    views: int = 0  # AugMix views of each image. With any, images are [B, 1 + views, …].
+    image_blocks: int = 0  # the fewest that the image tower must have
+    # A registered method that trains as this one does. Its finished runs are reused.
+    trained_as: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +69,8 @@ class Batch:
     partners: Mapping[str, "Batch"] = field(default_factory=dict)
     # Each image's index among the training images, as in `Task.train_seen_idx`.
     image_idx: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
+    # Joins the rows [B, …] that all processes have of this batch, with gradients.
+    gather: Callable[[Tensor], Tensor] = field(default_factory=lambda: SINGLE_PROCESS.gather)
 
 
 # Takes a batch's training-image indices [B], the number of batches before it and a generator.

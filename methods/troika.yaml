@@ -21,3 +21,4 @@ datasets:
     train: {batch_size: 16}
   ut-zappos-rebuilt:
     train: {fraction: 0.05, epochs: 1, batch_size: 64}
+    method: {adapted_blocks: 4}

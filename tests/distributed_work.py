@@ -15,7 +15,7 @@ import czsl_bench
 from czsl_bench.cli import main
 from czsl_bench.config import TrainConfig
 from czsl_bench.errors import DataError
-from czsl_bench.loading import cache
+from czsl_bench.loading import shards
 from czsl_bench.loading.inputs import Inputs
 from czsl_bench.methods.csp import CSP
 from czsl_bench.runtime.distributed import init_processes
@@ -52,8 +52,8 @@ def evaluations(folder, processes):
     feasibility[built.task.seen_pairs.unbind(dim=1)] = 0
     scorer = Scorer(built.method, built.dataset, built.config.eval, feasibility, processes)
     with (
-        patch.object(cache, "SHARD_IMAGES", 5),
-        patch.object(cache, "save_tensors", wraps=cache.save_tensors) as saves,
+        patch.object(shards, "SHARD_IMAGES", 5),
+        patch.object(shards, "save_tensors", wraps=shards.save_tensors) as saves,
     ):
         inputs = Inputs(
             built.dataset.val, built.backbone, built.method.frozen_depth, processes=processes
@@ -99,8 +99,7 @@ def recent_training(folder, processes):
     optimiser, named = Optimiser(method, train, processes), []
     steps = own_share(draw_epoch(method, train, seed=0, epoch=0), method, processes)
     for batches in load_steps(steps, built.inputs(built.dataset.train), built.task):
-        optimiser.step(batches)
-        named.append(optimiser.named_losses)
+        named.append(optimiser.read(optimiser.queue_step(batches))[1])
     return named, trained_state(method)
 
 
@@ -117,7 +116,7 @@ def transductive_results(folder, out):
 
 def commands(folder, out, processes):
     """A grid in which the last process alone fails once, its repeat, and an undisturbed run."""
-    step, calls = Optimiser.step, iter(range(10**6))
+    step, calls = Optimiser.queue_step, iter(range(10**6))
 
     def failing(self, batches):
         if next(calls) == 5 and processes.rank == processes.size - 1:
@@ -131,7 +130,7 @@ def commands(folder, out, processes):
             code = main(["run", *words, *flags, *SETTINGS, "--json", "method.dropout=0.3"])
         return code, json.loads(printed.getvalue() or "null"), said.getvalue()
 
-    with patch.object(Optimiser, "step", failing):
+    with patch.object(Optimiser, "queue_step", failing):
         failed = command(out / "a", "--methods", "csp,clip")
     repeated = command(out / "a", "--methods", "csp,clip")
     undisturbed = command(out / "b", "--methods", "csp")

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from czsl_bench.backbones.blocks import OpenClipBlock
+from czsl_bench.runtime.hardware import to_device
 
 EMPTY = -1
 _GROUP = 8  # prompts packed into one attention sequence; one short prompt each is mostly overhead
@@ -72,6 +73,13 @@ class PackedPrompts:
         elif causal:
             self.visible_to_pooled = (positions <= pooled_at[:, None])[:, None]
 
+    def to(self, device: torch.device) -> "PackedPrompts":
+        """Move to the device. Packing runs on the CPU, since its shapes depend on the ids."""
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                setattr(self, name, to_device(value, device))
+        return self
+
     def attend(self, block: OpenClipBlock, x: Tensor, *, pooled_only: bool) -> Tensor:
         """Return the attention sublayer's output for all T states, or for the N pooled ones."""
         qkv = block.qkv(x)
@@ -122,8 +130,6 @@ def _owners(ids: Tensor, pooled_at: Tensor) -> Tensor:
     Before the pooled position, that cell is in the first prompt with the same tokens so far. From
     the pooled position on, it is the prompt's own pooled cell.
     """
-    if ids.device.type == "mps":  # MPS has no "amin" reduction for 64-bit integers
-        return _owners(ids.cpu(), pooled_at.cpu()).to(ids.device)
     count, length = ids.shape
     rows = torch.arange(count, device=ids.device)
     first_row, columns = torch.zeros_like(rows), []

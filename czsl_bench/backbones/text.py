@@ -12,7 +12,8 @@ from czsl_bench.backbones.blocks import SITES, OpenClipBlock, Site
 from czsl_bench.backbones.prompts import EMPTY, PackedPrompts, count_shared_states, pad_bodies
 from czsl_bench.backbones.tokenizer import Tokenizer, readable
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.runtime.hardware import Compute
+from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
+from czsl_bench.runtime.hardware import Compute, to_device
 
 Half = tuple[int, Site]  # a sublayer: a block's index, and "attend" (attention) or "feed" (MLP)
 Adapter = Callable[[int, Site, Tensor], Tensor]
@@ -26,6 +27,7 @@ class TextTower(nn.Module):
     """Encodes prompts given as bodies: token indices without start, end and padding tokens.
 
     An index is a token id or, if a method passes its own embedding table, a row of that table.
+    Bodies may be on any device. If they are on the CPU, the tower never waits for its own.
     """
 
     def __init__(self, text: Any, tokenizer: Tokenizer) -> None:
@@ -42,6 +44,7 @@ class TextTower(nn.Module):
         self.width: int = self.token_embedding.embedding_dim
         self._longest_name = (0, "")  # its tokens and its text, for a message
         self.shortcuts = True  # False computes every token of every prompt, for tests and timing
+        self.processes = SINGLE_PROCESS  # set while all of them train on the same prompts
 
     def pieces(self, names: Sequence[str], *, follows: bool = False) -> Tensor:
         """Return the token ids of names or sentences, as bodies [N, L].
@@ -115,7 +118,9 @@ class TextTower(nn.Module):
         residual that is added to them.
         """
         ids, pooled_at, table = self._framed(bodies, table)
-        chunks, recompute = self._chunks(ids, pooled_at)
+        processes = self._sharing(len(ids))
+        own = processes.own_rows(len(ids))
+        chunks, recompute = self._chunks(ids[own], pooled_at[own])
         size = chunks[0].count
         run = partial(checkpoint, self._run, use_reentrant=False) if recompute else self._run
         updates = updates or {}
@@ -133,10 +138,17 @@ class TextTower(nn.Module):
                     states[i] = run(packed, states[i], table, stretch, adapter, self.shortcuts)
                 stretch = []
             if half in updates:
-                _add_to_pooled(states, updates[half](_pooled(chunks, states)).split(size))
+                added = updates[half](processes.gather(_pooled(chunks, states)))
+                _add_to_pooled(states, added[own].split(size))
+                del added
         pooled = _pooled(chunks, states)
         del chunks, states
-        return torch.cat([self.pool(chunk).float() for chunk in pooled.split(size)])
+        return processes.gather(torch.cat([self.pool(x).float() for x in pooled.split(size)]))
+
+    def _sharing(self, prompts: int) -> Processes:
+        """Return the processes that each encode a part of so many prompts."""
+        is_shared = torch.is_grad_enabled() and prompts >= self.processes.size
+        return self.processes if is_shared else SINGLE_PROCESS
 
     def _run(
         self,
@@ -173,21 +185,22 @@ class TextTower(nn.Module):
         if keep is not None and (extra := int(keep.max()) + 1 - ids.shape[1]) > 0:
             pad_row = len(table) - 1  # `_framed` puts it last
             ids = nn.functional.pad(ids, (0, extra), value=pad_row)
+        kept = slice(None) if keep is None else to_device(keep, table.device)
+        processes = self._sharing(len(ids))
+        ids = ids[processes.own_rows(len(ids))]
 
         def run(packed: PackedPrompts, table: Tensor) -> Tensor:
             x = self._run(packed, None, table, self._halves())
-            return nn.functional.embedding(
-                packed.states[:, slice(None) if keep is None else keep], x
-            )
+            return nn.functional.embedding(packed.states[:, kept], x)
 
         # Packing drops what follows the pooled position, so the last position is passed as pooled.
         chunks, recompute = self._chunks(ids, torch.full_like(ids[:, 0], ids.shape[1] - 1))
         step = partial(checkpoint, run, use_reentrant=False) if recompute else run
-        return torch.cat([step(packed, table) for packed in chunks])
+        return processes.gather(torch.cat([step(packed, table) for packed in chunks]))
 
     def held_bytes(self, bodies: Tensor, updates: int, training: bool) -> int:
         """Estimate the memory of `forward` that chunking can't reduce, for `updates` updates."""
-        ids, pooled_at = self.frame(bodies)
+        ids, pooled_at = self.frame(bodies.cpu())
         tokens = len(ids)
         if updates and self.causal and self.shortcuts:
             tokens = count_shared_states(ids, pooled_at)
@@ -203,12 +216,13 @@ class TextTower(nn.Module):
         return [*self.tokenizer.start, self.tokenizer.end, self.tokenizer.pad]
 
     def _framed(self, bodies: Tensor, table: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Return `frame`'s ids and pooled positions, and the table with special tokens appended."""
+        """Return `frame`'s results on the CPU, and the table with the special tokens appended."""
+        bodies, device = bodies.cpu(), self.positional_embedding.device
         if table is None:
             used, rows = bodies.unique(return_inverse=True)
-            table = self.token_embedding(used.clamp(min=0))
+            table = self.token_embedding(to_device(used.clamp(min=0), device))
             bodies = rows.where(bodies != EMPTY, EMPTY)
-        special = self.token_embedding(bodies.new_tensor(self._special()))
+        special = self.token_embedding(to_device(torch.tensor(self._special()), device))
         ids, pooled_at = self.frame(bodies, range(len(table), len(table) + len(special)))
         return ids, pooled_at, torch.cat([table.float(), special])
 
@@ -223,13 +237,14 @@ class TextTower(nn.Module):
         def split(size: int) -> list[PackedPrompts]:
             size, share = max(min(size, count), 1), self.causal and self.shortcuts
             parts = zip(ids.split(size), pooled_at.split(size), strict=True)
-            return [PackedPrompts(*part, causal=self.causal, share=share) for part in parts]
+            packed = (PackedPrompts(*part, causal=self.causal, share=share) for part in parts)
+            return [each.to(self.positional_embedding.device) for each in packed]
 
         if not training:
             return split(budget // (length * per_state)), False
         whole = split(count)
         # Under mixed precision, backward also keeps each chunk's own cast of the weights.
-        casts = 0 if self.compute.precision == "float32" else 2 * 12 * self.width**2
+        casts = 0 if self.compute.dtype == torch.float32 else 2 * 12 * self.width**2
         per_block = sum(packed.rows.numel() * per_state + casts for packed in whole)
         if per_block * len(self.blocks) <= budget:
             return whole, False

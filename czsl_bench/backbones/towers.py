@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from czsl_bench.backbones.blocks import SITES
 from czsl_bench.backbones.image import ImageTower
 from czsl_bench.backbones.text import TextTower
 from czsl_bench.errors import ConfigError
@@ -44,10 +45,21 @@ class Backbone(nn.Module):
 
     def place(self, compute: Compute) -> Self:
         """Move to the run's device, and adopt its precision and memory budget."""
+        self.use(compute)
+        return self.to(compute.device)
+
+    def use(self, compute: Compute) -> None:
+        """Adopt another precision or memory budget, on the same device."""
         self.compute = compute
         if self.text_tower is not None:
             self.text_tower.compute = compute
-        return self.to(compute.device)
+
+    def compile_blocks(self) -> None:
+        """Compile each half of a block with torch.compile. A tower's blocks share one kernel."""
+        text_blocks = [] if self.text_tower is None else self.text_tower.blocks
+        for block in (*self.image.blocks, *text_blocks):
+            for site in SITES:
+                setattr(block, site, torch.compile(getattr(block, site), dynamic=True))
 
     def train(self, mode: bool = True) -> Self:
         """Keep frozen parts in evaluation mode, so that their BatchNorm statistics stay put."""

@@ -66,7 +66,7 @@ def cache(case: CheckCase) -> None:
     # As in a run, the cache predates training, and another method may have filled it.
     pristine = case.pristine_backbone()
     for split in splits:
-        Inputs(split, pristine, depth)
+        Inputs(split, pristine, depth, views=model.needs.views)
     train, val = (model.inputs(split, cache=True) for split in splits)
     model.perturb()
     when = "when the images come from the cache"

@@ -135,7 +135,7 @@ def _settings(overrides: Overrides, backbone: str | None) -> dict[str, Any]:
     for key, only in (("precision", "float32"), ("device", "cpu")):
         value = settings.setdefault(key, only)
         require(value in (only, "auto"), key, value, f"{only}, which the tolerances are made for")
-    return settings
+    return settings | {"cache": True, "workers": 0}
 
 
 @contextmanager

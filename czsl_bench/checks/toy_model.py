@@ -51,9 +51,7 @@ class ToyModel(Model):
 
     def inputs(self, split: Split, *, cache: bool = False, augment: bool = False) -> Inputs:
         """Bypass the cache unless asked, so that a check of the cache has a plain path to match."""
-        depth = self.method.frozen_depth
-        augmentation = self.config.train.augmentation if augment else None
-        return Inputs(split, self.backbone, depth, cache=cache, augmentation=augmentation)
+        return super().inputs(split, cache=cache, augment=augment)
 
     def images(self, indices: Iterable[int] = range(6), inputs: Inputs | None = None) -> Tensor:
         """Return validation images as `encode` receives them."""

@@ -25,7 +25,7 @@ COMMANDS = {
     "list": "show the methods, datasets and backbones on offer, or your runs",
     "check": "test that a method can be trusted, offline on tiny backbones",
     "data": "download, import or check a dataset",
-    "cache": "show or clear the cached image features",
+    "cache": "show or clear the cached image features and decoded photos",
 }
 
 

@@ -4,21 +4,24 @@ import argparse
 
 from tabulate import tabulate
 
-from czsl_bench.loading.cache_folder import cache_contents, clear_cache, features_root
+from czsl_bench.loading.cache_folder import cache_contents, clear_cache
+from czsl_bench.runtime.files import cache_root
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=["clear"], help="delete the features")
+    parser.add_argument(
+        "action", nargs="?", choices=["clear"], help="delete the features and decoded photos"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
     if args.action == "clear":
-        print(f"Freed {_size(clear_cache())} in {features_root()}")
+        print(f"Freed {_size(clear_cache())} in {cache_root()}")
         return 0
     entries = cache_contents()
     if entries:
-        print(tabulate([(e.about, _size(e.size_bytes)) for e in entries], ["features", "size"]))
-    print(f"{_size(sum(entry.size_bytes for entry in entries))} in {features_root()}")
+        print(tabulate([(e.about, _size(e.size_bytes)) for e in entries], ["entry", "size"]))
+    print(f"{_size(sum(entry.size_bytes for entry in entries))} in {cache_root()}")
     return 0
 
 

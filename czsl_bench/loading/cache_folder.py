@@ -1,4 +1,4 @@
-"""Shows and clears the feature cache, without importing torch."""
+"""Shows and clears the cached features and photos, without importing torch."""
 
 import shutil
 from contextlib import suppress
@@ -12,7 +12,7 @@ ABOUT_FILE = "about.txt"
 
 @dataclass(frozen=True)
 class CacheEntry:
-    """The features of one trunk, for any number of datasets."""
+    """The features of one trunk, or photos in one preprocessing, for any number of datasets."""
 
     folder: Path
     about: str
@@ -23,10 +23,15 @@ def features_root() -> Path:
     return cache_root() / "features"
 
 
+def photos_root() -> Path:
+    return cache_root() / "photos"
+
+
 def cache_contents() -> list[CacheEntry]:
-    """Return what the feature cache holds."""
+    """Return what the cache holds."""
     entries = []
-    for about in sorted(features_root().glob(f"*/{ABOUT_FILE}")):
+    roots = features_root(), photos_root()
+    for about in sorted(path for root in roots for path in root.glob(f"*/{ABOUT_FILE}")):
         size = 0
         for file in about.parent.iterdir():
             with suppress(FileNotFoundError):  # a run may be renaming it
@@ -37,7 +42,7 @@ def cache_contents() -> list[CacheEntry]:
 
 
 def clear_cache() -> int:
-    """Delete the cached features, and nothing else; return the bytes freed."""
+    """Delete the cached features and photos, and nothing else; return the bytes freed."""
     entries = cache_contents()
     for entry in entries:
         with writing_to(entry.folder):

@@ -1,91 +1,134 @@
-"""Turns photos into a tower's input."""
+"""Turns a split's photos into batches of a tower's input, with workers if there are CPUs."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, Dataset
-from torchvision import transforms as T
 
-from czsl_bench.backbones.image import Preprocessing
 from czsl_bench.data.layout import Split, hash_if_found
 from czsl_bench.data.photos import open_image
 from czsl_bench.errors import DataError
+from czsl_bench.loading.device_augmentation import ON_DEVICE
+from czsl_bench.loading.photo_cache import MAX_CACHED_PIXELS, cached_photos, pack
+from czsl_bench.loading.transforms import ImageTransform
+from czsl_bench.runtime.distributed import Processes
+from czsl_bench.runtime.environment import usable_cpus
+from czsl_bench.runtime.hardware import to_device
 
 # The indices of some images, and the seed of their augmentation or of each one's.
 Request = tuple[Sequence[int], int | list[int]]
 
-
-class ImageTransform:
-    """The backbone's preprocessing, with one of the papers' two augmentations if asked."""
-
-    def __init__(self, images: Preprocessing, augmentation: str | None = None) -> None:
-        mode = T.InterpolationMode(images.interpolation)
-        side = round(images.size / images.crop_ratio)
-        steps = [T.Resize((side, side) if images.squash else side, mode), T.CenterCrop(images.size)]
-        if augmentation == "perspective":
-            steps += [T.RandomHorizontalFlip(), T.RandomPerspective(), T.RandomRotation(5)]
-        elif augmentation == "crop":
-            steps = [T.RandomResizedCrop(images.size, interpolation=mode), T.RandomHorizontalFlip()]
-        self.steps = T.Compose([*steps, T.ToTensor(), T.Normalize(images.mean, images.std)])
-
-    def __call__(self, image: Image.Image) -> Tensor:
-        return self.steps(image)
+_FORKS = sys.platform == "linux"  # elsewhere a worker would run the user's script again
+_MAX_WORKERS = 8
 
 
-class _Decoder(Dataset[Tensor | DataError]):
-    def __init__(self, split: Split, transform: Callable[[Image.Image], Tensor]) -> None:
-        self.paths, self.hashes, self.transform = split.paths, split.content_hashes, transform
+def default_workers(device: torch.device) -> int:
+    """Use the CPUs that computing leaves: all but one beside a GPU, and all but two without."""
+    spare = usable_cpus() - (2 if device.type == "cpu" else 1)
+    return max(min(spare, _MAX_WORKERS), 0) if _FORKS else 0
 
-    def __getitem__(self, request: Request) -> Tensor | DataError:
+
+class Photos:
+    """A CPU augments photo by photo, which is faster there. Any other device does so in batches."""
+
+    def __init__(
+        self, split: Split, transform: ImageTransform, device: torch.device, workers: int | None
+    ) -> None:
+        self.paths, self.hashes, self.name = split.paths, split.content_hashes, split.name
+        self.transform, self.device, self.workers = transform, device, workers
+        self.cached: dict[int, np.ndarray] = {}
+        in_batches = device.type != "cpu" and not transform.views
+        kind = ON_DEVICE.get(transform.augmentation) if in_batches else None
+        self.on_device = kind(transform.images) if kind else None
+
+    def fill_cache(self, limit_gb: float, processes: Processes) -> None:
+        """Decode each photo once, as far as the steps that no draw changes."""
+        if self.workers and not _FORKS:  # each worker would get its own copy of the whole cache
+            return
+        whole = self.transform.needs_whole_photo
+        steps = map(repr, self.transform.fixed_steps.transforms)
+        self.cached = cached_photos(
+            {"decoded photos": "whole" if whole else ", ".join(steps)},
+            self.hashes,
+            lambda ranges: self._load(self._packed, ranges, pinned=False),
+            limit_gb,
+            f"{self.name} photos",
+            processes,
+        )
+
+    def batches(self, requests: Sequence[Request]) -> Iterator[Tensor]:
+        """Yield each request's normalised pixels [B, 3, S, S] or [B, 1 + views, 3, S, S]."""
+        for batch in self._load(self.host_batch, requests, pinned=self.device.type == "cuda"):
+            batch = tree_map_only(Tensor, lambda tensor: to_device(tensor, self.device), batch)
+            pixels = self.on_device.apply(batch) if self.on_device else batch.movedim(-1, -3)
+            yield self.transform.normalise(pixels)
+
+    def host_batch(self, request: Request) -> Any:
+        """Do the CPU's part of a batch. A seed for each image keeps it the same in any process."""
         indices, seeds = request
-        if isinstance(seeds, int):
+        if not self.transform.augmentation:  # then an image's views follow from its content
+            seeds = [int(self.hashes[index][:8], 16) for index in indices]
+        elif isinstance(seeds, int):
             seeds = np.random.SeedSequence(seeds).generate_state(len(indices)).tolist()
+        finish = self.on_device.draw if self.on_device else self.transform.finish
+        images: list[Any] = []
         with torch.random.fork_rng(devices=[]):
-            try:
-                return torch.stack(list(map(self._image, indices, seeds)))
-            except DataError as error:
-                return error  # raised in a worker, it would arrive wrapped in a traceback
+            for index, seed in zip(indices, seeds, strict=True):
+                torch.default_generator.manual_seed(seed)
+                images.append(finish(self._decoded(index)))
+        if self.on_device:
+            return self.on_device.collate(images)
+        return torch.from_numpy(np.stack(images))
 
-    def _image(self, index: int, seed: int) -> Tensor:
-        """Seeding each image makes augmentation the same for any workers and processes."""
-        torch.default_generator.manual_seed(seed)
+    def _decoded(self, index: int) -> np.ndarray:
+        if index in self.cached:
+            return self.cached[index]
         path = self.paths[index]
-        image = open_image(path)
+        photo = open_image(path)
         # The cache and the record name an image by the hash that it had when the command began.
         if hash_if_found(path) != self.hashes[index]:
             raise DataError(
                 f"The image {path} changed while this command was running. "
                 "Repeat the command once the dataset is as you want it."
             )
-        return self.transform(image)
+        return np.asarray(self.transform.fixed_steps(photo))
+
+    def _packed(self, indices: range) -> tuple[Tensor, Tensor]:
+        left_out, most = np.empty((0, 0, 3), np.uint8), 3 * MAX_CACHED_PIXELS
+        return pack([x if x.size <= most else left_out for x in map(self._decoded, indices)])
+
+    def _load(
+        self, work: Callable[[Any], Any], items: Sequence[Any], pinned: bool
+    ) -> Iterator[Any]:
+        workers = self.workers
+        if workers is None:
+            workers = min(default_workers(self.device), len(items) // 4)
+        loader: Any = DataLoader(
+            _Work(work),
+            sampler=items,
+            batch_size=None,
+            num_workers=workers,
+            pin_memory=pinned,
+            multiprocessing_context="fork" if workers and _FORKS else None,
+            generator=torch.Generator(),  # leaves the global random state alone
+        )
+        for result in loader:
+            if isinstance(result, DataError):
+                raise result
+            yield result
 
 
-def decode(
-    split: Split,
-    transform: ImageTransform,
-    requests: Sequence[Request],
-    workers: int | None,
-) -> Iterator[Tensor]:
-    """Yield the pixels [B, 3, S, S] of each request in turn."""
-    forks = sys.platform == "linux"  # elsewhere a worker would run the user's script again
-    if workers is None:
-        spare = len(os.sched_getaffinity(0)) - 2 if forks else 0
-        workers = max(min(spare, 8, len(requests) // 4), 0)
-    loader: Any = DataLoader(
-        _Decoder(split, transform),
-        sampler=requests,
-        batch_size=None,
-        num_workers=workers,
-        multiprocessing_context="fork" if workers and forks else None,
-        generator=torch.Generator(),  # leaves the global random state alone
-    )
-    for pixels in loader:
-        if isinstance(pixels, DataError):
-            raise pixels
-        yield pixels
+class _Work(Dataset[Any]):
+    def __init__(self, work: Callable[[Any], Any]) -> None:
+        self.work = work
+
+    def __getitem__(self, item: Any) -> Any:
+        try:
+            return self.work(item)
+        except DataError as error:
+            return error  # raised in a worker, it would arrive wrapped in a traceback

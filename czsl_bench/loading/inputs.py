@@ -1,6 +1,7 @@
 """Gives a method its images, already through the part of the tower that it leaves frozen."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 import torch
@@ -8,16 +9,19 @@ from torch import Tensor
 
 from czsl_bench.backbones.image import Depth
 from czsl_bench.backbones.towers import Backbone
+from czsl_bench.config import Config
 from czsl_bench.data.layout import Split
 from czsl_bench.loading.cache import CachedFeatures, cached_features
-from czsl_bench.loading.images import ImageTransform, Request, decode
+from czsl_bench.loading.images import Photos, Request
+from czsl_bench.loading.transforms import ImageTransform
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
+from czsl_bench.runtime.hardware import to_device
 
 _TRUNK_BATCH = 32
 
 
 class Inputs:
-    """One split's images. They come from the cache unless augmented, with the same values."""
+    """One split's images. The cache holds their features or, failing that, their pixels."""
 
     def __init__(
         self,
@@ -29,32 +33,40 @@ class Inputs:
         cache: bool = True,
         workers: int | None = 0,
         processes: Processes = SINGLE_PROCESS,
+        views: int = 0,
+        image_cache_gb: float = Config.image_cache_gb,
     ) -> None:
-        self.split, self.backbone, self.depth, self.workers = split, backbone, depth, workers
-        self.transform = ImageTransform(backbone.image.preprocessing, augmentation)
+        self.split, self.backbone, self.depth, self.views = split, backbone, depth, views
+        transform = ImageTransform(backbone.image.preprocessing, augmentation, views)
+        self.photos = Photos(split, transform, backbone.compute.device, workers)
         # Tokens are large, so they are kept at the run's precision; the plain path rounds alike.
         self.dtype = backbone.compute.dtype if isinstance(depth, int) else torch.float32
         saves_work = depth != "pixels" and (depth != 0 or not backbone.image.blocks)
         self.cached = (
             self._fill_cache(processes) if cache and saves_work and not augmentation else None
         )
+        if cache and self.cached is None and image_cache_gb:
+            self.photos.fill_cache(image_cache_gb, processes)
 
     def batches(self, requests: Sequence[Request]) -> Iterator[Tensor]:
         """Yield each request's images as float32 on the run's device."""
         device = self.backbone.compute.device
         if self.cached is None:
             return (features.float() for features in self._computed(requests))
-        return (self.cached[indices].to(device).float() for indices, _ in requests)
+        stack = partial(self.cached.stack, pinned=device.type == "cuda")
+        return (to_device(stack(indices), device).float() for indices, _ in requests)
 
     def _computed(self, requests: Sequence[Request]) -> Iterator[Tensor]:
-        for pixels in decode(self.split, self.transform, requests, self.workers):
-            yield self._trunk(pixels.to(self.backbone.compute.device))
+        return map(self._trunk, self.photos.batches(requests))
 
     @torch.no_grad()
     def _trunk(self, pixels: Tensor) -> Tensor:
+        if self.depth == "pixels":
+            return pixels
+        pieces = pixels.flatten(0, -4).split(_TRUNK_BATCH)
         with self.backbone.compute.autocast():
-            parts = [self.backbone.image.trunk(x, self.depth) for x in pixels.split(_TRUNK_BATCH)]
-        return torch.cat(parts).to(self.dtype)
+            parts = [self.backbone.image.trunk(piece, self.depth) for piece in pieces]
+        return torch.cat(parts).to(self.dtype).unflatten(0, pixels.shape[:-3])
 
     def _fill_cache(self, processes: Processes) -> CachedFeatures:
         image, compute = self.backbone.image, self.backbone.compute
@@ -65,7 +77,7 @@ class Inputs:
             "precision": compute.precision,
             "device": compute.device.type,
             "tower": image.fingerprint()[:16],
-        }
+        } | ({"views": self.views} if self.views else {})
         values = image.feature_width if self.depth == "pooled" else image.num_tokens * image.width
 
         def shards(ranges: list[range]) -> Iterator[Tensor]:
@@ -76,5 +88,5 @@ class Inputs:
             computed = self._computed([request for piece in pieces for request in piece])
             return (torch.cat(list(islice(computed, len(piece)))).cpu() for piece in pieces)
 
-        size, label = values * self.dtype.itemsize, f"{self.split.name} features"
+        size, label = (1 + self.views) * values * self.dtype.itemsize, f"{self.split.name} features"
         return cached_features(key, self.split.content_hashes, size, shards, label, processes)

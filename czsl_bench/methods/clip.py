@@ -9,6 +9,7 @@ from czsl_bench.methods.parts.prompts import PREFIX, WrittenPrompts
 
 
 class ZeroShot(Method):
+    needs_text_tower = True
     zero_shot_prompt = PREFIX + " {attr} {obj}"
 
     def __init__(self, config: Any, backbone: Backbone, task: Task) -> None:

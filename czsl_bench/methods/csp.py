@@ -23,6 +23,7 @@ class CSPConfig:
 
 class CSP(Method):
     Config = CSPConfig
+    needs_text_tower = True
 
     def __init__(self, config: CSPConfig, backbone: Backbone, task: Task) -> None:
         super().__init__(config, backbone, task)
@@ -31,5 +32,5 @@ class CSP(Method):
         self.dropout = nn.Dropout(config.dropout)
 
     def prepare(self, pairs: Tensor) -> Tensor:
-        slots = primitive_rows(pairs, self.task)
+        slots = primitive_rows(self.on_cpu(pairs), self.task)
         return self.backbone.text(*soft_prompts(self.context, self.dropout(self.vocabulary), slots))

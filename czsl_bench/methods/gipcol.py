@@ -38,6 +38,7 @@ class GIPCOLConfig:
 
 class GIPCOL(Method):
     Config = GIPCOLConfig
+    needs_text_tower = True
 
     def __init__(self, config: GIPCOLConfig, backbone: Backbone, task: Task) -> None:
         super().__init__(config, backbone, task)
@@ -73,7 +74,7 @@ class GIPCOL(Method):
         return self.dropout(self.gnn(nodes, graph)[: len(words)])
 
     def prepare(self, pairs: Tensor) -> Tensor:
-        slots = prompts.primitive_rows(pairs, self.task)
+        slots = prompts.primitive_rows(self.on_cpu(pairs), self.task)
         return self.backbone.text(*prompts.soft_prompts(self.context, self.class_tokens(), slots))
 
     def param_groups(self) -> list[dict[str, Any]]:

@@ -36,6 +36,7 @@ class Classifiers(NamedTuple):
 
 class HPL(Method):
     Config = HPLConfig
+    needs_text_tower = True
 
     def __init__(self, config: HPLConfig, backbone: Backbone, task: Task) -> None:
         super().__init__(config, backbone, task)
@@ -56,10 +57,10 @@ class HPL(Method):
         primitive_words = self.dropout(self.primitive_words)
         table = torch.cat([pair_words, primitive_words, fillers])
         sizes, count = [self.task.num_attrs, self.task.num_objs], len(self.pair_words)
-        attrs, objs = torch.arange(count, 2 * count, device=pairs.device).split(sizes)
+        attrs, objs = torch.arange(count, 2 * count).split(sizes)
         the, thing = 2 * count, 2 * count + 1
         slots = [
-            prompts.primitive_rows(pairs, self.task),
+            prompts.primitive_rows(self.on_cpu(pairs), self.task),
             torch.stack([attrs, torch.full_like(attrs, thing)], dim=1),
             torch.stack([torch.full_like(objs, the), objs], dim=1),
         ]

@@ -13,7 +13,9 @@ from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.data.layout import Dataset
 from czsl_bench.evaluation import Evaluation
 from czsl_bench.loading.inputs import Inputs
+from czsl_bench.method import Method
 from czsl_bench.registry import Registry
+from czsl_bench.runs.base_run import base_plan
 from czsl_bench.runs.feasibility import load_source
 from czsl_bench.runs.init_from import SourceRun
 from czsl_bench.runs.model_files import ModelFiles
@@ -24,7 +26,7 @@ from czsl_bench.training.audit import perturb
 from czsl_bench.training.checkpoints import restore_state, trained_state
 from czsl_bench.training.loop import History, Trainer
 from czsl_bench.training.model import Model
-from czsl_bench.training.scorer import Scorer, Setting
+from czsl_bench.training.scorer import Scorer, Setting, best_settings
 from czsl_bench.training.snapshot import restored_afterwards
 
 log = logging.getLogger("czsl_bench")
@@ -81,7 +83,8 @@ class Experiment:
 
     def _build(self, *, sort_images: bool) -> None:
         plan, world, init_from = self.plan, self.worlds[0], self.plan.config.train.init_from
-        backbone = load_backbone(plan.config.backbone, plan.compute, self.registry)
+        compute = plan.compute if plan.config.memory_gb else plan.compute.within_free_memory()
+        backbone = load_backbone(plan.config.backbone, compute, self.registry)
         source = plan.config.eval.feasibility if "open" in self.worlds else "none"
         feasibility, self.feasibility_source = load_source(source, plan.dataset, backbone)
         source_run = SourceRun.open(init_from) if init_from else None
@@ -186,17 +189,34 @@ class Experiment:
             restore_state(method, state)
             return history, history.seconds
 
+        base = base_plan(self.plan, self.registry)
+        if base and files.reuse:
+            base_files = ModelFiles(base, self.model.own_world, reuse=True)
+            if found := self.processes.run_on_main(base_files.find_finished):
+                log.info("Using the finished run of %s.", base.method.spec.name)
+                state, history = found
+                restore_state(method, state)
+                history.code_hash = self.plan.code_hash
+                if is_main:
+                    files.keep_trained(state, history)
+                return history, history.seconds
+
         def report(history: History) -> None:
             after_epoch(history)
             if is_main:
                 files.keep_epochs(history)
 
+        own_worlds = [self.model.own_world or "closed"]
+        trainee = Experiment(base, own_worlds, self.registry, self.processes) if base else self
         trainer = Trainer(
-            self.model, self._validation_auc, files.resume_points, self.plan.code_hash, report
+            trainee.model, trainee._validation_auc, files.resume_points, self.plan.code_hash, report
         )
         history = trainer.fit()
+        state = trained_state(trainee.model.method)
+        if base:
+            restore_state(method, state)
         if is_main:
-            files.keep_trained(trained_state(method), history)
+            files.keep_trained(state, history)
         return history, trainer.earlier_seconds
 
     def _validation_auc(self) -> float:
@@ -205,14 +225,21 @@ class Experiment:
         scorer.config = replace(scorer.config, order="shuffled")  # label order selects nothing
         scorer.audit(self.val, [world])
         if self._is_final_validation(scorer):
-            self._selected = scorer.select_settings(self.val, self.worlds)
-            _, result = self._selected[0]
+            tried, own = scorer.search(self.val, self.worlds), _own_point(scorer.method)
+            self._selected = best_settings(tried)
+            result = next(result for setting, result in tried if setting.inference == own)
         else:
             (result,) = scorer.evaluate(self.val, [scorer.setting(world)])
         return result.metrics["standard"]["AUC"]
 
     def _is_final_validation(self, scorer: Scorer) -> bool:
-        """Say whether this is the only validated epoch, and is scored as the final model is."""
-        has_nothing_to_search = self.worlds[0] == "closed" and not scorer.method.inference_grid
+        """Say whether this is the only validated epoch, and the final search would repeat it."""
+        grid, own = scorer.method.inference_grid, _own_point(scorer.method)
+        is_searched = self.worlds[0] == "closed" and all(own[name] in grid[name] for name in grid)
         is_scored_alike = not scorer.transductive or self.plan.config.eval.order == "shuffled"
-        return self.plan.schedule.validates_once and has_nothing_to_search and is_scored_alike
+        return self.plan.schedule.validates_once and is_searched and is_scored_alike
+
+
+def _own_point(method: Method) -> dict[str, float]:
+    """Return the inference weights that the method has before any search."""
+    return {name: getattr(method, name) for name in method.inference_grid}

@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -63,28 +63,39 @@ class ModelFiles:
 
     def find_trained(self) -> tuple[State, History] | None:
         """Return this run's trained model, or that of a run which differs only in evaluation."""
-        name = checkpoint_name(self.world)
         candidates = [self._pending]
         if self.reuse and not self.resume_points.exist():
-            candidates.append(self.folder / name)
-            for folder, sources in self._finished_neighbours():
-                if sources.get("training_hash") == self.plan.training_hash:
-                    candidates.append(folder / name)
-        for path in filter(Path.exists, candidates):
+            candidates += [self.folder / checkpoint_name(self.world), *self._trained_alike()]
+        for path, state, history in self._readable(candidates):
+            if path.parent != self.folder:
+                if history.code_hash != self.plan.code_hash:
+                    continue
+                _link_or_copy(path, self._pending)
+            return state, history
+        return None
+
+    def find_finished(self) -> tuple[State, History] | None:
+        """Return the model of a finished run that trained as this one would. Writes nothing."""
+        for _, state, history in self._readable(self._trained_alike()):
+            if history.code_hash == self.plan.code_hash:
+                return state, history
+        return None
+
+    def _trained_alike(self) -> Iterator[Path]:
+        for folder, sources in self._finished_neighbours():
+            if sources.get("training_hash") == self.plan.training_hash:
+                yield folder / checkpoint_name(self.world)
+
+    def _readable(self, paths: Iterable[Path]) -> Iterator[tuple[Path, State, History]]:
+        for path in filter(Path.exists, paths):
             try:
                 state, about = load_checkpoint(path, self._owner)
             except DamagedFile:
                 log.warning("The checkpoint %s is damaged, and will not be used.", path)
-                continue
             except ForeignCheckpoint:
                 log.warning("The checkpoint %s is another run's, and will not be used.", path)
-                continue
-            if path.parent != self.folder:
-                if about["history"].get("code_hash") != self.plan.code_hash:
-                    continue
-                _link_or_copy(path, self._pending)
-            return state, History(**about["history"])
-        return None
+            else:
+                yield path, state, History(**about["history"])
 
     def _shorter_run(self) -> ResumePoint | None:
         """Return the last state of the longest run that differs only in having fewer epochs."""

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from czsl_bench.config import WORLDS, flatten
-from czsl_bench.errors import BenchError, PluginError, as_resource_error
+from czsl_bench.errors import BenchError, PluginError, ResourceError, as_resource_error
 from czsl_bench.registry import Registry
+from czsl_bench.runs.announce import announce
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.experiment import Experiment
 from czsl_bench.runs.feasibility import feasibility_file
@@ -54,6 +55,7 @@ def _run(plan: RunPlan, registry: Registry, processes: Processes) -> dict[str, A
         # A record never loses a world that it had.
         worlds = [w for w in WORLDS if w in plan.worlds or (earlier and w in earlier["worlds"])]
         groups = [[world] for world in worlds] if plan.needs.per_world else [worlds]
+        announce(plan, registry)
         with CostMeter(plan.compute.device) as cost, repeatable(plan.compute.device):
             outcomes = [
                 Experiment(plan, group, registry, processes).run(reuse=not force)
@@ -132,6 +134,9 @@ def explained(error: Exception, plan: RunPlan) -> Exception:
     """Name the plugin at fault, and let go of the failed run's tensors."""
     if shortage := as_resource_error(error):
         return shortage
+    if plan.config.compile and type(error).__module__.startswith(("torch._dynamo", "torch._ind")):
+        reason = str(error).strip().partition("\n")[0]
+        return ResourceError(f"torch.compile failed: {reason} Set compile=false.")
     if isinstance(error, PluginError) and "plugin" not in str(error):
         about = f"Method {plan.method.spec.name!r} of {plan.method.origin} breaks the interface."
         return PluginError(f"{about} {error}")

@@ -31,6 +31,7 @@ from czsl_bench.runs.code import code_hash
 from czsl_bench.runs.feasibility import feasibility_file
 from czsl_bench.runs.files import run_folder
 from czsl_bench.runs.sources import portable_config
+from czsl_bench.runs.suitability import require_suitable
 from czsl_bench.runtime.files import hash_json, user_path
 from czsl_bench.runtime.hardware import Compute, choose_compute
 from czsl_bench.task import Needs
@@ -180,6 +181,7 @@ class Planner:
                     registry, entry, cls.Config, card.spec if card else None, own
                 )
                 config = recipe.config
+                require_suitable(entry.spec.name, cls, config, registry)
                 if "open" in world_list or config.eval.feasibility != "glove":
                     feasibility_file(config.eval.feasibility, dataset)
                 for name in config.tracker_names:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from czsl_bench.errors import ConfigError
 from czsl_bench.runtime.environment import is_distributed
@@ -46,6 +47,18 @@ class Processes:
     def shard(self, items: Sequence[T]) -> Sequence[T]:
         """Return this process's part of some work."""
         return items[self.rank :: self.size]
+
+    def own_rows(self, count: int) -> slice:
+        """Return this process's stretch of `count` rows, in the order in which `gather` joins."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def gather(self, rows: Tensor) -> Tensor:
+        """Concatenate every process's rows, by rank. Gradients flow back to their own process."""
+        if self.size == 1:
+            return rows
+        counts = self.all_gather(len(rows))
+        before, after = sum(counts[: self.rank]), sum(counts[self.rank + 1 :])
+        return _Sum.apply(F.pad(rows, (0, 0) * (rows.ndim - 1) + (before, after)), self)
 
     def all_gather(self, value: T) -> list[T]:
         """Return every process's value, by rank."""
@@ -121,6 +134,20 @@ class Processes:
                 f"czsl-bench: error: process {self.rank} lost touch with the others ({error}). "
                 "Repeat the command, without --force, to go on."
             ) from error
+
+
+class _Sum(torch.autograd.Function):
+    """The sum of a tensor over the processes. Its gradient is the sum of their gradients."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor, processes: Processes) -> Tensor:
+        ctx.processes, total = processes, tensor.clone()
+        processes.all_reduce([total])
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return _Sum.apply(gradients[0], ctx.processes), None
 
 
 SINGLE_PROCESS = Processes()

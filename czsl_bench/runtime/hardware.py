@@ -1,13 +1,17 @@
 """Chooses the device, precision and memory budget from the hardware."""
 
+import os
 import platform
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+import subprocess
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
+from torch import Tensor
 
 from czsl_bench.errors import ConfigError
 from czsl_bench.runtime.memory import GB, MemoryBudget
@@ -27,13 +31,23 @@ class Compute:
 
     @property
     def dtype(self) -> torch.dtype:
-        return getattr(torch, self.precision)
+        return torch.float32 if self.precision == "tf32" else getattr(torch, self.precision)
 
     def autocast(self) -> AbstractContextManager[Any]:
         """Return a context in which matrix products run at the chosen precision."""
-        if self.precision == "float32":
-            return full_precision(self.device)
+        if self.dtype == torch.float32:
+            return _float32(self.device, tf32=self.precision == "tf32")
         return torch.autocast(self.device.type, self.dtype)
+
+    def within_free_memory(self) -> "Compute":
+        """Set a GPU's budget to a third of what is free on it now, as other jobs may hold some."""
+        if self.device.type != "cuda":
+            return self
+        free, _ = torch.cuda.mem_get_info(self.device)
+        reusable = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(
+            self.device
+        )
+        return replace(self, memory=(free + reusable) // 3)
 
     def describe(self) -> dict[str, Any]:
         """Return the hardware, for a result record."""
@@ -43,8 +57,47 @@ class Compute:
 
 
 def full_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """Return a context that turns autocast off."""
-    return torch.autocast(device.type, enabled=False)
+    """Return a context that turns autocast and TF32 off."""
+    return _float32(device, tf32=False)
+
+
+@contextmanager
+def _float32(device: torch.device, tf32: bool) -> Iterator[None]:
+    with torch.autocast(device.type, enabled=False), tf32_allowed(device, tf32):
+        yield
+
+
+@contextmanager
+def tf32_allowed(device: torch.device, allowed: bool) -> Iterator[None]:
+    """Say whether a CUDA device may round float32 matrix products and convolutions to TF32."""
+    if device.type != "cuda":
+        yield
+        return
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = matmul.allow_tf32, cudnn.allow_tf32
+    matmul.allow_tf32 = cudnn.allow_tf32 = allowed
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, cudnn.allow_tf32 = before
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy a tensor to the device. A plain `to` would wait for all of a GPU's queued work."""
+    if device.type == "cuda" and tensor.device.type == "cpu":
+        tensor = tensor.contiguous().pin_memory()
+    return tensor.to(device, non_blocking=device.type not in ("cpu", "mps"))
+
+
+def unusable_gpu() -> str | None:
+    """Name an NVIDIA GPU that is present and not hidden, if torch can't use one."""
+    if torch.cuda.is_available() or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return None
+    command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    with suppress(OSError, subprocess.SubprocessError):
+        listed = subprocess.run(command, capture_output=True, text=True, timeout=10, check=True)
+        return listed.stdout.partition("\n")[0].strip() or None
+    return None
 
 
 def choose_compute(
@@ -54,6 +107,8 @@ def choose_compute(
     chosen = _choose_device(device)
     if precision == "auto":
         precision = _fastest_precision(chosen)
+    if precision == "tf32" and chosen.type != "cuda":
+        raise ConfigError("precision=tf32 needs a CUDA GPU. Set precision=float32.")
     memory = _total_memory(chosen) // 3 if memory_gb is None else int(memory_gb * GB)
     return Compute(chosen, precision, memory)
 

@@ -14,7 +14,8 @@ from czsl_bench.errors import PluginError
 from czsl_bench.loading.images import Request
 from czsl_bench.loading.inputs import Inputs
 from czsl_bench.method import Method
-from czsl_bench.runtime.distributed import Processes
+from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
+from czsl_bench.runtime.hardware import to_device
 from czsl_bench.runtime.seeds import derived_seed
 from czsl_bench.task import Batch, Task
 
@@ -28,6 +29,7 @@ class BatchIndices:
     images: np.ndarray
     partners: Mapping[str, np.ndarray]  # as long as `images`; -1 for none
     seeds: np.ndarray  # of the augmentation: a row for the images, and one for each role
+    processes: Processes = SINGLE_PROCESS  # if every one of them has some rows of the batch
 
     @property
     def request(self) -> Request:
@@ -85,7 +87,8 @@ def own_share(
         if processes.rank < takers:
             rows = slice(processes.rank, None, takers)
             partners = {role: indices[rows] for role, indices in batch.partners.items()}
-            yield BatchIndices(batch.images[rows], partners, batch.seeds[:, rows])
+            sharing = processes if takers == processes.size else SINGLE_PROCESS
+            yield BatchIndices(batch.images[rows], partners, batch.seeds[:, rows], sharing)
 
     return [[own for batch in step for own in cut(batch)] for step in steps]
 
@@ -109,14 +112,9 @@ def _assemble(batch: BatchIndices, images: Tensor, task: Task) -> Batch:
         rows = np.flatnonzero(indices >= 0)
         seen_idx = task.train_seen_idx[indices[rows]]
         attr_idx, obj_idx = task.seen_pairs[seen_idx].unbind(dim=1)
-        batches.append(
-            Batch(
-                images=part,
-                attr_idx=attr_idx.to(images.device),
-                obj_idx=obj_idx.to(images.device),
-                seen_idx=seen_idx.to(images.device),
-                rows=torch.from_numpy(rows).to(images.device),
-                image_idx=torch.from_numpy(indices[rows]).long().to(images.device),
-            )
-        )
-    return replace(batches[0], partners=dict(zip(batch.partners, batches[1:], strict=True)))
+        own_rows, image_idx = torch.from_numpy(rows), torch.from_numpy(indices[rows]).long()
+        fields = torch.stack([attr_idx, obj_idx, seen_idx, own_rows, image_idx])
+        attr_idx, obj_idx, seen_idx, own_rows, image_idx = to_device(fields, images.device)
+        batches.append(Batch(part, attr_idx, obj_idx, seen_idx, own_rows, image_idx=image_idx))
+    partners = dict(zip(batch.partners, batches[1:], strict=True))
+    return replace(batches[0], partners=partners, gather=batch.processes.gather)

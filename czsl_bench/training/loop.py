@@ -2,12 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from czsl_bench.errors import ResourceError, is_out_of_memory
+from czsl_bench.runtime.memory import GB
 from czsl_bench.runtime.progress import progress
 from czsl_bench.runtime.seeds import derived_seed, seed_everything
+from czsl_bench.task import Batch
 from czsl_bench.training.batches import draw_epoch, load_steps, own_share
 from czsl_bench.training.checkpoints import (
     ResumePoint,
@@ -18,10 +21,11 @@ from czsl_bench.training.checkpoints import (
 )
 from czsl_bench.training.model import Model
 from czsl_bench.training.schedule import Schedule
-from czsl_bench.training.step import Optimiser
+from czsl_bench.training.step import Optimiser, StepLoss
 
 log = logging.getLogger("czsl_bench")
 
+_QUEUED_STEPS = 16  # on a GPU, between two reads of the loss
 _SAVE_SHARE = 0.05  # of the time, at most, goes to saving at the ends of epochs
 
 
@@ -103,23 +107,54 @@ class Trainer:
         steps = steps[: schedule.total - first]
         remaining = own_share(steps[history.step - first :], self.method, self.processes)
         self.method.train()
+        # A CPU has finished a step when it returns, and processes wait for one another anyway.
+        is_queued = self.method.device.type != "cpu" and self.processes.size == 1
+        read_every = _QUEUED_STEPS if is_queued else 1
+        unread: list[StepLoss] = []
         for batches in load_steps(remaining, self.inputs, self.method.task):
             seed_everything((derived_seed(self.seed, history.step) + self.processes.rank) % 2**32)
             self.optimiser.scale_lr(schedule.lr_factor(history.step))
-            loss = self.optimiser.step(batches)
+            unread.append(self._step(batches))
             history.step += 1
-            history.loss_sum += loss
-            for name, value in self.optimiser.named_losses.items():
-                history.named_sums[name] = history.named_sums.get(name, 0.0) + value
-            bar.set_postfix(epoch=epoch + 1, loss=f"{loss:.3f}", refresh=False)
             bar.update()
-            wait = self.config.checkpoint_seconds
-            if history.step == first + len(steps):
+            ends_epoch = history.step == first + len(steps)
+            if ends_epoch or len(unread) >= read_every or self._is_save_due(ends_epoch):
+                bar.set_postfix(epoch=epoch + 1, loss=f"{self._count(unread):.3f}", refresh=False)
+                unread.clear()
+            if ends_epoch:
                 self._end_epoch(epoch + 1, len(steps))
-                wait = min(wait, self._save_seconds / _SAVE_SHARE)
-            due = time.monotonic() - self._saved_at >= wait
-            if due and not self._is_over() and self.processes.is_main:
+            due = self._is_save_due(ends_epoch)
+            if due and not unread and not self._is_over() and self.processes.is_main:
                 self._save()
+
+    def _step(self, batches: Sequence[Batch]) -> StepLoss:
+        try:
+            return self.optimiser.queue_step(batches)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            # Smaller chunks would draw other dropout masks, so the choice is the user's.
+            train, budget = self.config.train, self.method.backbone.compute.memory
+            raise ResourceError(
+                f"Training ran out of memory. Lower memory_gb, as to {budget / GB / 2:.2g}, or set "
+                f"train.batch_size={max(train.batch_size // 2, 1)} "
+                f"train.accumulate={2 * train.accumulate}."
+            ) from None
+
+    def _count(self, steps: Sequence[StepLoss]) -> float:
+        """Add some steps' losses to the epoch's, and return the last one."""
+        history = self.history
+        for loss, named in map(self.optimiser.read, steps):
+            history.loss_sum += loss
+            for name, value in named.items():
+                history.named_sums[name] = history.named_sums.get(name, 0.0) + value
+        return loss
+
+    def _is_save_due(self, ends_epoch: bool) -> bool:
+        wait = self.config.checkpoint_seconds
+        if ends_epoch:
+            wait = min(wait, self._save_seconds / _SAVE_SHARE)
+        return time.monotonic() - self._saved_at >= wait
 
     def _end_epoch(self, epoch: int, steps: int) -> None:
         history = self.history

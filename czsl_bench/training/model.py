@@ -55,6 +55,8 @@ class Model:
         self.task = make_task(self.dataset, self.needs, self.own_world, feasibility)
         pretrained = list(backbone.parameters())  # before the method can add its own
         self.method = build_method(entry, config.method, backbone, self.task, seed)
+        if config.compile:
+            backbone.compile_blocks()
         self.trains = bool(param_groups(self.method)) and config.train.epochs > 0
         changed = list(self.trained.values()) if self.trains else []
         if initial_state:
@@ -80,6 +82,8 @@ class Model:
             cache=cache and self.config.cache,
             workers=self.config.workers,
             processes=self.processes,
+            views=self.needs.views,
+            image_cache_gb=self.config.image_cache_gb,
         )
 
     def require_runnable(self, worlds: Sequence[str]) -> None:
@@ -96,6 +100,7 @@ class Model:
             for split in (dataset.val, dataset.test):
                 scorer.evaluator(split, scorer.setting(world))
         for phase, (pairs, training) in phases.items():
+            self.method.require_candidates(pairs)
             needed = self.method.held_bytes(pairs.to(self.method.device), training)
             if needed > budget:
                 raise ResourceError(

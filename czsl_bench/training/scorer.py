@@ -1,5 +1,6 @@
 """Streams a method's scores into evaluators, a block at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,7 +21,15 @@ from czsl_bench.runtime.progress import progress
 from czsl_bench.runtime.seeds import seed_everything
 from czsl_bench.training.audit import find_dependence, sample_size
 from czsl_bench.training.batches import batch_starts
-from czsl_bench.training.scoring import Prepared, encode, grid_samples, prepare, score
+from czsl_bench.training.scoring import (
+    Prepared,
+    encode,
+    grid_samples,
+    prepare,
+    score,
+    sharing_among_grid,
+)
+from czsl_bench.training.shrinking import Chunks
 from czsl_bench.training.snapshot import restored_afterwards
 
 _AUDITED_PAIRS = 2048  # at most, of each world
@@ -47,6 +56,16 @@ def evaluation_order(split: Split, order: str) -> list[int]:
     return rows
 
 
+def best_settings(tried: Sequence[tuple[Setting, Evaluation]]) -> list[tuple[Setting, Evaluation]]:
+    """Return each world's setting with the first best AUC, and the thresholds that it found."""
+    chosen = []
+    for world in dict.fromkeys(setting.world for setting, _ in tried):
+        own = [each for each in tried if each[0].world == world]
+        setting, result = max(own, key=lambda each: each[1].metrics["standard"]["AUC"])
+        chosen.append((Setting(world, setting.inference, result.thresholds), result))
+    return chosen
+
+
 class Scorer:
     """Evaluates a method, with its weights as they are when a world is first asked for.
 
@@ -66,6 +85,7 @@ class Scorer:
         self.processes = processes
         self.declared = self.transductive = method.needs(method.config).transductive
         self._prepared: dict[str, Prepared] = {}
+        self._chunks = Chunks(method.backbone)
 
     def evaluator(self, split: Split, setting: Setting) -> Evaluator:
         feasibility = self.feasibility if setting.world == "open" else None
@@ -91,7 +111,7 @@ class Scorer:
         if self.declared:
             return {"images": 0, "finding": "as the method declares"}
         rows = evaluation_order(val.split, "shuffled")[: sample_size(len(val.split))]
-        prepared = [self._prepare(world) for world in worlds]
+        prepared = self._chunks.fitting(lambda: [self._prepare(world) for world in worlds])
 
         def scores_of(images: Tensor, seed: int) -> Tensor:
             seed_everything(seed)
@@ -110,39 +130,49 @@ class Scorer:
         self.transductive = finding is not None
         return {"images": len(rows), "finding": finding}
 
-    def select_settings(
-        self, val: Inputs, worlds: Sequence[str]
-    ) -> list[tuple[Setting, Evaluation]]:
-        """Search each world's inference weights and thresholds; the first best AUC wins."""
+    def search(self, val: Inputs, worlds: Sequence[str]) -> list[tuple[Setting, Evaluation]]:
+        """Evaluate each world at every point of the method's inference grid."""
         grid = self.method.inference_grid
         points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
         settings = [self.setting(world, point) for world in worlds for point in points]
-        tried = list(zip(settings, self.evaluate(val, settings), strict=True))
-        chosen = []
-        for world in worlds:
-            own = [each for each in tried if each[0].world == world]
-            setting, result = max(own, key=lambda each: each[1].metrics["standard"]["AUC"])
-            chosen.append((Setting(world, setting.inference, result.thresholds), result))
-        return chosen
+        return list(zip(settings, self.evaluate(val, settings), strict=True))
+
+    def select_settings(
+        self, val: Inputs, worlds: Sequence[str]
+    ) -> list[tuple[Setting, Evaluation]]:
+        """Search each world's inference weights and thresholds."""
+        return best_settings(self.search(val, worlds))
 
     def evaluate(self, inputs: Inputs, settings: Sequence[Setting]) -> list[Evaluation]:
         """Return a split's result under each setting."""
         if self.transductive:
             results = [self._evaluate_in_order(inputs, setting) for setting in settings]
             return self.processes.all_gather(results)[0]
-        evaluators = [self.evaluator(inputs.split, setting) for setting in settings]
-        for setting in settings:
-            self._prepare(setting.world)
-        for rows, encoded in self.encodings(inputs):  # each image is encoded once for all settings
-            for setting, evaluator in zip(settings, evaluators, strict=True):
-                for i, block in enumerate(self._blocks(encoded, len(rows), setting)):
-                    evaluator.update(block, rows[0], i * self.config.pair_chunk)
+        evaluators = self._chunks.fitting(lambda: self._own_part(inputs, settings))
         if self.processes.size > 1:
             for evaluator in evaluators:
                 for rank, part in enumerate(self.processes.all_gather(evaluator.part())):
                     if rank != self.processes.rank:
                         evaluator.merge(part)
         return [evaluator.finish() for evaluator in evaluators]
+
+    def _own_part(self, inputs: Inputs, settings: Sequence[Setting]) -> list[Evaluator]:
+        """Score this process's images. Each is encoded once for all settings."""
+        evaluators = [self.evaluator(inputs.split, setting) for setting in settings]
+        by_world = defaultdict(list)
+        for setting, evaluator in zip(settings, evaluators, strict=True):
+            by_world[setting.world].append((setting.inference, evaluator))
+        prepared = {world: self._prepare(world) for world in by_world}
+        for rows, encoded in self.encodings(inputs):
+            for world, own in by_world.items():
+                for first, columns in self._columns(prepared[world]):
+                    with sharing_among_grid(self.method):
+                        for inference, evaluator in own:
+                            block = score(
+                                self.method, encoded, prepared[world], columns, len(rows), inference
+                            )
+                            evaluator.update(block, rows[0], first)
+        return evaluators
 
     def _evaluate_in_order(self, inputs: Inputs, setting: Setting) -> Evaluation:
         evaluator = self.evaluator(inputs.split, setting)
@@ -154,9 +184,13 @@ class Scorer:
     def scores(self, inputs: Inputs, setting: Setting) -> Iterator[tuple[list[int], Tensor]]:
         """Yield some rows of the split at a time, with their scores [B, P]."""
         with self.from_trained_state():
-            self._prepare(setting.world)
+            prepared = self._prepare(setting.world)
             for rows, encoded in self.encodings(inputs):
-                yield rows, torch.cat(list(self._blocks(encoded, len(rows), setting)), dim=1)
+                blocks = [
+                    score(self.method, encoded, prepared, columns, len(rows), setting.inference)
+                    for _, columns in self._columns(prepared)
+                ]
+                yield rows, torch.cat(blocks, dim=1)
 
     @contextmanager
     def from_trained_state(self) -> Iterator[None]:
@@ -184,19 +218,20 @@ class Scorer:
         if not self.transductive:
             # Processes take whole batches, so that each batch rounds as in one process.
             batches = [list(range(i, min(i + size, count))) for i in range(0, count, size)]
-            return self.processes.shard(batches)
+            piece = self._chunks.of(size)
+            own = self.processes.shard(batches)
+            return [rows[i : i + piece] for rows in own for i in range(0, len(rows), piece)]
         if not self.declared:  # then the run's hash leaves out the batch size, so it must not vary
             size = EvalConfig.batch_size
         rows = np.array(evaluation_order(split, self.config.order))
         return [part.tolist() for part in np.split(rows, batch_starts(count, size)[1:])]
 
-    def _blocks(self, encoded: Any, images: int, setting: Setting) -> Iterator[Tensor]:
-        """Yield a batch's scores for each chunk of the world's pairs."""
-        prepared = self._prepare(setting.world)
+    def _columns(self, prepared: Prepared) -> Iterator[tuple[int, Tensor]]:
+        """Yield each chunk of a world's pairs, after the number of its first column."""
         # A `score` that adapts must run once for each batch, whatever the chunk size.
-        size = prepared.count if self.transductive else self.config.pair_chunk
-        for chunk in torch.arange(prepared.count, device=self.method.device).split(size):
-            yield score(self.method, encoded, prepared, chunk, images, setting.inference)
+        size = prepared.count if self.transductive else self._chunks.of(self.config.pair_chunk)
+        chunks = torch.arange(prepared.count, device=self.method.device).split(size)
+        return zip(range(0, prepared.count, size), chunks, strict=True)
 
     def _prepare(self, world: str) -> Prepared:
         if world not in self._prepared:

@@ -1,7 +1,7 @@
 """Calls a method's `prepare`, `encode` and `score` as every evaluation does."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,11 @@ def _attributes(method: Method, values: Mapping[str, Any]) -> Iterator[None]:
     finally:
         for name, value in before.items():
             setattr(method, name, value)
+
+
+def sharing_among_grid(method: Method) -> AbstractContextManager[None]:
+    """Within it, the method's `once_for_grid` remembers what it computes."""
+    return _attributes(method, {"grid_cache": {}})
 
 
 def _widened(value: Any) -> Any:

@@ -1,79 +1,79 @@
 """One optimiser step: accumulated batches, mixed precision, clipping and the update."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from czsl_bench.config import TrainConfig
 from czsl_bench.errors import PluginError, ScoreError
 from czsl_bench.method import Method
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
+from czsl_bench.runtime.hardware import tf32_allowed
 from czsl_bench.task import Batch
 from czsl_bench.training.build import param_groups
 from czsl_bench.training.checkpoints import changing_buffers
+from czsl_bench.training.step_cache import StepCache
 
 
-class StepCache:
-    """Computes the seen pairs' features once a step, and backpropagates through them once.
+@dataclass(frozen=True)
+class StepLoss:
+    """A step's losses, still on the device. Reading them waits for that step to finish."""
 
-    The batches get detached copies, on which their gradients add up.
-    """
+    # For each batch: its share of the step's images, its loss times that, and its terms by name.
+    batches: list[tuple[float, Tensor, dict[str, Tensor]]]
 
-    def __init__(self) -> None:
-        self._value: list[Any] = []
-        self._cut: list[tuple[Tensor, Tensor]] = []
-
-    def get(self, compute: Callable[[], Any]) -> Any:
-        if not self._value:
-            with torch.enable_grad():
-                self._value.append(tree_map_only(Tensor, self._detach, compute()))
-        return self._value[0]
-
-    def _detach(self, tensor: Tensor) -> Tensor:
-        if not tensor.requires_grad:
-            return tensor
-        self._cut.append((tensor, tensor.detach().requires_grad_()))
-        return self._cut[-1][1]
-
-    def backward(self) -> None:
-        if reached := [(tensor, copy.grad) for tensor, copy in self._cut if copy.grad is not None]:
-            tensors, gradients = zip(*reached, strict=True)
-            torch.autograd.backward(tensors, gradients)
+    def read(self, processes: Processes = SINGLE_PROCESS) -> tuple[float, dict[str, float]]:
+        """Return the mean loss over all the step's images, and the mean of each named term."""
+        own = [
+            (loss.item(), {name: share * term.item() for name, term in terms.items()})
+            for share, loss, terms in self.batches
+        ]
+        total = 0.0
+        named: dict[str, float] = {}
+        for loss, terms in chain.from_iterable(processes.all_gather(own)):
+            total += loss
+            for name, term in terms.items():
+                named[name] = named.get(name, 0.0) + term
+        return total, named
 
 
-def backpropagate(
+def add_gradients(
     method: Method,
     batches: Sequence[Batch],
     scale: Callable[[Tensor], Tensor] = lambda loss: loss,
-    named: dict[str, float] | None = None,
-) -> float:
-    """Add the gradient of the mean loss over all the batches' images; return that loss.
-
-    If the method names its loss's terms, their means are added to `named`.
-    """
-    images, total = sum(len(batch.seen_idx) for batch in batches), 0.0
-    # With one batch there is nothing to share, and the method's own graph is the plainer path.
-    method.step_cache = StepCache() if len(batches) > 1 else None
+    processes: Processes = SINGLE_PROCESS,
+) -> StepLoss:
+    """Add this process's part of the gradient of the mean loss over all the step's images."""
+    images = sum(processes.all_gather(sum(len(batch.seen_idx) for batch in batches)))
+    compute, losses = method.backbone.compute, []
+    # With one batch in all there is nothing to share, and the method's own graph is plainer.
+    if len(batches) > 1 or processes.size > 1:
+        method.step_cache = StepCache(method.backbone.text_tower, processes)
     try:
-        for batch in batches:
-            with method.backbone.compute.autocast():
-                loss, terms = _summed(method(batch))
-            share = len(batch.seen_idx) / images
-            loss = loss.float() * share
-            scale(loss).backward()
-            total += loss.item()
-            if named is not None:
-                for name, term in terms.items():
-                    named[name] = named.get(name, 0.0) + share * term.item()
-        if method.step_cache:
-            method.step_cache.backward()
+        with tf32_allowed(compute.device, compute.precision == "tf32"):
+            for batch in batches:
+                with compute.autocast():
+                    loss, terms = _summed(method(batch))
+                share = len(batch.seen_idx) / images
+                loss = loss.float() * share
+                scale(loss).backward()
+                detached = {name: term.detach() for name, term in terms.items()}
+                losses.append((share, loss.detach(), detached))
+            if method.step_cache:
+                method.step_cache.backward()
     finally:
         method.step_cache = None
-    return total
+    return StepLoss(losses)
+
+
+def backpropagate(method: Method, batches: Sequence[Batch]) -> float:
+    """Add the gradient of the mean loss over all the batches' images; return that loss."""
+    return add_gradients(method, batches).read()[0]
 
 
 def _summed(returned: Any) -> tuple[Tensor, dict[str, Tensor]]:
@@ -95,38 +95,31 @@ def _summed(returned: Any) -> tuple[Tensor, dict[str, Tensor]]:
     return loss, terms
 
 
-def average_gradients(
-    method: Method, loss: float, named: Mapping[str, float], images: int, processes: Processes
-) -> tuple[float, dict[str, float]]:
-    """Turn each process's mean over its `images` into the mean over all; return those losses.
+def sum_gradients(method: Method, processes: Processes) -> None:
+    """Give every process the sum of all their gradients.
 
     DistributedDataParallel would not do: shares are uneven, and `StepCache` runs a second backward.
     """
     params = [param for param in method.parameters() if param.requires_grad]
     own = {i for i, param in enumerate(params) if param.grad is not None}
-    gathered = processes.all_gather((loss, named, images, own))
-    losses, terms, counts, reached = zip(*gathered, strict=True)
-    total = sum(counts)
     gradients = []
     # An optimiser skips a weight without a gradient, so one that no process reached gets none.
-    for i in sorted(set().union(*reached)):
+    for i in sorted(set().union(*processes.all_gather(own))):
         gradient = params[i].grad
         params[i].grad = gradient = torch.zeros_like(params[i]) if gradient is None else gradient
-        gradients.append(gradient.mul_(images / total))
+        gradients.append(gradient)
     processes.all_reduce(gradients)
-
-    def mean(values: Iterable[float]) -> float:
-        return sum(value * count for value, count in zip(values, counts, strict=True)) / total
-
-    names = dict.fromkeys(name for each in terms for name in each)
-    return mean(losses), {name: mean(each.get(name, 0.0) for each in terms) for name in names}
 
 
 def _torch_optimizer(method: Method, train: TrainConfig) -> torch.optim.Optimizer:
     groups = param_groups(method)
     if train.optimizer == "sgd":
         return torch.optim.SGD(
-            groups, lr=train.lr, momentum=train.momentum, weight_decay=train.weight_decay
+            groups,
+            lr=train.lr,
+            momentum=train.momentum,
+            weight_decay=train.weight_decay,
+            fused=method.device.type == "cuda" or None,
         )
     adam = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[train.optimizer]
     return adam(
@@ -152,7 +145,6 @@ class Optimiser:
             method.device.type, enabled=method.backbone.compute.precision == "float16"
         )
         self.steps = 0
-        self.named_losses: dict[str, float] = {}  # of the last step
 
     def scale_lr(self, factor: float) -> None:
         """Set each group's learning rate to `factor` times the rate that it started with."""
@@ -161,18 +153,25 @@ class Optimiser:
 
     def step(self, batches: Sequence[Batch]) -> float:
         """Take one step on these batches together, and return their mean loss."""
-        method = self.method
-        named: dict[str, float] = {}
-        loss = backpropagate(method, batches, self.scaler.scale, named)
-        if self.processes.size > 1:
-            self.scaler.scale(torch.zeros((), device=method.device))  # in case it had no batch
-            images = sum(len(batch.seen_idx) for batch in batches)
-            loss, named = average_gradients(method, loss, named, images, self.processes)
+        return self.read(self.queue_step(batches))[0]
+
+    def read(self, step: StepLoss) -> tuple[float, dict[str, float]]:
+        """Return a step's mean loss and its named terms, and refuse one that is not finite."""
+        loss, named = step.read(self.processes)
         if not math.isfinite(loss):
             raise ScoreError(
                 f"The training loss is {'NaN' if math.isnan(loss) else 'infinite'}. "
                 "Lower train.lr, or set precision=float32."
             )
+        return loss, named
+
+    def queue_step(self, batches: Sequence[Batch]) -> StepLoss:
+        """Take a step without waiting for the device. `read` its loss before using the weights."""
+        method = self.method
+        loss = add_gradients(method, batches, self.scaler.scale, self.processes)
+        if self.processes.size > 1:
+            self.scaler.scale(torch.zeros((), device=method.device))  # in case it had no batch
+            sum_gradients(method, self.processes)
         if self.train.clip_norm is not None:
             self.scaler.unscale_(self.inner)
             torch.nn.utils.clip_grad_norm_(method.parameters(), self.train.clip_norm)
@@ -180,7 +179,7 @@ class Optimiser:
         self.scaler.update()
         self.inner.zero_grad()
 
-        self.steps, self.named_losses = self.steps + 1, named
+        self.steps += 1
         with torch.no_grad():
             method.end_step(self.steps)
         if self.processes.size > 1 and (buffers := changing_buffers(method)):

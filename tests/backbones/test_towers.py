@@ -12,7 +12,7 @@ from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.backbones.prompts import join
 from czsl_bench.config import BackboneConfig
 from czsl_bench.errors import ConfigError, DataError, WeightsError
-from czsl_bench.loading.images import ImageTransform
+from czsl_bench.loading.transforms import ImageTransform
 from czsl_bench.methods.parts.prompts import WrittenPrompts
 from czsl_bench.runtime.hardware import Compute
 

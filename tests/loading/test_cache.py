@@ -10,7 +10,7 @@ from czsl_bench.cli import main
 from czsl_bench.config import BackboneConfig
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import ResourceError
-from czsl_bench.loading import cache
+from czsl_bench.loading import shards
 from czsl_bench.loading.cache_folder import cache_contents, features_root
 from czsl_bench.loading.inputs import Inputs
 from czsl_bench.runtime.hardware import Compute
@@ -21,7 +21,7 @@ REQUEST = [([25, 0, 9, 9], 1)]
 @pytest.fixture(autouse=True)
 def _empty_cache_of_small_shards(tmp_path, monkeypatch):
     monkeypatch.setenv("CZSL_BENCH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "SHARD_IMAGES", 10)
+    monkeypatch.setattr(shards, "SHARD_IMAGES", 10)
 
 
 def features(folder, backbone, depth=3, request=REQUEST, **options):
@@ -82,12 +82,14 @@ def test_a_full_disk_is_noticed_before_filling(toy_folder, monkeypatch):
 
 
 @pytest.mark.parametrize("augmentation", ["perspective", "crop"])
-def test_augmentation_bypasses_the_cache_and_follows_its_seed_alone(toy_folder, augmentation):
+def test_augmentation_bypasses_the_feature_cache_and_follows_its_seed_alone(
+    toy_folder, augmentation
+):
     backbone = load_backbone("tiny-clip")
     alone, in_worker = (
         features(toy_folder, backbone, augmentation=augmentation, workers=n) for n in (0, 1)
     )
-    assert not cache_contents()
+    assert not features_root().exists()
     assert torch.equal(alone, in_worker)
     assert not torch.allclose(alone[2], alone[3])  # the same image, twice
 

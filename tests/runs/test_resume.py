@@ -41,7 +41,7 @@ def run(method, folder, out, force=False):
 
 
 def interrupt_after(steps, *arguments):
-    step, left = Optimiser.step, iter(range(steps, -1, -1))
+    step, left = Optimiser.queue_step, iter(range(steps, -1, -1))
 
     def counted(self, batches):
         if not next(left):
@@ -49,7 +49,7 @@ def interrupt_after(steps, *arguments):
         return step(self, batches)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Optimiser, "step", counted)
+        patch.setattr(Optimiser, "queue_step", counted)
         run(*arguments)
 
 

@@ -22,9 +22,9 @@ def run(toy_folder, tmp_path):
 
 
 def test_tensorboard_holds_a_resumed_runs_curve_once(run, monkeypatch):
-    step, left = Optimiser.step, iter([True, True])
+    step, left = Optimiser.queue_step, iter([True, True])
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Optimiser, "step", lambda *a: step(*a) if next(left, False) else exit())
+        patch.setattr(Optimiser, "queue_step", lambda *a: step(*a) if next(left, False) else exit())
         run("trackers=tensorboard")
     record = run("trackers=tensorboard")
     assert record["resumed_from_step"] == 2

@@ -122,7 +122,7 @@ def test_patience_counts_validations_without_a_gain(run, monkeypatch):
 def test_every_option_resumes_exactly(run, tmp_path, monkeypatch, settings):
     settings = ["checkpoint_seconds=0", "train.epochs=3", "train.lr=0.05", *settings.split()]
     (expected,) = run(Averaged, *settings, out=tmp_path / "whole")
-    step = Optimiser.step
+    step = Optimiser.queue_step
     for stop in (2, 3, 7):
 
         def interrupted(self, batches, stop=stop):
@@ -131,7 +131,7 @@ def test_every_option_resumes_exactly(run, tmp_path, monkeypatch, settings):
             return step(self, batches)
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Optimiser, "step", interrupted)
+            patch.setattr(Optimiser, "queue_step", interrupted)
             run(Averaged, *settings)
     (record,) = run(Averaged, *settings)
     assert record["resumed_from_step"] == 7

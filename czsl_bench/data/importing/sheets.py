@@ -23,12 +23,15 @@ _ABOVE_HEADER = 100  # rows of titles and notes, at most
 _SEPARATORS = ",;\t|"
 
 
-def read_sheet(path: Path, score: HeaderScore, needed: int = 3) -> list[Line]:
+def read_sheet(
+    path: Path, score: HeaderScore, needed: int = 3, limit: int | None = None
+) -> list[Line]:
     """Return the rows from the one that is most like a header. A cell is text or a date.
 
     `score` counts the columns that a row names, of the `needed` ones. An empty file has no rows.
+    `limit` replaces the usual limit on the bytes of a text table.
     """
-    content = read_table_bytes(path)
+    content = read_table_bytes(path, limit)
     if content.startswith(b"PK\3\4"):
         return _read_workbook(path, content, score, needed)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
@@ -36,17 +39,18 @@ def read_sheet(path: Path, score: HeaderScore, needed: int = 3) -> list[Line]:
     return list(_read_text(path, decode(content, path), score))
 
 
-def read_table_bytes(path: Path) -> bytes:
+def read_table_bytes(path: Path, limit: int | None = None) -> bytes:
     """Return the content of a file that is within the limit for a table."""
+    limit = limit or limits.MAX_TABLE_BYTES
     with reading(path):
-        if path.stat().st_size > limits.MAX_TABLE_BYTES:
-            raise _too_large(path)
+        if path.stat().st_size > limit:
+            raise _too_large(path, limit)
         return path.read_bytes()
 
 
-def _too_large(path: Path) -> DataError:
+def _too_large(path: Path, limit: int) -> DataError:
     return DataError(
-        f"{path} is over the limit of {limits.MAX_TABLE_BYTES // 2**20} MiB for a table. "
+        f"{path} is over the limit of {limit // 2**20} MiB for a table. "
         "Save only the columns that are needed, as CSV."
     )
 
@@ -100,7 +104,7 @@ def _read_workbook(path: Path, content: bytes, score: HeaderScore, needed: int) 
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as zipped:
             if sum(info.file_size for info in zipped.infolist()) > limits.MAX_TABLE_BYTES:
-                raise _too_large(path)
+                raise _too_large(path, limits.MAX_TABLE_BYTES)
         with warnings.catch_warnings(action="ignore"):  # about styles and the like
             sheets = {title: rows for title, rows in _sheets(content, score) if rows}
     except DataError:

@@ -35,6 +35,4 @@ class ConceptBlock(nn.Module):
 
     def attention_map(self, x: Projections, y: Projections) -> Tensor:
         """Return how x's tokens attend to y's, summed over the heads: [B, L, L], in float32."""
-        queries = self.attention.split_heads(self.attention.query(x.normed))
-        logits = (queries * queries.shape[-1] ** -0.5) @ y.keys.mT
-        return logits.float().softmax(dim=-1).sum(dim=1)
+        return self.attention.weights(x.normed, y.keys).sum(dim=1)

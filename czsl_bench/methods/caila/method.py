@@ -30,6 +30,7 @@ class Textual(NamedTuple):
 
 class CAILA(Method):
     Config = CAILAConfig
+    needs_text_tower = True
     seen_row: Tensor  # [A, O]: each seen pair's row in `seen_pairs`
 
     def __init__(self, config: CAILAConfig, backbone: Backbone, task: Task) -> None:

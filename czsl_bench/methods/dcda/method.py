@@ -24,6 +24,7 @@ class Textual(NamedTuple):
 
 class DCDA(Method):
     Config = DCDAConfig
+    needs_text_tower = True
 
     @classmethod
     def needs(cls, config: DCDAConfig) -> Needs:

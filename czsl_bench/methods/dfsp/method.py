@@ -12,8 +12,9 @@ from torch.nn import functional as F
 
 from czsl_bench.api import Backbone, Batch, Method, Task, cosine
 from czsl_bench.methods.dfsp.config import DFSPConfig
-from czsl_bench.methods.dfsp.layers import BLOCK_BYTES, Cross, Memory, Self, in_chunks
+from czsl_bench.methods.dfsp.layers import BLOCK_BYTES, Memory, in_chunks
 from czsl_bench.methods.parts import prompts
+from czsl_bench.methods.parts.fusion import Cross, Self
 
 Tensors = dict[str, Tensor]  # keyed by the symbols above; each variant stores those it uses
 
@@ -22,6 +23,7 @@ _PAIR_BYTES = 4 * 12  # bytes for each channel, when one pair is recomposed for 
 
 class DFSP(Method):
     Config = DFSPConfig
+    needs_text_tower = True
 
     def __init__(self, config: DFSPConfig, backbone: Backbone, task: Task) -> None:
         super().__init__(config, backbone, task)

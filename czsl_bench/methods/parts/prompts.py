@@ -57,7 +57,7 @@ def primitive_embeddings(text: TextTower, task: Task) -> Tensor:
 
 def primitive_rows(pairs: Tensor, task: Task) -> Tensor:
     """Return each pair's two rows [P, 2] in a table of attributes, then objects."""
-    return pairs + pairs.new_tensor([0, task.num_attrs])
+    return torch.stack([pairs[:, 0], task.num_attrs + pairs[:, 1]], dim=1)
 
 
 def soft_prompts(context: Tensor, table: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from czsl_bench.errors import ConfigError
 
 # Each launcher's default time limit. A job that reaches it is requeued, and resumes.
 MINUTES = {"slurm": 240, "local": 365 * 24 * 60}
+_CPUS_PER_TASK = 8  # one for the process, and the rest for its loader workers
 _COUNTS = ("gpus_per_node", "tasks_per_node", "nodes", "timeout_min", "slurm_array_parallelism")
 _LISTS = ("slurm_setup", "slurm_teardown", "slurm_srun_args", "local_setup")
 # Other parameters that request GPUs, each with the pattern that finds the count in its value.
@@ -48,13 +49,15 @@ def gpus_per_node(given: Mapping[str, Any], usual: int) -> int:
 
 
 def completed(launcher: str, given: Mapping[str, Any], gpus: int) -> dict[str, Any]:
-    """Add the defaults: one task for each GPU, and Slurm ends all tasks if one of them fails."""
+    """Add the defaults: a task with its CPUs for each GPU, and Slurm ends all if one fails."""
     parameters: dict[str, Any] = {"name": "czsl-bench", "timeout_min": MINUTES[launcher]}
     if gpus:
         parameters["tasks_per_node"] = gpus
     as_gres = "gpu" in str(given.get("slurm_gres"))
     if not as_gres and not any(key.startswith("slurm_gpus") for key in given):
         parameters["gpus_per_node"] = gpus
+    if launcher == "slurm" and not any(key.startswith("slurm_cpus") for key in given):
+        parameters["cpus_per_task"] = _CPUS_PER_TASK
     parameters |= given
     if not gpus:
         parameters.pop("gpus_per_node", None)

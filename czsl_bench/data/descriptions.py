@@ -1,0 +1,63 @@
+"""Reads a table of sentences that describe pairs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from czsl_bench.data.importing.columns import Columns
+from czsl_bench.data.importing.sheets import read_sheet
+from czsl_bench.data.spelling import tidy
+from czsl_bench.errors import DataError
+
+_COLUMNS = ("attribute", "object", "description")
+_SENTENCE_HEADERS = ("description", "descriptions", "sentence", "sentences", "text", "caption")
+_MAX_BYTES = 4 * 2**30  # 64 sentences for each pair of open-world C-GQA take about 2 GiB
+
+
+def read_descriptions(
+    path: Path, attrs: Sequence[str], objs: Sequence[str]
+) -> dict[tuple[int, int], list[str]]:
+    """Return the sentences of each (attribute index, object index), in the order of the rows.
+
+    A row about a name that is not in the vocabulary is left out.
+    """
+    lines = read_sheet(path, lambda cells: sum(map(bool, _positions(cells))), limit=_MAX_BYTES)
+    number, header = lines[0] if lines else (1, [])
+    found = _positions(header)
+    for name, positions in zip(_COLUMNS, found, strict=True):
+        if len(positions) != 1:
+            raise DataError(
+                f"{path}, row {number}: {'several columns are' if positions else 'no column is'} "
+                f"the {name}. Give the table the columns {', '.join(_COLUMNS)}, once each."
+            )
+    columns = [positions[0] for positions in found]
+    width = max(i for i, cell in enumerate(header) if str(cell).strip()) + 1
+    attr_rows, obj_rows = _rows_by_name(attrs), _rows_by_name(objs)
+
+    sentences = defaultdict(list)
+    for number, cells in lines[1:]:
+        if any(str(cell).strip() for cell in cells[width:]):
+            raise DataError(
+                f"{path}, row {number}: {len(cells)} cells under a header of {width}. "
+                "Put quotes around a description that holds the separator."
+            )
+        attr, obj, sentence = (str(cells[i]).strip() if i < len(cells) else "" for i in columns)
+        pair = attr_rows.get(_key(attr), -1), obj_rows.get(_key(obj), -1)
+        if sentence and -1 not in pair:
+            sentences[pair].append(sentence)
+    return dict(sentences)
+
+
+def _positions(cells: Sequence[Any]) -> list[list[int]]:
+    """Return the cells that could be the header of each column."""
+    named = [i for i, cell in enumerate(cells) if tidy(str(cell)) in _SENTENCE_HEADERS]
+    return [Columns().matches("attribute", cells), Columns().matches("object", cells), named]
+
+
+def _key(name: str) -> str:
+    return tidy(name.replace(".", " "))
+
+
+def _rows_by_name(names: Sequence[str]) -> dict[str, int]:
+    return {_key(name): row for row, name in enumerate(names)}

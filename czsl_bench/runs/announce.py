@@ -1,0 +1,49 @@
+"""Says where a run is about to compute, and warns if that is unlikely to be what was meant."""
+
+import logging
+
+import torch
+
+from czsl_bench.loading.images import default_workers
+from czsl_bench.registry import Registry
+from czsl_bench.runs.plan import RunPlan
+from czsl_bench.runtime.hardware import unusable_gpu
+
+log = logging.getLogger("czsl_bench")
+
+
+def announce(plan: RunPlan, registry: Registry) -> None:
+    config, compute = plan.config, plan.compute
+    workers = default_workers(compute.device) if config.workers is None else config.workers
+    log.info(
+        "Device: %s (%s). Precision: %s. Loader workers: %d.",
+        compute.device,
+        compute.describe()["name"],
+        compute.precision,
+        workers,
+    )
+    if compute.device.type != "cpu":
+        return
+    if config.device == "auto" and (gpu := unusable_gpu()):
+        built_for = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU alone"
+        log.warning(
+            "This machine has a GPU (%s) that torch %s, built for %s, can't use. Install a build "
+            "that suits its driver (see pytorch.org), or set device=cpu.",
+            gpu,
+            torch.__version__,
+            built_for,
+        )
+    if _is_paper_recipe(plan, registry) and plan.schedule.total:
+        log.warning(
+            "The paper's recipe for %s is about to take %s steps on a CPU, and was made for a GPU. "
+            "For a short trial, add train.max_steps=10.",
+            plan.recipe.name,
+            f"{plan.schedule.total:,}",
+        )
+
+
+def _is_paper_recipe(plan: RunPlan, registry: Registry) -> bool:
+    """The papers' recipes are those for the datasets whose cards are marked official."""
+    name = plan.recipe.name
+    card = registry.get("datasets", name).spec.card if registry.has("datasets", name) else {}
+    return bool(card.get("official"))
