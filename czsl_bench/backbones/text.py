@@ -46,13 +46,16 @@ class TextTower(nn.Module):
         self.shortcuts = True  # False computes every token of every prompt, for tests and timing
         self.processes = SINGLE_PROCESS  # set while all of them train on the same prompts
 
-    def pieces(self, names: Sequence[str], *, follows: bool = False) -> Tensor:
+    def pieces(
+        self, names: Sequence[str], *, follows: bool = False, punctuated: bool = False
+    ) -> Tensor:
         """Return the token ids of names or sentences, as bodies [N, L].
 
-        Set `follows` for names that will come after other words of a prompt.
+        Set `follows` for names that will come after other words of a prompt. Dots and underscores
+        become spaces, as they should in a label, unless `punctuated` is set.
         """
         tokenise = self.tokenizer.later_pieces if follows else self.tokenizer.pieces
-        bodies = [tokenise(readable(name)) for name in names]
+        bodies = [tokenise(name.lower() if punctuated else readable(name)) for name in names]
         if not all(bodies):
             raise DataError(
                 f"The name {names[bodies.index([])]!r} has no word that the backbone can read. "

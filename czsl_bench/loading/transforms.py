@@ -33,7 +33,7 @@ class ImageTransform:
         elif augmentation == "crop":
             steps = [T.RandomResizedCrop(images.size, interpolation=mode), T.RandomHorizontalFlip()]
         self._later_steps = T.Compose(steps)
-        mixed = T.AugMix(severity=1, all_ops=False)
+        mixed = T.AugMix(severity=2, all_ops=False)  # at 1, torchvision never turns or shifts
         self._view = T.Compose([T.RandomResizedCrop(images.size), T.RandomHorizontalFlip(), mixed])
 
     def finish(self, fixed: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from czsl_bench.methods.parts.adapted_prompts import (
 from czsl_bench.methods.parts.disentangler import disentangler, require_two_images
 from czsl_bench.methods.parts.traction import TractionLayer, pulled_cosine
 
-_PRODUCT_WEIGHTS = (1.0, 1.63, 8.1)  # the values of ρ in the release's configurations
+_PRODUCT_WEIGHTS = (1.0, 1.63, 8.1, 0.0)  # ρ as the release sets it, and as its open world acts
 
 
 @dataclass

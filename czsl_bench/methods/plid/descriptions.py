@@ -77,4 +77,5 @@ class Descriptions:
         """Return D [P, N, E], not normalised."""
         self.require(pairs)
         sentences = [each for pair in pairs.tolist() for each in self.sentences(*pair)]
-        return text(text.pieces(sentences)).unflatten(0, (len(pairs), self.count))
+        bodies = text.pieces(sentences, punctuated=self.path is not None)
+        return text(bodies).unflatten(0, (len(pairs), self.count))
