@@ -69,6 +69,28 @@ def test_the_flow_of_equal_masses_is_the_best_assignment():
     torch.testing.assert_close(flow[0], torch.eye(9)[partner])
 
 
+@pytest.mark.parametrize("cells", [1, 2, 9, 32, 49, 70])
+def test_the_flow_is_that_of_a_general_solver(cells):
+    ot = pytest.importorskip("ot")
+    torch.manual_seed(cells)
+    forth, back = torch.randn(2, 12, cells + 1, cells + 1).mul(2).softmax(dim=-1)
+    affinity, supply, demand = forth[:, 1:, 1:], masses(back), masses(forth)
+    expected = [
+        ot.emd(rows.double(), columns.double(), 1 - gains.double(), check_marginals=False)
+        for gains, rows, columns in zip(affinity, supply, demand, strict=True)
+    ]
+    torch.testing.assert_close(best_flow(affinity, supply, demand), torch.stack(expected).float())
+
+
+def test_tied_gains_and_equal_masses_still_give_a_best_flow():
+    affinity = torch.randint(3, (200, 12, 12), generator=torch.Generator().manual_seed(0)).float()
+    flow = best_flow(affinity, torch.ones(200, 12), torch.ones(200, 12))
+    best = [gains[linear_sum_assignment(gains, maximize=True)].sum() for gains in affinity]
+    torch.testing.assert_close((flow * affinity).sum(dim=(1, 2)), torch.stack(best))
+    torch.testing.assert_close(flow.sum(dim=1), torch.ones(200, 12))
+    torch.testing.assert_close(flow.sum(dim=2), torch.ones(200, 12))
+
+
 def test_attention_that_diverged_gives_a_loss_that_says_so():
     nan = torch.full((1, 4), torch.nan)
     assert best_flow(torch.ones(1, 4, 4), nan, nan).isnan().all()
