@@ -1,5 +1,6 @@
 """Backbones that open_clip loads itself: OpenAI's CLIP and a user's own choice."""
 
+from pathlib import Path
 from typing import Any
 
 import open_clip
@@ -15,10 +16,14 @@ from czsl_bench.backbones.image import (
 from czsl_bench.backbones.loading import fetching_weights
 from czsl_bench.backbones.text import TextTower
 from czsl_bench.backbones.tokenizer import Tokenizer, from_open_clip
+from czsl_bench.backbones.torchscript import is_torchscript, read_torchscript
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import BackboneConfig
 from czsl_bench.errors import ConfigError, did_you_mean
 from czsl_bench.runtime.files import user_path
+
+# Other tensors in OpenAI's files.
+_NOT_WEIGHTS = ("input_resolution", "context_length", "vocab_size", "attn_mask")
 
 
 def wrap(model: Any, tokenizer: Tokenizer, images: Preprocessing, *, pretrained: bool) -> Backbone:
@@ -65,14 +70,17 @@ def _load(config: BackboneConfig, model_name: str, weights: str | None) -> Backb
     """`weights` is a tag or a file, or None where the model's name gives a repository or folder."""
     pretrained = not config.random_weights
     with fetching_weights(config.name):
-        model = open_clip.create_model(
-            model_name,
-            weights if pretrained else None,
-            load_weights=pretrained,
-            require_pretrained=pretrained,
-            pretrained_text=False,
-            force_preprocess_cfg=_preprocessing_of_file(model_name, weights) if weights else None,
-        )
+        if pretrained and weights and is_torchscript(Path(weights)):
+            model = _openai_file(model_name, Path(weights))
+        else:
+            model = open_clip.create_model(
+                model_name,
+                weights if pretrained else None,
+                load_weights=pretrained,
+                require_pretrained=pretrained,
+                pretrained_text=False,
+                force_preprocess_cfg=weights and _preprocessing_of_file(model_name, weights),
+            )
         tokenizer = open_clip.get_tokenizer(model_name)
     stock = open_clip.get_model_preprocess_cfg(model)
     size = stock["size"] if isinstance(stock["size"], int) else stock["size"][0]
@@ -92,6 +100,26 @@ def _load(config: BackboneConfig, model_name: str, weights: str | None) -> Backb
             "the towers reproduce. Choose a plain ViT model, or add this one through a plugin."
         ) from error
     return backbone
+
+
+def _openai_file(model_name: str, path: Path) -> Any:
+    """Load one of OpenAI's own files. open_clip's default preprocessing is OpenAI's."""
+    if not open_clip.get_model_config(model_name).get("quick_gelu"):
+        raise ConfigError(
+            f"{path} is in OpenAI's format, whose weights are quietly worse without QuickGELU. "
+            f"Use --backbone open_clip:{model_name}-quickgelu:{path}."
+        )
+    model = open_clip.create_model(model_name, pretrained_text=False)
+    tensors = read_torchscript(path).items()
+    weights = {name: value for name, value in tensors if not name.endswith(_NOT_WEIGHTS)}
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise ConfigError(
+            f"The weights in {path} don't fit {model_name}. Name the file's own architecture, "
+            f"one of: {', '.join(OPENAI_MODELS.values())}."
+        ) from error
+    return model
 
 
 def _preprocessing_of_file(model_name: str, weights: str) -> dict[str, Any] | None:
