@@ -17,6 +17,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from czsl_bench.data.hashing import hash_files
 from czsl_bench.data.limits import check_open_world, check_vocabulary
 from czsl_bench.data.metadata import Record, image_path, labelled_records
 from czsl_bench.data.pair_lists import Pair, read_pair_list, write_pair_list
@@ -30,7 +31,7 @@ from czsl_bench.data.split_files import (
     pair_list,
 )
 from czsl_bench.errors import DataError
-from czsl_bench.runtime.files import atomic_path, hash_file, hash_json
+from czsl_bench.runtime.files import atomic_path, hash_json
 
 log = logging.getLogger("czsl_bench")
 
@@ -80,7 +81,7 @@ class Split:
     @cached_property
     def found_hashes(self) -> list[str | None]:
         """The hash of each image's file, or None where there is no file to read."""
-        return [hash_if_found(path) for path in self.paths]
+        return hash_files(self.paths)
 
     @cached_property
     def content_hashes(self) -> list[str]:
@@ -147,14 +148,6 @@ class Dataset:
         return hash_json(
             [sorted(zip(s.content_hashes, s.labels.tolist(), strict=True)) for s in self.splits]
         )
-
-
-def hash_if_found(path: Path) -> str | None:
-    """Hash a file. A folder, a device or a pipe is no file, and reading one might never end."""
-    try:
-        return hash_file(path) if path.is_file() else None
-    except (OSError, ValueError):
-        return None
 
 
 def read_dataset(folder: Path, name: str | None = None) -> Dataset:

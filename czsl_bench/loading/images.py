@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, Dataset
 
-from czsl_bench.data.layout import Split, hash_if_found
+from czsl_bench.data.hashing import hash_if_found
+from czsl_bench.data.layout import Split
 from czsl_bench.data.photos import open_image
 from czsl_bench.errors import DataError
 from czsl_bench.loading.device_augmentation import ON_DEVICE

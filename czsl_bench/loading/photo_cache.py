@@ -46,7 +46,8 @@ def cached_photos(
     processes: Processes,
 ) -> dict[int, np.ndarray]:
     """Return a split's cached photos by index. `decode` yields each missing range, packed."""
-    shards, shortages = Shards(photos_root(), key, content_hashes), []
+    shards = Shards(photos_root(), key, content_hashes)
+    shortages: list[ResourceError] = []
 
     def write(missing: list[int]) -> None:
         if shortages:
@@ -64,7 +65,7 @@ def cached_photos(
     shards.open_all(write, processes)
     if shortages:
         log.warning("%s The remaining %s are decoded each time instead.", shortages[0], label)
-    photos = {}
+    photos: dict[int, np.ndarray] = {}
     for number, shard in shards.opened.items():
         images = unpack(shard["pixels"], shard["shapes"].tolist())
         photos |= dict(zip(shards.rows[number], map(Tensor.numpy, images), strict=True))

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from czsl_bench.data.check import Flaws, flawed
+from czsl_bench.data.hashing import hash_if_found
 from czsl_bench.data.importing.columns import Columns
 from czsl_bench.data.importing.finder import Finder
 from czsl_bench.data.importing.folders import read_folders
 from czsl_bench.data.importing.labels import Row
 from czsl_bench.data.importing.splitting import TRAIN_SHARE, cut_split
 from czsl_bench.data.importing.table import hub_tables, read_hub_folder, read_table
-from czsl_bench.data.layout import Dataset, hash_if_found, read_dataset, write_layout
+from czsl_bench.data.layout import Dataset, read_dataset, write_layout
 from czsl_bench.data.limits import check_vocabulary
 from czsl_bench.data.messages import some_of
 from czsl_bench.data.paths import move_in, staging
