@@ -21,7 +21,7 @@ from czsl_bench.hooks import BackboneSpec, DatasetSpec, MethodSpec, hookimpl
 from czsl_bench.identity import added_setting
 from czsl_bench.method import Loss, Method, cosine
 from czsl_bench.runtime.files import cache_root, portable_name, user_path
-from czsl_bench.runtime.hardware import Compute, full_precision
+from czsl_bench.runtime.hardware import Compute, full_precision, to_device
 from czsl_bench.task import Batch, Needs, Sampler, Task
 
 __all__ = [
@@ -65,6 +65,7 @@ __all__ = [
     "require_choice",
     "require_dropout",
     "stack",
+    "to_device",
     "user_path",
     "write_layout",
 ]

@@ -86,7 +86,8 @@ class CGE(Method):
         A requested pair that is not in the world is added to the graph for this call.
         """
         listed, graph = self.graph_pairs, self.graph
-        if (rows_among(pairs, listed, self.task) < 0).any():
+        is_listed = pairs is listed or pairs is self.seen_pairs  # known without asking a GPU
+        if not is_listed and (rows_among(pairs, listed, self.task) < 0).any():
             listed = torch.cat([listed, pairs]).cpu().unique(dim=0).to(pairs.device)
             graph = self._graph(listed)
         attr_idx, obj_idx = listed.unbind(dim=1)

@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 import torch
 from torch_geometric.nn import GATConv, GCNConv
 
 from czsl_bench.methods.parts import graph as graph_module
 from czsl_bench.methods.parts.graph import CompositionGraph, GraphNetwork
+from czsl_bench.methods.parts.partners import WeightedChoice
 
 PAIRS = torch.tensor([[0, 0], [0, 1], [0, 2], [1, 2]])
 
@@ -35,3 +37,10 @@ def test_the_network_equals_torch_geometrics_wide_layers(attention, chunk, monke
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (got, expected)))
     with torch.no_grad():
         torch.testing.assert_close(network(x, graph), expected)
+
+
+def test_a_weighted_choice_draws_as_numpy_does():
+    items, weights = np.arange(10, 16), np.array([3.0, 0.0, 1.0, 0.5, 0.0, 2.0])
+    own, stock = np.random.default_rng(0), np.random.default_rng(0)
+    drawn = [WeightedChoice(items, weights).draw(own) for _ in range(200)]
+    assert drawn == [stock.choice(items, p=weights / weights.sum()) for _ in range(200)]

@@ -47,7 +47,7 @@ class CAILA(Method):
         self.side_information = ("renamed labels",) if config.aliases else ()
 
     def prepare(self, pairs: Tensor) -> Textual:
-        t_sum, t_attr, t_obj = self.text_side(self.backbone.text, pairs)
+        t_sum, t_attr, t_obj = self.text_side(self.backbone.text, self.on_cpu(pairs))
         t_sum += t_attr[pairs[:, 0]]
         t_sum += t_obj[pairs[:, 1]]
         return Textual(F.normalize(t_sum, dim=-1), t_attr, t_obj)

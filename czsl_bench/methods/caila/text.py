@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from czsl_bench.api import EMPTY, SITES, ConfigError, Task, TextTower, did_you_mean, join
+from czsl_bench.api import EMPTY, SITES, ConfigError, Task, TextTower, did_you_mean, join, to_device
 from czsl_bench.methods.caila.adapters import PRIMITIVES, ConceptAdapters, layer_norms
 from czsl_bench.methods.caila.config import CAILAConfig
 from czsl_bench.methods.parts.prompts import WrittenPrompts
@@ -52,10 +52,12 @@ class TextSide(nn.Module):
         used, rows = names.unique(return_inverse=True)
         # The prefix uses detached copies of its embeddings. A name that contains one of the
         # prefix's words therefore still trains that word.
-        table = torch.cat(
-            [tower.token_embedding(used.clamp(min=0)), tower.token_embedding(prefix).detach()]
+        words, prefix_words = (
+            tower.token_embedding(to_device(ids, tower.compute.device))
+            for ids in (used.clamp(min=0), prefix)
         )
-        prefix_rows = torch.arange(len(used), len(table), device=table.device)
+        table = torch.cat([words, prefix_words.detach()])
+        prefix_rows = torch.arange(len(used), len(table))
         return tower(
             join(prefix_rows[None], rows.where(names != EMPTY, EMPTY)),
             table,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from czsl_bench.api import Task
-from czsl_bench.methods.parts.partners import ATTR, OBJ, PartnerIndex
+from czsl_bench.methods.parts.partners import ATTR, OBJ, PartnerIndex, WeightedChoice
 
 
 class AuxiliarySampler:
@@ -16,6 +16,7 @@ class AuxiliarySampler:
         seen = np.zeros((task.num_attrs, task.num_objs))  # M
         seen[tuple(self.index.pairs.T)] = 1
         self.relevance = {ATTR: seen @ seen.T, OBJ: seen.T @ seen}
+        self._choices: dict[tuple[int, int, str], WeightedChoice] = {}
 
     def __call__(
         self, images: np.ndarray, batch_number: int, rng: np.random.Generator
@@ -31,8 +32,10 @@ class AuxiliarySampler:
         candidates = self.index.neighbours(pair, shared)
         if not len(candidates):
             return self.index.image_of(pair, rng, other_than=image)
-        weights = self._weights(pair, candidates, OBJ if shared == ATTR else ATTR, rule)
-        return self.index.image_of(rng.choice(candidates, p=weights / weights.sum()), rng)
+        if (key := (pair, shared, rule)) not in self._choices:
+            weights = self._weights(pair, candidates, OBJ if shared == ATTR else ATTR, rule)
+            self._choices[key] = WeightedChoice(candidates, weights)
+        return self.index.image_of(self._choices[key].draw(rng), rng)
 
     def _weights(self, pair: int, candidates: np.ndarray, differs: int, rule: str) -> np.ndarray:
         if rule == "uniform":

@@ -25,12 +25,12 @@ class TrainedPrompts(WrittenPrompts):
         for part in parts:
             ids = getattr(self, part)
             setattr(self, part, torch.searchsorted(used, ids).where(ids != EMPTY, EMPTY))
-        self.pieces = nn.Parameter(text.token_embedding(used))
+        self.pieces = nn.Parameter(text.token_embedding(used.to(text.compute.device)))
 
         self.primitives = nn.Parameter(primitive_embeddings(text, task)) if averaged else None
         self.dropout = nn.Dropout(config.primitive_dropout)
         if averaged:
-            rows = len(used) + torch.arange(task.num_attrs + task.num_objs, device=used.device)
+            rows = len(used) + torch.arange(task.num_attrs + task.num_objs)
             self.attr_names, self.obj_names = rows[:, None].tensor_split([task.num_attrs])
 
     def table(self) -> Tensor:
@@ -54,19 +54,29 @@ class TextSide(nn.Module):
             if config.l_adapters and config.graph
         ]
         self.l_adapters = nn.ModuleList(_l_adapter(text.width, config) for _ in self.sublayers)
+        self._seen: tuple[Tensor, Tensor, CompositionGraph] | None = None
 
     def bodies(self, pairs: Tensor) -> Tensor:
         """Return the token indices of each graph node's prompt: attributes, objects, then pairs."""
         return stack(self.prompts.attrs(), self.prompts.objs(), self.prompts.pairs(pairs))
 
+    def bodies_and_graph(self, pairs: Tensor) -> tuple[Tensor, CompositionGraph]:
+        """Keep both from one training step to the next, since building them waits for a GPU."""
+        if self._seen and self._seen[0] is pairs:
+            return self._seen[1:]
+        built = self.bodies(pairs), CompositionGraph(*self.sizes, pairs)
+        if self.training:
+            self._seen = pairs, *built
+        return built
+
     def forward(self, text: TextTower, pairs: Tensor) -> list[Tensor]:
         """Return t_a [A, E], t_o [O, E] and t_pair [P, E], not normalised."""
-        graph = CompositionGraph(*self.sizes, pairs)
+        bodies, graph = self.bodies_and_graph(pairs)
         updates = {
             sublayer: partial(l_adapter, graph=graph)
             for sublayer, l_adapter in zip(self.sublayers, self.l_adapters, strict=True)
         }
-        features = text(self.bodies(pairs), self.prompts.table(), updates=updates)
+        features = text(bodies, self.prompts.table(), updates=updates)
         return features.split(graph.sizes)
 
     def held_bytes(self, text: TextTower, pairs: Tensor, training: bool) -> int:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Task, cosine
+from czsl_bench.api import Backbone, Batch, Method, Task, cosine, to_device
 from czsl_bench.methods.dfsp.config import DFSPConfig
 from czsl_bench.methods.dfsp.layers import BLOCK_BYTES, Memory, in_chunks
 from czsl_bench.methods.parts import prompts
@@ -37,7 +37,7 @@ class DFSP(Method):
         # that is the next position. On a non-causal tower it is the last, which the tower pools.
         end = len(text.tokenizer.start) + len(self.context) + 2
         padding = end + 1 if text.causal else text.context_length - 1
-        self.positions = torch.tensor([*range(end + 1), padding], device=self.device)
+        self.positions = torch.tensor([*range(end + 1), padding])
         self.pooled_at = end if text.causal else end + 1
 
         self.into_image, self.into_text = config.fusion != "i2t", config.fusion != "t2i"
@@ -55,7 +55,8 @@ class DFSP(Method):
     def prepare(self, pairs: Tensor) -> Tensors:
         """Encode the pairs' prompts and decompose all of them, even if only some are scored."""
         text, rows = self.backbone.text, prompts.primitive_rows(pairs, self.task)
-        bodies, table = prompts.soft_prompts(self.context, self.dropout(self.vocabulary), rows)
+        slots = prompts.primitive_rows(self.on_cpu(pairs), self.task)
+        bodies, table = prompts.soft_prompts(self.context, self.dropout(self.vocabulary), slots)
         memory, prompt_bytes = self._chunk_bytes, BLOCK_BYTES * self._prompt_values
         # Training needs all of T for backward. The tower then gets every prompt in one call, so
         # that its memory budget covers them all.
@@ -69,7 +70,7 @@ class DFSP(Method):
             t.append(text.pool(states[:, self.pooled_at]).float())
             if not self.into_text:
                 t_fused.append(in_chunks(self._refine_prompts, states, prompt_bytes, memory))
-        counts = rows.flatten().bincount(minlength=len(sums)).clamp(min=1)
+        counts = to_device(slots.flatten().bincount(minlength=len(sums)).clamp(min=1), sums.device)
         decomposed = (sums / counts[:, None, None]).transpose(0, 1)  # zeros for an absent primitive
 
         prepared = {"rows": rows, "t": torch.cat(t), "D": decomposed}

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from czsl_bench.api import (
     Backbone,
     Batch,
+    Depth,
     Method,
     Needs,
     Task,
@@ -45,7 +46,7 @@ class AdaptedPrompts(Method):
 
     needs_text_tower = True
     num_contexts: ClassVar[int] = 1
-    frozen_depth = 0
+    frozen_depth: Depth = 0
 
     @classmethod
     def needs(cls, config: Any) -> Needs:

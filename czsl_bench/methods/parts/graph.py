@@ -55,8 +55,8 @@ class CompositionGraph:
         """Return Â·x for x [nodes, D], in float32. `edge_weight` replaces the entries of Â."""
         with full_precision(x.device):
             weight = self.edge_weight if edge_weight is None else edge_weight
-            # The sparse product gives edge weights no gradient, and does not run on MPS.
-            if weight.requires_grad or x.device.type == "mps":
+            # The sparse product gives edge weights no gradient, and needs the CPU or CUDA.
+            if weight.requires_grad or x.device.type not in ("cpu", "cuda"):
                 return _WEIGHTED_SUM(x.float(), self.edge_index, weight)
             matrix = self._mean if edge_weight is None else self._matrix(edge_weight)
             return _WEIGHTED_SUM(x.float(), matrix)

@@ -11,7 +11,10 @@ PREFIX = "a photo of"
 
 
 class WrittenPrompts(nn.Module):
-    """The token ids of "{prefix} {attr} {obj}", "{prefix} {attr} object" and "{prefix} {obj}"."""
+    """The token ids of "{prefix} {attr} {obj}", "{prefix} {attr} object" and "{prefix} {obj}".
+
+    They stay on the CPU, where joining them does not wait for a GPU.
+    """
 
     prefix: Tensor
     attr_names: Tensor
@@ -25,10 +28,11 @@ class WrittenPrompts(nn.Module):
             self.PARTS, ([prefix], task.attrs, task.objs, ["object"]), strict=True
         ):
             pieces = text.pieces(names, follows=part != "prefix")
-            self.register_buffer(part, pieces, persistent=False)
+            setattr(self, part, pieces.cpu())
 
     def pairs(self, pairs: Tensor) -> Tensor:
-        return join(self.prefix, self.attr_names[pairs[:, 0]], self.obj_names[pairs[:, 1]])
+        attr_idx, obj_idx = pairs.cpu().unbind(dim=1)
+        return join(self.prefix, self.attr_names[attr_idx], self.obj_names[obj_idx])
 
     def attrs(self) -> Tensor:
         return join(self.prefix, self.attr_names, self.filler)

@@ -1,7 +1,7 @@
 """TOMCAT's base model, and the method that adapts it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -16,7 +16,7 @@ from czsl_bench.methods.tomcat.adaptation import Adaptation, AdaptationConfig
 class TOMCATBase(AdaptedPrompts):
     """One prompt for each pair, and the adapted tower. It has no primitive branch."""
 
-    Config: Any = AdaptedConfig
+    Config: ClassVar[Any] = AdaptedConfig
 
     def prepare(self, pairs: Tensor) -> Any:
         slots = primitive_rows(self.on_cpu(pairs), self.task)
