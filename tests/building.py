@@ -1,5 +1,7 @@
 """Builds methods on the toy dataset, for tests that look inside them."""
 
+import torch
+
 from czsl_bench.checks.toy_model import ToyModel
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.recipes import resolve_recipe
@@ -19,3 +21,15 @@ class Built(ToyModel):
 
     def perturb(self, scale=0.05):
         return super().perturb(scale)
+
+    def open_world(self, images=None):
+        """Return what `score` takes for the whole open world, with gradients."""
+        method, pairs = self.method.eval(), self.dataset.world_pairs("open")
+        encoded = method.encode(self.images() if images is None else images)
+        return encoded, method.prepare(pairs), torch.arange(len(pairs))
+
+    def reached_by(self, term):
+        """Name the trained tensors to which one term of the loss gives a gradient."""
+        gradients = torch.autograd.grad(term, list(self.trained.values()), allow_unused=True)
+        pairs = zip(self.trained, gradients, strict=True)
+        return {name for name, gradient in pairs if gradient is not None and gradient.any()}

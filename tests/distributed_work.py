@@ -26,6 +26,7 @@ from czsl_bench.training.step import Optimiser
 
 # One of each kind of loss: shared prompts, auxiliaries, donors for some images, and transport.
 METHODS = {"csp": {}, "dcda_prg_n": {"gnn_hidden": 8}, "caila": {}, "ade": {}, "dfsp_t2i": {}}
+ENCODING = ("csp", "dcda_prg_n", "dfsp_t2i")
 SETTINGS = ["precision=float32", "device=cpu", "train.epochs=2", "train.batch_size=7"]
 SETTINGS += ["eval.batch_size=4", "checkpoint_seconds=0"]
 
@@ -42,6 +43,29 @@ def gradients(name, folder, processes):
     own = own_share([steps[0], steps[-1]], method, processes)
     losses = [optimiser.step(batches) for batches in load_steps(own, inputs, built.task)]
     return losses, found
+
+
+def prompts_encoded(name, folder, processes):
+    """How many prompts this process puts through the text tower in one step."""
+    built = Built(name, "tiny-clip", folder, **METHODS[name])
+    method, train, text = built.method.train(), TrainConfig(batch_size=8), built.backbone.text
+    steps = own_share(draw_epoch(method, train, seed=0, epoch=0)[:1], method, processes)
+    with patch.object(text, "_chunks", wraps=text._chunks) as chunks:
+        batches = next(load_steps(steps, built.inputs(built.dataset.train), built.task))
+        Optimiser(method, train, processes).step(batches)
+    return sum(len(call.args[0]) for call in chunks.call_args_list)
+
+
+def clustered(folder, processes):
+    """ClusPro's two losses over the whole batch, on features that need no BatchNorm."""
+    built = Built("cluspro", "tiny-clip", folder, adapter_dropout=0, adapted_blocks=1).perturb()
+    method, train = built.method.train(), TrainConfig(batch_size=9, optimizer="sgd", lr=0.1)
+    for head in (method.to_attr, method.to_obj):
+        head.eval()
+    steps = own_share(draw_epoch(method, train, seed=0, epoch=0)[:1], method, processes)
+    batches = next(load_steps(steps, built.inputs(built.dataset.train), built.task))
+    Optimiser(method, train, processes).step(batches)
+    return trained_state(method)
 
 
 def evaluations(folder, processes):
@@ -143,6 +167,8 @@ def everything(folder, out):
     with patch.dict(os.environ, CZSL_BENCH_CACHE=str(out / "cache")):
         return {
             "gradients": {name: gradients(name, folder, processes) for name in METHODS},
+            "prompts": {name: prompts_encoded(name, folder, processes) for name in ENCODING},
+            "clustered": clustered(folder, processes),
             "evaluations": evaluations(folder, processes),
             "batch_norm": batch_norm_state(folder, processes),
             "recent_training": recent_training(folder, processes),

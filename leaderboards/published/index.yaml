@@ -38,7 +38,9 @@ methods:
   DFSP: dfsp_t2i
   GIPCOL: gipcol
   HPL: hpl
+  TOMCAT[base]: tomcat_base
   Troika: troika
+  VP-CMJL: vp_cmjl
 # Plain "ResNet-18" is absent, since papers do not always say whether they tuned it.
 backbones:
   ResNet-18, frozen: {name: "timm:resnet18.tv_in1k", image_size: 224}

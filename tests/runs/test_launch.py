@@ -110,6 +110,7 @@ def test_job_parameters_reach_submitit_as_they_were_typed():
         "name": "czsl-bench",
         "timeout_min": 240,
         "tasks_per_node": 4,
+        "cpus_per_task": 8,
         "slurm_account": "0123",
         "slurm_setup": ["module load cuda"],
         "slurm_gres": "gpu:a100:4",

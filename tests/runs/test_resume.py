@@ -80,7 +80,7 @@ def test_a_run_interrupted_several_times_ends_exactly_the_same(
     assert_same(record, uninterrupted[method])
 
 
-STEP = ("czsl_bench.training.step:Optimiser", "step")
+STEP = ("czsl_bench.training.step:Optimiser", "queue_step")
 DEATHS = [
     (*STEP, 2, signal.SIGKILL),
     (*STEP, 2, signal.SIGTERM),

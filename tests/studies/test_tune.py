@@ -93,7 +93,7 @@ def test_a_killed_search_goes_on_and_workers_share_one(search, tmp_path):
     context.set_forkserver_preload(["czsl_bench.studies.tune", "czsl_bench.backbones.tiny"])
 
     def start(out, fatal_step):
-        moment = ("czsl_bench.training.step:Optimiser", "step", fatal_step, signal.SIGKILL)
+        moment = ("czsl_bench.training.step:Optimiser", "queue_step", fatal_step, signal.SIGKILL)
         process = context.Process(target=run_until, args=(words(file, out, 3), *moment))
         process.start()
         return process

@@ -57,6 +57,16 @@ def test_gradients_are_those_of_one_process_to_rounding(method, pair, alone):
     torch.testing.assert_close(pair[1]["gradients"][method], (losses, steps), rtol=0, atol=0)
 
 
+def test_each_process_encodes_half_of_the_prompts(pair, alone):
+    counts = [list(each["prompts"].values()) for each in (*pair, alone)]
+    assert counts == [[4, 9, 4], [5, 9, 5], [9, 18, 9]]
+
+
+def test_a_loss_over_the_gathered_batch_trains_as_in_one_process(pair, alone):
+    for process in pair:
+        torch.testing.assert_close(process["clustered"], alone["clustered"], rtol=1e-4, atol=1e-5)
+
+
 def test_batch_norm_leaves_the_processes_with_one_model(pair):
     first, second = (process["batch_norm"] for process in pair)
     assert any("running_mean" in name and value.any() for name, value in first.items())
