@@ -19,10 +19,12 @@ _HEADERS = "seconds", "estimate GB", "added GB", "process GB"
 
 
 def open_cgqa(options: Namespace) -> None:
-    """64 images against all 278,362 pairs, from the prompts to the metrics; default budget."""
+    """Some images against all 278,362 pairs, from the prompts to the metrics; default budget."""
     print_row("", *_HEADERS)
     for name in options.methods or METHODS:
-        _score_open_world(name, Workload(name, "cgqa", options, world="open", test_images=64))
+        _score_open_world(
+            name, Workload(name, "cgqa", options, world="open", test_images=options.images)
+        )
 
 
 def budget(options: Namespace) -> None:

@@ -2,33 +2,37 @@
 
     python benchmarks/paper_recipes.py [--pair-lists DIR] [--methods NAME,…] [--recipes NAME,…]
 
-Weights are random, the batch is 2, and validation has eight images. DIR holds UT-Zappos's
+Weights are random, the batch is 2, and validation has two images. DIR holds UT-Zappos's
 {train,val,test}_pairs.txt; without it, the vocabulary is a made-up one of the same size.
-Nothing is downloaded: random vectors stand in for word vectors and feasibility.
+Nothing is downloaded: random vectors stand in for word vectors and feasibility, and
+PLID has two descriptions of each pair.
 """
 
 import argparse
+import copy
 import math
 import os
 import sys
 import tempfile
 import time
+from dataclasses import astuple
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from czsl_bench.backbones.loading import load_backbone
-from czsl_bench.config import WORLDS, known_keys
+from czsl_bench.backbones.towers import Backbone
+from czsl_bench.config import WORLDS, BackboneConfig, known_keys
 from czsl_bench.data.layout import SPLITS, Dataset, read_dataset, write_layout
-from czsl_bench.loading.inputs import Inputs
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runs.feasibility import load_source
 from czsl_bench.runtime.hardware import choose_compute
 from czsl_bench.training.batches import draw_batch, load_steps
-from czsl_bench.training.build import build_method, make_task, method_class, param_groups
-from czsl_bench.training.scorer import Scorer
+from czsl_bench.training.build import method_class
+from czsl_bench.training.model import Model
 from czsl_bench.training.step import Optimiser
 
 BENCHMARKS = "mit-states,ut-zappos,cgqa"
@@ -45,13 +49,13 @@ def pair_lists(folder: Path | None) -> dict[str, list[list[str]]]:
 
 
 def write_dataset(folder: Path, lists: dict[str, list[list[str]]]) -> Dataset:
-    """One noise image for each training pair; four seen and four unseen in the other splits."""
+    """One noise image for each training pair; one seen and one unseen in the other splits."""
     rng, records = np.random.default_rng(0), []
     (folder / "images").mkdir(parents=True)
     for split, pairs in lists.items():
         seen = [pair for pair in pairs if pair in lists["train"]]
         unseen = [pair for pair in pairs if pair not in seen]
-        for i, (attr, obj) in enumerate(pairs if split == "train" else seen[:4] + unseen[:4]):
+        for i, (attr, obj) in enumerate(pairs if split == "train" else seen[:1] + unseen[:1]):
             records.append({"image": f"{split}{i}.png", "attr": attr, "obj": obj, "set": split})
             pixels = rng.integers(256, size=(102, 136, 3), dtype="uint8")
             Image.fromarray(pixels).save(folder / "images" / records[-1]["image"])
@@ -66,29 +70,41 @@ def write_dataset(folder: Path, lists: dict[str, list[list[str]]]) -> Dataset:
     return dataset
 
 
+@lru_cache(maxsize=1)
+def pristine_backbone(*settings: object) -> Backbone:
+    return load_backbone(BackboneConfig(*settings), choose_compute())
+
+
 def try_recipe(registry: Registry, entry: Entry, benchmark: str, dataset: Dataset) -> str:
     cls, vectors = method_class(entry), str(dataset.folder / "vectors.txt")
     overrides: dict[str, object] = {"backbone.random_weights": True}
     if "method.word_vectors" in known_keys(cls.Config):
         overrides["method.word_vectors"] = vectors
+    if "method.descriptions_per_pair" in known_keys(cls.Config):
+        overrides["method.descriptions_per_pair"] = 2
     card = registry.get("datasets", benchmark).spec
     config = resolve_recipe(registry, entry, cls.Config, card, overrides).config
     needs, losses = cls.needs(config.method), []
     for own_world in WORLDS if needs.per_world else [None]:
-        backbone = load_backbone(config.backbone, choose_compute(), registry)
+        backbone = copy.deepcopy(pristine_backbone(*astuple(config.backbone)))
         feasibility, _ = load_source(vectors, dataset, backbone)
-        task = make_task(dataset, needs, own_world, feasibility)
-        method = build_method(entry, config.method, backbone, task, seed=0)
-        val = Inputs(dataset.val, backbone, method.frozen_depth)
-        if param_groups(method):
-            augmentation = config.train.augmentation if config.train.augment else None
-            train = Inputs(
-                dataset.train, backbone, method.frozen_depth, augmentation=augmentation, cache=False
-            )
-            batches = next(load_steps([[draw_batch(method, np.array([0, 40]), 0, 0)]], train, task))
+        model = Model(
+            entry,
+            config,
+            dataset,
+            backbone,
+            seed=0,
+            world=own_world or "closed",
+            feasibility=feasibility,
+        )
+        method, val = model.method, model.inputs(dataset.val)
+        if model.trains:
+            train = model.inputs(dataset.train, cache=False, augment=config.train.augment)
+            drawn = draw_batch(method, np.array([0, 40]), 0, 0)
+            batches = next(load_steps([[drawn]], train, model.task))
             losses.append(Optimiser(method.train(), config.train).step(batches))
             method.eval().end_epoch(1)
-        scorer = Scorer(method, dataset, config.eval, feasibility)
+        scorer = model.scorer()
         for _, result in scorer.select_settings(val, [own_world] if own_world else WORLDS):
             if not math.isfinite(result.metrics["standard"]["AUC"]):
                 raise ValueError("the AUC is not finite")

@@ -5,7 +5,9 @@ import os
 import tempfile
 from pathlib import Path
 
+import between_steps
 import evaluator
+import loading
 import memory
 import models
 import torch
@@ -20,6 +22,10 @@ SECTIONS = {
     "file": evaluator.file_memory,
     "prompts": models.prompts,
     "training": models.training,
+    "loading": loading.augmented,
+    "transport": between_steps.ade_transport,
+    "draw": between_steps.epoch_draw,
+    "compile": between_steps.compiling,
     "budget": memory.budget,
     "open-cgqa": memory.open_cgqa,
 }
@@ -38,7 +44,10 @@ def make_parser() -> argparse.ArgumentParser:
     add("--backbone", default="clip-vit-b32", help="an architecture with a text tower")
     add("--precision", default="auto", choices=PRECISIONS)
     add("--blocks", type=int, help="keep only so many in each tower, to finish sooner")
-    add = parser.add_argument_group("the budget section").add_argument
+    add("--text-blocks", type=int, help="the same, for the text tower alone")
+    add("--images", type=int, default=64, help="for open-cgqa; default: %(default)s")
+    add("--set", dest="overrides", nargs="+", default=(), metavar="KEY=VALUE", help="in recipes")
+    add = parser.add_argument_group("the budget and compile sections").add_argument
     add("--memory-gb", type=float, default=1.0, help="default: %(default)s")
     add("--batch-size", type=int, default=8, help="default: %(default)s; 0: the recipe's")
     return parser
@@ -49,11 +58,12 @@ def main(argv: list[str] | None = None) -> None:
     options = parser.parse_args(argv)
     torch.set_num_threads(1)
     compute = choose_compute("cpu", options.precision)
+    cut_text = f", {options.text_blocks} text blocks" if options.text_blocks else ""
     lists = "real" if options.data_root else "made-up"
     cut = f" cut to {options.blocks} blocks" if options.blocks else ""
     print(
         f"{compute.describe()['name']}, one thread, process CPU time; torch {torch.__version__}, "
-        f"{options.backbone}{cut} in {compute.precision}, {lists} pair lists."
+        f"{options.backbone}{cut}{cut_text} in {compute.precision}, {lists} pair lists."
     )
     with tempfile.TemporaryDirectory() as folder:
         options.folder, os.environ["CZSL_BENCH_CACHE"] = Path(folder), folder
