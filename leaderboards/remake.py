@@ -14,6 +14,7 @@ HERE = Path(__file__).resolve().parent
 RECORDS, ABLATIONS, MIXING = HERE / "records", HERE / "ablations", HERE / "batch-mixing"
 ZAPPOS = "ut-zappos-rebuilt"
 THREE_SEEDS = (0, 1, 2)
+RECENT = ("cluspro", "vp_cmjl", "cams", "imax", "msci", "plid", "tomcat_base", "tomcat")
 PLOTTED = ("dfsp_t2i", "troika", "dcda_prg", "csp", "clip")
 
 
@@ -32,7 +33,7 @@ def _run(method: str, dataset: str, seed: int, overrides: dict[str, Any]) -> Run
 
 def set_cards(args: argparse.Namespace) -> Iterator[Run]:
     for item in czsl_bench.list_available("methods"):
-        if item["plugin"] == "builtin-methods":
+        if item["plugin"] == "builtin-methods" and item["name"] not in RECENT:
             for seed in THREE_SEEDS if item["name"] in ("csp", "dcda_prg") else [0]:
                 yield _run(item["name"], "set-cards", seed, {})
 
@@ -40,9 +41,12 @@ def set_cards(args: argparse.Namespace) -> Iterator[Run]:
 def ut_zappos(args: argparse.Namespace) -> Iterator[Run]:
     repeated = ["csp", "dcda_prg", "troika"]
     for seed in THREE_SEEDS:
-        once = ["clip", "dcda_rd", "dcda_prg_n", "caila"] if seed == 0 else []
+        once = ["clip", "dcda_rd", "dcda_prg_n", "caila", *RECENT] if seed == 0 else []
         for method in once + repeated:
             yield _run(method, ZAPPOS, seed, {"precision": "float32"})
+    newer = {"precision": "float32", "backbone.name": "siglip2-b16", "backbone.image_size": 128}
+    for method in ("clip", "csp"):
+        yield Run(RECORDS / ZAPPOS / f"{method}-siglip2-seed0.json", method, ZAPPOS, 0, newer)
 
 
 def reproduction(args: argparse.Namespace) -> Iterator[Run]:
