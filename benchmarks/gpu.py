@@ -27,7 +27,7 @@ from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import Config, parse_overrides
 from czsl_bench.data.layout import Dataset, Split
-from czsl_bench.errors import BenchError, as_resource_error
+from czsl_bench.errors import BenchError, ConfigError, as_resource_error
 from czsl_bench.loading.images import default_workers
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Entry, Registry
@@ -83,6 +83,8 @@ class Clock:
 def time_training(model: Model, seconds: float) -> tuple[float, float]:
     """Return images a second, and the share of the time in which the device waits for them."""
     method, train = model.method.train(), model.config.train
+    if not (model.trains and train.augment):
+        raise ConfigError(f"{type(method).__name__} has no augmented training to measure.")
     optimiser, inputs = Optimiser(method, train), model.inputs(model.dataset.train, augment=True)
     epochs = (draw_epoch(method, train, 0, epoch) for epoch in count())
     steps = list(islice(chain.from_iterable(epochs), _MOST_STEPS))
@@ -149,6 +151,7 @@ def main(argv: list[str] | None = None) -> None:
     overrides = {"backbone.random_weights": True, "device": "cuda"} | parse_overrides(
         args.overrides
     )
+    overrides = {"backbone.name": "clip-vit-l14", "backbone.crop_ratio": 1.0} | overrides
     card = registry.get("datasets", "mit-states").spec
     entries = [registry.get("methods", name) for name in args.methods.split(",")]
     configs = [

@@ -104,7 +104,8 @@ class Method(nn.Module):
             return function(*arguments)
         key = (function, *map(id, arguments))
         if key not in self.grid_cache:
-            self.grid_cache[key] = function(*arguments), arguments  # which keeps their ids taken
+            # Holding the arguments stops Python from reusing their ids.
+            self.grid_cache[key] = function(*arguments), arguments
         return self.grid_cache[key][0]
 
     def on_cpu(self, pairs: Tensor) -> Tensor:

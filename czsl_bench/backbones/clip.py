@@ -1,5 +1,6 @@
 """Backbones that open_clip loads itself: OpenAI's CLIP and a user's own choice."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -109,7 +110,13 @@ def _openai_file(model_name: str, path: Path) -> Any:
             f"{path} is in OpenAI's format, whose weights are quietly worse without QuickGELU. "
             f"Use --backbone open_clip:{model_name}-quickgelu:{path}."
         )
-    model = open_clip.create_model(model_name, pretrained_text=False)
+    # open_clip would warn that the model has random weights.
+    logger = logging.getLogger("open_clip.factory")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        model = open_clip.create_model(model_name, pretrained_text=False)
+    finally:
+        logger.disabled = was_disabled
     tensors = read_torchscript(path).items()
     weights = {name: value for name, value in tensors if not name.endswith(_NOT_WEIGHTS)}
     try:

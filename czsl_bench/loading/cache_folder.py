@@ -42,9 +42,10 @@ def cache_contents() -> list[CacheEntry]:
 
 
 def clear_cache() -> int:
-    """Delete the cached features and photos, and nothing else; return the bytes freed."""
+    """Delete the cached features, photos and hashes, and nothing else; return the bytes freed."""
     entries = cache_contents()
     for entry in entries:
         with writing_to(entry.folder):
             shutil.rmtree(entry.folder)
+    shutil.rmtree(cache_root() / "hashes", ignore_errors=True)
     return sum(entry.size_bytes for entry in entries)

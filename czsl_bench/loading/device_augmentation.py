@@ -1,7 +1,8 @@
 """The two augmentations, with their random draws on the CPU and their pixel work on the device.
 
 Each draws the same numbers, in the same order, as the torchvision transforms of `ImageTransform`.
-An image is therefore augmented alike on any device, up to rounding.
+An image is therefore augmented alike on any device. Levels are rounded differently, and so are a
+few positions, at which a warp takes the neighbouring pixel.
 """
 
 from collections.abc import Sequence

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ Request = tuple[Sequence[int], int | list[int]]
 
 _FORKS = sys.platform == "linux"  # elsewhere a worker would run the user's script again
 _MAX_WORKERS = 8
+_PIECE = 8  # photos that a worker decodes for the cache at a time
 
 
 def default_workers(device: torch.device) -> int:
@@ -56,7 +58,7 @@ class Photos:
         self.cached = cached_photos(
             {"decoded photos": "whole" if whole else ", ".join(steps)},
             self.hashes,
-            lambda ranges: self._load(self._packed, ranges, pinned=False),
+            self._shards,
             limit_gb,
             f"{self.name} photos",
             processes,
@@ -98,6 +100,14 @@ class Photos:
                 "Repeat the command once the dataset is as you want it."
             )
         return np.asarray(self.transform.fixed_steps(photo))
+
+    def _shards(self, ranges: list[range]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Workers pass their results through shared memory, so each gets only a few photos."""
+        pieces = [[rows[i : i + _PIECE] for i in range(0, len(rows), _PIECE)] for rows in ranges]
+        loaded = self._load(self._packed, list(chain.from_iterable(pieces)), pinned=False)
+        for own in pieces:
+            pixels, shapes = zip(*islice(loaded, len(own)), strict=True)
+            yield torch.cat(pixels), torch.cat(shapes)
 
     def _packed(self, indices: range) -> tuple[Tensor, Tensor]:
         left_out, most = np.empty((0, 0, 3), np.uint8), 3 * MAX_CACHED_PIXELS

@@ -7,6 +7,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
+from czsl_bench.backbones.chunks import Chunks
 from czsl_bench.backbones.image import Depth
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import Config
@@ -37,6 +38,7 @@ class Inputs:
         image_cache_gb: float = Config.image_cache_gb,
     ) -> None:
         self.split, self.backbone, self.depth, self.views = split, backbone, depth, views
+        self._chunks = Chunks(backbone)
         transform = ImageTransform(backbone.image.preprocessing, augmentation, views)
         self.photos = Photos(split, transform, backbone.compute.device, workers)
         # Tokens are large, so they are kept at the run's precision; the plain path rounds alike.
@@ -63,9 +65,13 @@ class Inputs:
     def _trunk(self, pixels: Tensor) -> Tensor:
         if self.depth == "pixels":
             return pixels
-        pieces = pixels.flatten(0, -4).split(_TRUNK_BATCH)
-        with self.backbone.compute.autocast():
-            parts = [self.backbone.image.trunk(piece, self.depth) for piece in pieces]
+
+        def in_pieces() -> list[Tensor]:
+            pieces = pixels.flatten(0, -4).split(self._chunks.of(_TRUNK_BATCH))
+            with self.backbone.compute.autocast():
+                return [self.backbone.image.trunk(piece, self.depth) for piece in pieces]
+
+        parts = self._chunks.fitting(in_pieces)
         return torch.cat(parts).to(self.dtype).unflatten(0, pixels.shape[:-3])
 
     def _fill_cache(self, processes: Processes) -> CachedFeatures:

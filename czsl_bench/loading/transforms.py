@@ -52,7 +52,3 @@ class ImageTransform:
         white, mean, std = to_device(constants[..., None, None], pixels.device)
         levels = pixels.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
         return levels.div_(white).sub_(mean).div_(std)
-
-    def __call__(self, photo: Image.Image) -> Tensor:
-        pixels = torch.tensor(self.finish(np.asarray(self.fixed_steps(photo))))
-        return self.normalise(pixels.movedim(-1, -3))

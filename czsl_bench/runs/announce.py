@@ -8,6 +8,7 @@ from czsl_bench.loading.images import default_workers
 from czsl_bench.registry import Registry
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.runtime.hardware import unusable_gpu
+from czsl_bench.runtime.memory import GB
 
 log = logging.getLogger("czsl_bench")
 
@@ -16,11 +17,12 @@ def announce(plan: RunPlan, registry: Registry) -> None:
     config, compute = plan.config, plan.compute
     workers = default_workers(compute.device) if config.workers is None else config.workers
     log.info(
-        "Device: %s (%s). Precision: %s. Loader workers: %d.",
+        "Device: %s (%s). Precision: %s. Loader workers: %d. Memory budget: %.3g GB.",
         compute.device,
         compute.describe()["name"],
         compute.precision,
         workers,
+        compute.memory / GB,
     )
     if compute.device.type != "cpu":
         return

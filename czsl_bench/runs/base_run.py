@@ -8,7 +8,9 @@ from czsl_bench.runs.code import code_hash
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.training.build import method_class
 
-_TRAINING_MEMBERS = ("__init__", "loss", "prepare_seen", "param_groups", "end_step", "end_epoch")
+# The class that declares `trained_as` may change these, and must leave them alone in training.
+_SCORING_MEMBERS = {"prepare", "score"}
+_HARMLESS_MEMBERS = {"Config", "needs", "version", "held_bytes", "primitive_features"}
 
 
 def base_plan(plan: RunPlan, registry: Registry) -> RunPlan | None:
@@ -18,7 +20,9 @@ def base_plan(plan: RunPlan, registry: Registry) -> RunPlan | None:
         return None
     entry = registry.get("methods", name)
     base = method_class(entry)
-    if changed := [m for m in _TRAINING_MEMBERS if getattr(own, m) is not getattr(base, m)]:
+    if not issubclass(own, base):
+        raise PluginError(f"It is trained as {name!r}, and is no subclass of it. Make it one.")
+    if changed := _changes_to_training(own, base):
         raise PluginError(
             f"It is trained as {name!r}, so its own `{changed[0]}` would have no effect. "
             "Make `needs` return trained_as=None, or name a method that has that change."
@@ -34,3 +38,15 @@ def base_plan(plan: RunPlan, registry: Registry) -> RunPlan | None:
         plugins=plugins,
         code_hash=code_hash(base, plugins),
     )
+
+
+def _changes_to_training(own: type, base: type) -> list[str]:
+    """Name the members of `base` that `own` overrides, and that could take part in training."""
+    between = [cls for cls in own.__mro__ if cls not in base.__mro__]
+    declaring = next((cls for cls in between if "needs" in vars(cls)), None)
+    changed = []
+    for cls in between:
+        allowed = _HARMLESS_MEMBERS | (_SCORING_MEMBERS if cls is declaring else set())
+        overridden = (name for name in vars(cls) if hasattr(base, name) and name not in allowed)
+        changed += [name for name in overridden if name == "__init__" or not name.startswith("_")]
+    return changed

@@ -83,8 +83,7 @@ class Experiment:
 
     def _build(self, *, sort_images: bool) -> None:
         plan, world, init_from = self.plan, self.worlds[0], self.plan.config.train.init_from
-        compute = plan.compute if plan.config.memory_gb else plan.compute.within_free_memory()
-        backbone = load_backbone(plan.config.backbone, compute, self.registry)
+        backbone = load_backbone(plan.config.backbone, plan.compute, self.registry)
         source = plan.config.eval.feasibility if "open" in self.worlds else "none"
         feasibility, self.feasibility_source = load_source(source, plan.dataset, backbone)
         source_run = SourceRun.open(init_from) if init_from else None

@@ -3,6 +3,7 @@
 import gc
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from czsl_bench.config import WORLDS, flatten
@@ -55,6 +56,9 @@ def _run(plan: RunPlan, registry: Registry, processes: Processes) -> dict[str, A
         # A record never loses a world that it had.
         worlds = [w for w in WORLDS if w in plan.worlds or (earlier and w in earlier["worlds"])]
         groups = [[world] for world in worlds] if plan.needs.per_world else [worlds]
+        if plan.config.memory_gb is None:
+            budget = min(processes.all_gather(plan.compute.within_free_memory().memory))
+            plan = replace(plan, compute=replace(plan.compute, memory=budget))
         announce(plan, registry)
         with CostMeter(plan.compute.device) as cost, repeatable(plan.compute.device):
             outcomes = [

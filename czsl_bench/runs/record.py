@@ -94,6 +94,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "cost": {
             "wall_seconds": round(cost.seconds + sum(o.earlier_seconds for o in outcomes), 1),
             "peak_memory_bytes": cost.peak_bytes,
+            "memory_budget_bytes": plan.compute.memory,
             "hardware": plan.compute.describe(),
         },
         "curves": {world: curve_fields(result.test) for world, (result, _) in results.items()},

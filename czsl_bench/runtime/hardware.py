@@ -40,14 +40,18 @@ class Compute:
         return torch.autocast(self.device.type, self.dtype)
 
     def within_free_memory(self) -> "Compute":
-        """Set a GPU's budget to a third of what is free on it now, as other jobs may hold some."""
+        """Halve a GPU's budget until it is at most half of what is free, beside other jobs.
+
+        The budget can change which dropout masks are drawn, so it moves only in such large steps.
+        """
         if self.device.type != "cuda":
             return self
         free, _ = torch.cuda.mem_get_info(self.device)
-        reusable = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(
-            self.device
-        )
-        return replace(self, memory=(free + reusable) // 3)
+        free += torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        memory = self.memory
+        while 2 * memory > max(free, 2):
+            memory //= 2
+        return replace(self, memory=memory)
 
     def describe(self) -> dict[str, Any]:
         """Return the hardware, for a result record."""

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from czsl_bench.backbones.chunks import Chunks
 from czsl_bench.config import EvalConfig
 from czsl_bench.data.layout import Dataset, Split
 from czsl_bench.evaluation import Evaluation, Evaluator
@@ -29,7 +30,6 @@ from czsl_bench.training.scoring import (
     score,
     sharing_among_grid,
 )
-from czsl_bench.training.shrinking import Chunks
 from czsl_bench.training.snapshot import restored_afterwards
 
 _AUDITED_PAIRS = 2048  # at most, of each world
@@ -125,7 +125,8 @@ class Scorer:
                 tables.append(torch.cat(blocks, dim=1))
             return torch.stack(tables)
 
-        own = find_dependence(self.method, next(val.batches([(rows, 0)])), scores_of)
+        sample = next(val.batches([(rows, 0)]))
+        own = self._chunks.fitting(lambda: find_dependence(self.method, sample, scores_of))
         finding = next(filter(None, self.processes.all_gather(own)), None)
         self.transductive = finding is not None
         return {"images": len(rows), "finding": finding}

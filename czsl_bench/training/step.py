@@ -114,12 +114,9 @@ def sum_gradients(method: Method, processes: Processes) -> None:
 def _torch_optimizer(method: Method, train: TrainConfig) -> torch.optim.Optimizer:
     groups = param_groups(method)
     if train.optimizer == "sgd":
+        # Fused SGD would start from uninitialised momentum if float16 skipped the first step.
         return torch.optim.SGD(
-            groups,
-            lr=train.lr,
-            momentum=train.momentum,
-            weight_decay=train.weight_decay,
-            fused=method.device.type == "cuda" or None,
+            groups, lr=train.lr, momentum=train.momentum, weight_decay=train.weight_decay
         )
     adam = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[train.optimizer]
     return adam(

@@ -1,6 +1,7 @@
 """Encodes the seen pairs once an optimiser step, and shares that work among the processes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -33,15 +34,25 @@ class StepCache:
 
     def _together(self, compute: Callable[[], Any]) -> Any:
         seeds = self.processes.all_gather(torch.initial_seed())
-        if self.text is None or self.processes.size == 1 or None in seeds:
+        if self.processes.size == 1 or None in seeds:  # None: a process that takes no part
             return compute()
-        self.text.processes = self._sharing = self.processes
+        self._sharing = self.processes
         seed_everything(derived_seed(*seeds))  # all prompts get one dropout mask
+        with self._shared_text_tower():
+            value = compute()
+        seed_everything(derived_seed(seeds[self.processes.rank], self.processes.rank, 0))
+        return value
+
+    @contextmanager
+    def _shared_text_tower(self) -> Iterator[None]:
+        if self.text is None:
+            yield
+            return
+        self.text.processes = self._sharing
         try:
-            return compute()
+            yield
         finally:
             self.text.processes = SINGLE_PROCESS
-            seed_everything(derived_seed(seeds[self.processes.rank], self.processes.rank, 0))
 
     def _detach(self, tensor: Tensor) -> Tensor:
         if not tensor.requires_grad:
@@ -57,4 +68,5 @@ class StepCache:
         reached = [self._cut[i] for i in sorted(set().union(*self._sharing.all_gather(own)))]
         if reached:
             gradients = [torch.zeros_like(c) if c.grad is None else c.grad for _, c in reached]
-            torch.autograd.backward([tensor for tensor, _ in reached], gradients)
+            with self._shared_text_tower():  # in case a method has checkpointed its prompts
+                torch.autograd.backward([tensor for tensor, _ in reached], gradients)

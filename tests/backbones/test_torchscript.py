@@ -52,7 +52,7 @@ def archive(model, tmp_path):
     return tmp_path / "ViT.pt"
 
 
-def test_an_archive_loads_without_torchscript(model, archive, monkeypatch):
+def test_an_archive_loads_without_torchscript(model, archive, monkeypatch, caplog):
     monkeypatch.setattr(torch.jit, "load", None)
     backbone, pixels = (
         load_backbone(f"open_clip:small-quickgelu:{archive}"),
@@ -63,6 +63,7 @@ def test_an_archive_loads_without_torchscript(model, archive, monkeypatch):
     torch.testing.assert_close(backbone.text(backbone.text.pieces(["wet cat"])), expected)
     assert backbone.image.preprocessing.mean == open_clip.OPENAI_DATASET_MEAN
     assert backbone.pretrained
+    assert "random" not in caplog.text
 
 
 @pytest.mark.parametrize(("name", "message"), [("small", "small-quickgelu"), ("less", "don't fit")])

@@ -6,6 +6,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import save_file
+from torchvision.transforms.functional import pil_to_tensor
 
 from czsl_bench.backbones import siglip, tiny
 from czsl_bench.backbones.loading import load_backbone
@@ -75,7 +76,8 @@ def test_siglip_matches_transformers(name):
     joined = WrittenPrompts(backbone.text, labels).pairs(torch.zeros(1, 2, dtype=torch.long))
     assert torch.equal(backbone.text.frame(joined)[0][0], ids[1])
     photo = Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB")
-    pixels = ImageTransform(backbone.image.preprocessing)(photo)[None]
+    transform = ImageTransform(backbone.image.preprocessing)
+    pixels = transform.normalise(pil_to_tensor(transform.fixed_steps(photo)))[None]
     stock_pixels = processor(photo, return_tensors="pt").pixel_values
     torch.testing.assert_close(pixels, stock_pixels, atol=0.02, rtol=0)  # two grey levels
     with torch.no_grad():

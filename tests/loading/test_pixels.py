@@ -34,6 +34,7 @@ STOCK = {
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("CZSL_BENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(shards, "SHARD_IMAGES", 4)
+    monkeypatch.setattr(images, "_PIECE", 3)
     rng = np.random.default_rng(0)
     for i in range(10):
         coarse = Image.fromarray(rng.integers(256, size=(9, 12, 3), dtype=np.uint8))

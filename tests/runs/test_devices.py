@@ -21,7 +21,7 @@ from czsl_bench.runtime.hardware import Compute, choose_compute, full_precision
 
 
 def test_a_run_names_its_device_precision_and_workers(command):
-    _, _, said = command("--methods", "clip", "workers=0")
+    _, _, said = command("--methods", "csp", "workers=0", "train.epochs=1")
     assert "Device: cpu (" in said
     assert "Precision: float32. Loader workers: 0." in said
     assert "recipe" not in said
@@ -68,11 +68,12 @@ def test_workers_follow_the_cpus_of_the_process(monkeypatch, environment, device
     assert default_workers(torch.device(device)) == expected
 
 
-def test_a_gpus_budget_is_a_third_of_what_is_free_or_reusable(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (600, 8000))
+@pytest.mark.parametrize(("free", "budget"), [(8000, 2400), (4500, 2400), (4400, 1200), (600, 300)])
+def test_a_gpus_budget_halves_to_fit_what_is_free_or_reusable(monkeypatch, free, budget):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free, 9000))
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: 400)
     monkeypatch.setattr(torch.cuda, "memory_allocated", lambda device: 100)
-    assert Compute(torch.device("cuda")).within_free_memory().memory == 300
+    assert Compute(torch.device("cuda"), memory=2400).within_free_memory().memory == budget
 
 
 @pytest.mark.filterwarnings("ignore:.*CUDA is not available")
@@ -96,7 +97,7 @@ def test_an_evaluation_that_runs_out_of_memory_retries_with_the_same_result(run,
             return super().score(encoded, prepared, columns)
 
     hungry, plain = run([Hungry, "csp"], "eval.batch_size=16")
-    assert "starts again with chunks 1/4 the size" in caplog.text
+    assert "again with chunks 1/4 the size" in caplog.text
     assert hungry["worlds"] == plain["worlds"]
 
 

@@ -55,6 +55,13 @@ def test_a_change_to_training_that_would_be_ignored_is_refused(run):
         run(Doubled)
 
 
+@pytest.mark.parametrize("member", ["encode", "prepare", "scaled_cosine", "__init__"])
+def test_so_is_any_other_member_that_training_could_use(run, member):
+    changed = type("Changed", (TOMCAT,), {member: getattr(TOMCAT, member)})
+    with pytest.raises(RunsFailed, match=f"its own `{member}` would have no effect"):
+        run(changed)
+
+
 @pytest.mark.slow
 def test_work_that_a_grid_shares_is_done_once_and_changes_no_result(run):
     calls = {"Plain": 0, "Shared": 0}

@@ -9,16 +9,25 @@ that node's subtree, as bits. On each edge of the tree, cost = potential[row] âˆ
 Costs are whole numbers, with their column in the lowest bits. One minimum then finds both.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 _NUDGE = 1e-11  # added to each supply, so that no edge's flow is zero and the pivots can't cycle
-_COST_BITS, _COLUMN_MASK = 48, 2**12 - 1  # which leaves a cost 36 bits, where a gain has 24
+_COST_BITS, _COLUMN_MASK = 48, 2**12 - 1  # a cost keeps 36 bits, more than float32's 24
 _NO_COST = 2**62
 _ROWS_PER_SEARCH = 8
 
-compiled = njit(cache=True, nogil=True, error_model="numpy")
 inlined = njit(inline="always")
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    try:
+        return njit(function, cache=True, nogil=True, error_model="numpy")
+    except RuntimeError:  # no folder can be written, so each process compiles it
+        return njit(function, nogil=True, error_model="numpy")
 
 
 @compiled

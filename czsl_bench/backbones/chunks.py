@@ -1,4 +1,4 @@
-"""Repeats an evaluation in smaller chunks when it runs out of memory."""
+"""Repeats work that needs no gradients in smaller chunks when it runs out of memory."""
 
 import gc
 import logging
@@ -44,7 +44,6 @@ class Chunks:
             torch.cuda.empty_cache()
             self.divisor *= 2
             log.warning(
-                "Evaluation ran out of memory, and starts again with chunks 1/%d the size. "
-                "Lower memory_gb and eval.batch_size to start there.",
+                "The device ran out of memory. Trying again with chunks 1/%d the size.",
                 self.divisor,
             )
