@@ -32,9 +32,9 @@ class Shifts:
         self.moments = [F.pad(moment, (0, 0, 0, 1)) for moment in self.moments]
 
     def shifted(self, features: Tensor, v: Tensor, gate_scale: float) -> Tensor:
-        """Return unit features [N, E]. The less one is like the image v, the further it moves."""
+        """Move features [N, E]. The less one is like the image v, the further it goes."""
         gates = torch.sigmoid(-gate_scale * (features @ v))
-        return F.normalize(torch.addcmul(features, gates[:, None], self.table))
+        return torch.addcmul(features, gates[:, None], self.table)
 
     @torch.no_grad()
     def step(self, gradient: Tensor, config: AdaptationConfig) -> None:
@@ -84,14 +84,15 @@ class Adaptation:
         """Return the scores [P] of one image's unit feature, and then take a step on them."""
         config = self.config
         t = self.text_shifts.shifted(self.t, v, config.gate_scale)
-        z = self.logit_scale * (t @ v)
+        # Dividing the scores, and not t, saves several [P, E] tensors in the backward pass.
+        z = self.logit_scale * (t @ v) / t.norm(dim=1)
         self.remember(int(z.argmax()), v, float(_entropy(z.detach())))
 
-        m = self.image_shifts.shifted(self.means, v, config.gate_scale)
+        m = F.normalize(self.image_shifts.shifted(self.means, v, config.gate_scale))
         closeness = torch.exp(-config.sharpness * (1 - m @ v))
         scores = z.index_add(0, self.queued, config.queue_weight * closeness)
 
-        agreement = self.logit_scale * (m @ t[self.queued].T)
+        agreement = self.logit_scale * (m @ F.normalize(t[self.queued]).T)
         own = torch.arange(len(m), device=v.device)
         alignment = (F.cross_entropy(agreement, own) + F.cross_entropy(agreement.T, own)) / 2
         loss = _entropy(scores) + config.alignment_weight * alignment
