@@ -131,12 +131,14 @@ def test_a_run_marks_what_depends_on_other_images(run, caplog, method, finding, 
 
 
 @pytest.mark.parametrize("name", [item["name"] for item in czsl_bench.list_available("methods")])
-def test_no_built_in_method_is_marked(name, tiny, toy_folder):
+def test_tomcat_is_the_only_built_in_method_that_is_marked(name, tiny, toy_folder):
     model = Built(name, tiny, toy_folder).perturb()
+    expected = "as the method declares" if name == "tomcat" else None
     for precision in ("float32", "bfloat16"):
         model.backbone.place(Compute(precision=precision))
         worlds = [model.own_world] if model.own_world else ["closed", "open"]
-        assert model.scorer().audit(model.inputs(model.dataset.val), worlds)["finding"] is None
+        audit = model.scorer().audit(model.inputs(model.dataset.val), worlds)
+        assert audit["finding"] == expected
 
 
 @pytest.mark.parametrize("method", [MixesBehindZero, KeepsARunningMean, MinimisesEntropy])
