@@ -295,7 +295,10 @@ def test_a_failed_run_leaves_no_record_and_the_others_finish(run, tmp_path, faul
         (["train.init_from=nowhere"], "not the folder of a finished run"),
         (["train.optimiser=adam"], "Did you mean 'train.optimizer'"),
         (["train.dropout=0.1"], "in the overrides. The keys are"),
-        (["--methods", "cluspro2"], "Did you mean 'cluspro'? `czsl-bench list methods`"),
+        (
+            ["--methods", "cluspro2"],
+            "'cluspro2'. Did you mean 'cluspro'? `czsl-bench list methods`",
+        ),
         (["method.gnn=gat"], "Unknown key 'method.gnn'"),
         (["eval.feasibility=glove"], "GloVe"),
         (["eval.feasibility=backbon"], "Did you mean 'backbone'"),
