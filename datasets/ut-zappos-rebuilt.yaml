@@ -10,6 +10,9 @@ counts:
   test: {seen_pairs: 18, unseen_pairs: 18, images: 2914}
 pairs_hash: "dbd647cba435"
 split_hash: "ba7328f349ef"
+content_hash: "769b8b988330"
+known_copies:  # by content hash
+  "849aa1d30790": the photos that were padded, cropped and compressed again, not the originals
 recipes_from: ut-zappos
 defaults:
   backbone: {name: siglip-b16, image_size: 128}

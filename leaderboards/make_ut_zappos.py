@@ -1,6 +1,6 @@
 """Lays out the dataset `ut-zappos-rebuilt` from public copies of UT-Zappos.
 
-    git clone --bare https://github.com/pfistdo/SW09_SpringTraining photos
+    git clone --bare https://github.com/dayanamdr/autoencoder photos
     git clone --bare https://github.com/BPYap/CLRC catalogue
     git clone --bare https://github.com/Zoya-Hashmi/attr-op pairs
     python leaderboards/make_ut_zappos.py photos catalogue pairs data/ut-zappos-rebuilt
@@ -19,7 +19,6 @@ from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from PIL import Image
 from scipy.io import loadmat
 
 from czsl_bench.data.layout import read_dataset, write_layout
@@ -34,17 +33,13 @@ from czsl_bench.runtime.files import writing_to
 NAME = "ut-zappos-rebuilt"
 
 # Each source is a folder at a fixed commit, as COMMIT:FOLDER.
-PHOTOS = (
-    "824c1e7b0ca4d72d7e7c593820febb88ce0ec6d2:"
-    "src/main/resources/static/data/ut-zap50k-images-square"
-)
+PHOTOS = "7aaa472286239f5d22ba51eb4fc63097c278aef3:ut-zap50k-images"
 CATALOGUE = "d4e87a05a767455e39a7dc9a04b942ce57383987:data/UT_Zappos50K/ut-zap50k-data"
 PAIRS = "0d8187cebe47a236b50bbb0246287fd626cf2379:data/ut-zap50k/compositional-split"
 
 MATERIAL_COLUMN = 7  # of meta-data.mat
 WITHOUT_SUBTYPES = ("Sandals", "Slippers")
-SURPLUS_PHOTO = "8029595.574.jpg"  # the catalogue has one photo more than the published counts
-HEIGHT = 102  # of the original photos, which the copies pad to a square
+SURPLUS_PHOTO = "8029595.574.jpg"  # in the catalogue, but not among the photos
 
 
 def read_from_git(repository: Path, name: str) -> bytes:
@@ -112,7 +107,7 @@ def assign_splits(
 
 
 def write_photos(repository: Path, images: list[str], folder: Path) -> None:
-    """Crop the padding off each photo, and save it under its record's name."""
+    """Copy each photo's bytes. It is found by name, since copies differ in their folders."""
     read_from_git(repository, PHOTOS)  # a wrong clone gets its message before the stream starts
     pending = {PurePosixPath(image).name: folder / image for image in images}
     command = ["git", "-C", str(repository), "archive", PHOTOS]
@@ -122,12 +117,9 @@ def write_photos(repository: Path, images: list[str], folder: Path) -> None:
     ):
         for member in archive:
             target = pending.pop(PurePosixPath(member.name).name, None)
-            if target is None:
-                continue
-            square = Image.open(io.BytesIO(archive.extractfile(member).read())).convert("RGB")
-            top = (square.height - HEIGHT) // 2
-            target.parent.mkdir(exist_ok=True)
-            square.crop((0, top, square.width, top + HEIGHT)).save(target, quality=98)
+            if target is not None:
+                target.parent.mkdir(exist_ok=True)
+                target.write_bytes(archive.extractfile(member).read())
     if pending:
         raise DataError(
             f"{repository} lacks {len(pending):,} photos, such as {min(pending)}. Clone it again."
@@ -147,8 +139,10 @@ def make_dataset(photos: Path, catalogue: Path, pairs: Path, out: Path) -> None:
         if difference := next(departures(read_dataset(folder), card), None):
             raise DataError(f"{difference} Check that {pairs} has the official pair lists.")
         write_photos(photos, [record["image"] for record in records], folder / "images")
+        dataset = read_dataset(folder)
+        if difference := next(departures(dataset, card), None):
+            raise DataError(f"{difference} Clone {photos} again.")
         move_in(folder, out)
-    dataset = read_dataset(out)
     print(f"{out}: split hash {dataset.split_hash}, content hash {dataset.content_hash}")
 
 
@@ -156,7 +150,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("photos", type=Path, help="a clone of pfistdo/SW09_SpringTraining")
+    parser.add_argument("photos", type=Path, help="a clone of dayanamdr/autoencoder")
     parser.add_argument("catalogue", type=Path, help="a clone of BPYap/CLRC")
     parser.add_argument(
         "pairs", type=Path, help="a clone of Zoya-Hashmi/attr-op, or a folder of the official lists"

@@ -16,7 +16,7 @@ from czsl_bench.runtime.files import hash_json
 
 _OLDER_CGQA = (453, 870)
 _LONG_NAME = 100  # bytes, which may be more tokens than a text tower reads
-_APART = "Its results are ranked apart, by split hash."
+_APART = "Its results are ranked apart."
 
 
 def summarise(dataset: Dataset) -> dict[str, Any]:
@@ -116,14 +116,16 @@ def departures(
     dataset: Dataset, standard: DatasetSpec | None, cards: Iterable[DatasetSpec] = ()
 ) -> Iterator[str]:
     """Yield a warning if this is not the split that its name suggests."""
-    same_split = [spec.name for spec in cards if spec.card.get("split_hash") == dataset.split_hash]
-    if (len(dataset.attrs), len(dataset.objs)) == _OLDER_CGQA:
+    same_split = [spec for spec in cards if spec.card.get("split_hash") == dataset.split_hash]
+    if known_copy := _known_copy(dataset, same_split):
+        yield known_copy
+    elif (len(dataset.attrs), len(dataset.objs)) == _OLDER_CGQA:
         yield (
             "This is the older 453 × 870 C-GQA, not the standard 413 × 674 revision, and figures "
             f"on the two can't be compared. {_APART}"
         )
-    elif standard and same_split and standard.name not in same_split:
-        yield f"This is not the standard {standard.name} split, but {same_split[0]}. {_APART}"
+    elif standard and same_split and standard not in same_split:
+        yield f"This is not the standard {standard.name} split, but {same_split[0].name}. {_APART}"
     elif standard and (differences := list(_differences(dataset, standard.card))):
         yield f"This is not the standard {standard.name} split: {some_of(differences)}. {_APART}"
     elif standard and standard.card.get("pairs_hash") not in (None, pairs_hash(dataset)):
@@ -131,6 +133,23 @@ def departures(
             f"The pair lists have the counts of the standard {standard.name} split, but are not "
             f"the lists on its card. {_APART}"
         )
+
+
+def _known_copy(dataset: Dataset, cards: Iterable[DatasetSpec]) -> str | None:
+    """Describe the images, if a card lists them as a copy that differs from its own."""
+    for spec in cards:
+        if phrase := spec.card.get("known_copies", {}).get(_content_hash(dataset)):
+            return (
+                f"This copy of {spec.name} holds {phrase}. {_APART} "
+                f"The source of the standard one: {spec.card.get('source', 'not stated')}."
+            )
+    return None
+
+
+def _content_hash(dataset: Dataset) -> str | None:
+    """A dataset that lacks an image has none."""
+    is_whole = all(None not in split.found_hashes for split in dataset.splits)
+    return dataset.content_hash if is_whole else None
 
 
 def _differences(dataset: Dataset, card: Mapping[str, Any]) -> Iterator[str]:
@@ -146,8 +165,7 @@ def _differences(dataset: Dataset, card: Mapping[str, Any]) -> Iterator[str]:
             yield f"{found:,} {what}, not {stated:,}"
     if card.get("split_hash") not in (None, dataset.split_hash):
         yield f"its split hash is {dataset.split_hash}, not {card['split_hash']}"
-    readable = all(None not in split.found_hashes for split in dataset.splits)
-    if readable and card.get("content_hash") not in (None, dataset.content_hash):
+    if "content_hash" in card and _content_hash(dataset) not in (None, card["content_hash"]):
         yield f"its images hash to {dataset.content_hash}, not {card['content_hash']}"
 
 

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from PIL import Image
 
 import czsl_bench
 from czsl_bench.api import DatasetSpec, hookimpl
@@ -10,6 +11,7 @@ from czsl_bench.data.layout import read_dataset
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Registry
 from czsl_bench.reporting.leaderboard import render
+from czsl_bench.reporting.ranking import ranking_of
 from czsl_bench.training.build import method_class
 
 REGISTRY = Registry()
@@ -53,6 +55,28 @@ def test_a_rebuilt_split_under_the_official_name_is_named(toy_folder):
     )
     (warning,) = czsl_bench.check_dataset(toy_folder, registry=registry)["warnings"]
     assert "not the standard toy split, but toy-rebuilt" in warning
+
+
+def test_a_known_copy_is_named_and_runs_but_ranks_apart(toy_folder, own_toy, tmp_path, caplog):
+    original = read_dataset(toy_folder)
+    for path in (own_toy / "images").iterdir():
+        Image.open(path).save(path, "JPEG")
+    card = {
+        "counts": {"attrs": 4, "objs": 5},
+        "split_hash": original.split_hash,
+        "content_hash": original.content_hash,
+        "known_copies": {read_dataset(own_toy).content_hash: "the photos as JPEG"},
+    }
+    registry = registry_with(DatasetSpec("toy", card=card))
+    assert czsl_bench.check_dataset(toy_folder, registry=registry)["warnings"] == []
+    (warning,) = czsl_bench.check_dataset(own_toy, registry=registry)["warnings"]
+    assert warning.startswith("This copy of toy holds the photos as JPEG.")
+
+    options = {"backbone": "tiny-clip", "worlds": "closed", "out": tmp_path, "registry": registry}
+    first, copy = czsl_bench.run("clip", [toy_folder, own_toy], **options)
+    assert warning in caplog.text
+    assert (first["standard_split"], copy["standard_split"]) == (True, False)
+    assert ranking_of(first, "closed") != ranking_of(copy, "closed")
 
 
 def test_a_copy_with_other_counts_is_marked_and_gets_no_published_figure(toy_folder, tmp_path):
