@@ -12,7 +12,9 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from czsl_bench.errors import ConfigError, DataError, ResourceError
+from czsl_bench.errors import BenchError, ConfigError, DataError, ResourceError
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -39,6 +41,18 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise DataError(f"Can't read {path}: {error.strerror or error}. Check the path.") from error
+
+
+def refuse_lfs_pointer(path: Path, error: type[BenchError] = DataError) -> None:
+    """Refuse what a clone without Git LFS has in place of a large file."""
+    with suppress(OSError):  # the reader that follows reports it
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                    raise error(
+                        f"{path} is a Git LFS pointer, not the file itself. "
+                        "Run `git lfs pull` in its repository."
+                    )
 
 
 @contextmanager
