@@ -10,9 +10,9 @@ from typing import Any, cast
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
 from czsl_bench.errors import ConfigError, did_you_mean, nearest
+from czsl_bench.runtime.yaml_text import parse_yaml
 
 WORLDS = ("closed", "open")
 MODES = ("standard", "exact")
@@ -182,10 +182,12 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
         if not key or not text:
             raise ConfigError(f"Can't read {item!r}. Write an override as train.epochs=3.")
         try:
-            value = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
-        except (OmegaConfBaseException, YAMLError) as error:
-            raise ConfigError(f"Can't read the value in {item!r}. Put it in quotes.") from error
-        parsed[key] = cast(dict[str, Any], value)["value"]
+            parsed[key] = parse_yaml(text)
+        except ValueError as error:
+            reason = str(error).splitlines()[0]
+            raise ConfigError(
+                f"Can't read the value of {key}: {reason}. If it is text, put it in quotes."
+            ) from error
     return parsed
 
 

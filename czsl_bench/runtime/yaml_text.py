@@ -1,15 +1,69 @@
-"""Parses the YAML files that users write: studies, searches and table files."""
+"""Parses the YAML that users write: overrides, studies, searches and table files."""
 
-from typing import Any, cast
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
+
+MAX_CHARACTERS = 100_000
+MAX_DEPTH = 30
+_TOO_LONG = f"it is longer than the limit of {MAX_CHARACTERS:,} characters"
+_TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 
 
-def yaml_mapping(text: str, example: str) -> dict[str, Any]:
-    """Return the text's mapping. If it holds none, the ValueError shows the line `example`."""
-    if not isinstance(yaml.safe_load(text), dict):
-        raise ValueError(f"it holds no keys, such as `{example}`")
-    # OmegaConf refuses a repeated key, where PyYAML would drop the first without a word. It also
-    # reads 1e-4 as a number, as overrides do.
-    return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.create(text)))
+class _Loader(yaml.SafeLoader):
+    """Reads 1e-4 as a number, and keys and dates as text. It refuses a repeated key."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        self.flatten_mapping(node)  # applies `<<: *other`
+        return {str(key.value): self.construct_object(value, deep) for key, value in node.value}
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        keys = set()
+        for key, _ in node.value:
+            if (name := self.construct_scalar(key)) in keys:
+                raise ValueError(f"line {key.start_mark.line + 1} has the duplicate key {name!r}")
+            keys.add(name)
+        return node
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"[-+]?([0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)[eE][-+]?[0-9]+$"),
+    list("-+.0123456789"),
+)
+
+
+def parse_yaml(text: str) -> Any:
+    """Return the text's content, or raise a ValueError that says what is wrong with it."""
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(_TOO_LONG)
+    try:
+        loader = _Loader(text)
+        root = loader.get_single_node()
+        if root is None:
+            return None
+        if any(length > MAX_CHARACTERS for length in accumulate(_lengths(root, depth=1))):
+            raise ValueError(f"with its aliases written out, {_TOO_LONG}")
+        return loader.construct_document(root)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    except yaml.YAMLError as error:
+        raise ValueError(str(error)) from error
+
+
+def _lengths(node: yaml.Node, depth: int) -> Iterator[int]:
+    """Yield the length of each key and value, again for each alias that repeats it."""
+    if depth > MAX_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    if isinstance(node, yaml.ScalarNode):
+        yield max(len(node.value), 1)
+        return
+    yield 1
+    for item in node.value:
+        for child in item if isinstance(node, yaml.MappingNode) else [item]:
+            yield from _lengths(child, depth + 1)

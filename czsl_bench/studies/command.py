@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -61,9 +62,9 @@ def study(
     `output` is a file for the table (.md, .tex) or for a sweep's plot, which otherwise goes to
     OUT/NAME.png. The other options are `run`'s. If any run fails, no winner is named.
     """
-    spec = read_study(name)
-    files = _files(spec, output, out)
-    settings = _settings(spec, backbone, parse_overrides(overrides))
+    spec, stem = read_study(name), Path(name).stem
+    files = _files(spec, stem, output, out)
+    towers, common = _common_settings(spec, backbone, parse_overrides(overrides))
     grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
     methods = listed("methods", spec.methods if methods is None else methods)
     datasets = spec.datasets if datasets is None else datasets
@@ -71,13 +72,13 @@ def study(
     worlds = listed("worlds", spec.worlds if worlds is None else worlds)
 
     planned: list[tuple[str, RunPlan]] = []
-    several = len({tower for _, tower, _ in settings}) > 1
-    for label, tower, changes in settings:
-        plans = grid.planner.plan(methods, datasets, tower, seed_list, worlds, changes)
+    several = len(set(towers)) > 1
+    for tower, (label, changes) in product(towers, (spec.changes or {"": {}}).items()):
+        plans = grid.planner.plan(methods, datasets, tower, seed_list, worlds, common | changes)
         shown = ", ".join(filter(None, [variant_name(label, spec.axis), tower if several else ""]))
-        planned += [(label, replace(plan, variant=shown)) for plan in plans]
-    for label, plan in planned:
-        _require_keys(spec, label, plan)
+        for plan in plans:
+            _require_keys(changes, plan)
+            planned.append((label, replace(plan, variant=shown)))
     distinct = list({plan.folder: plan for _, plan in planned}.values())
     try:
         records = grid.execute(distinct, force, dry_run)
@@ -92,8 +93,8 @@ def study(
     by_folder = {plan.folder: run for plan, run in zip(distinct, runs, strict=True)}
     results = variant_results([(label, by_folder[plan.folder]) for label, plan in planned], worlds)
     # A study that varies nothing but the method is a leaderboard.
-    varied = bool(spec.variants) or several
-    tables = variant_tables(spec.title, results, spec.axis) if varied else None
+    varied = bool(spec.changes) or several
+    tables = variant_tables(spec.title or stem, results, spec.axis) if varied else None
     table = markdown(tables) if tables else render(records)
     for file in files if is_main_process() else ():
         if file.suffix.lower() in PLOT_SUFFIXES:
@@ -112,11 +113,11 @@ def study(
     return StudyResult(placed, results, table, files)
 
 
-def _files(spec: Study, output: str | Path | None, out: str | Path) -> list[Path]:
+def _files(spec: Study, stem: str, output: str | Path | None, out: str | Path) -> list[Path]:
     suffixes = (".md", ".tex", *(PLOT_SUFFIXES if spec.axis else ()))
     files = [] if output is None else [output_path(output, suffixes)]
     if spec.axis and not any(file.suffix.lower() in PLOT_SUFFIXES for file in files):
-        files.append(user_path(out) / f"{spec.name}.png")
+        files.append(user_path(out) / f"{stem}.png")
     return files
 
 
@@ -129,20 +130,20 @@ def _places(run: Record, results: Sequence[VariantResult]) -> list[dict[str, Any
     ]
 
 
-def _require_keys(spec: Study, label: str, plan: RunPlan) -> None:
+def _require_keys(changes: dict[str, Any], plan: RunPlan) -> None:
     """Refuse a variant whose key the method lacks: the run would ignore it and keep the label."""
-    if lacking := [key for key in spec.variants.get(label, {}) if key not in plan.overrides]:
+    if lacking := [key for key in changes if key not in plan.overrides]:
         raise ConfigError(
             f"The study varies {lacking[0]}, which {plan.method.spec.name} does not have. "
             "Leave that method out, and run it apart with `czsl-bench run`."
         )
 
 
-def _settings(
+def _common_settings(
     spec: Study, backbone: str | Iterable[str] | None, overrides: dict[str, Any]
-) -> list[tuple[str, str | None, dict[str, Any]]]:
-    """Return each variant's label, backbone and overrides. The user's replace the file's."""
-    varied = {key for changes in spec.variants.values() for key in changes}
+) -> tuple[Sequence[str | None], dict[str, Any]]:
+    """Return the backbones, and the overrides of every run. The user's replace the file's."""
+    varied = {key for changes in spec.changes.values() for key in changes}
     if fixed := sorted(varied & set(overrides)):
         raise ConfigError(
             f"The study varies {fixed[0]}, so an override can't fix it. "
@@ -153,8 +154,4 @@ def _settings(
     if backbone:
         common.pop("backbone.name", None)
     towers: Sequence[str | None] = listed("backbone", backbone) if backbone else spec.backbones
-    return [
-        (label, tower, common | overrides | changes)
-        for tower in towers or [None]
-        for label, changes in (spec.variants or {"": {}}).items()
-    ]
+    return towers or [None], common | overrides

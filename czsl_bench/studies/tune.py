@@ -75,7 +75,7 @@ def tune(
     if is_distributed():
         raise ConfigError("A trial takes one process. Start `tune` once for each GPU instead.")
     fixed = spec.overrides | parse_overrides(overrides)
-    if clash := sorted(fixed.keys() & spec.space.keys()):
+    if clash := sorted(fixed.keys() & spec.search.keys()):
         raise ConfigError(f"{clash[0]} is searched, so an override can't fix it. Leave one out.")
 
     names, registry = (registry or Registry()).with_methods(methods or spec.methods)
@@ -86,14 +86,14 @@ def tune(
     bases = grid.planner.plan(
         names, datasets or spec.datasets, backbone, seed_list[0], worlds or spec.worlds, fixed
     )
-    masks = sorted(spec.space.keys() & {"eval.feasibility", "eval.threshold"})
+    masks = sorted(spec.search.keys() & {"eval.feasibility", "eval.threshold"})
     if masks and bases[0].worlds[0] != "open":
         raise ConfigError(
             f"{masks[0]} changes only the open world, and trials are scored in the closed one. "
             "Search it with --worlds open."
         )
-    searches = [_Search(base, spec.space, grid.planner) for base in bases]
-    for key in spec.space:
+    searches = [_Search(base, spec.search, grid.planner) for base in bases]
+    for key in spec.search:
         if not any(key in search.space for search in searches):
             require_known_key(key, bases[0].method_class.Config, f"the search of {file}")
     for search in searches:
@@ -155,9 +155,9 @@ class _Search:
         kind = number_type(key, self.base.method_class.Config)
         ends = [values.low, values.high, values.step or 1]
         if kind is int and all(end == int(end) for end in ends):
-            return replace(values, low=int(values.low), high=int(values.high))
+            return values.model_copy(update={"low": int(values.low), "high": int(values.high)})
         if kind is float:
-            return replace(values, low=float(values.low), high=float(values.high))
+            return values.model_copy(update={"low": float(values.low), "high": float(values.high)})
         takes = "whole numbers" if kind is int else "no numbers"
         raise ConfigError(f"{key} takes {takes}, so its range can't be used. Give a list instead.")
 

@@ -137,7 +137,7 @@ def test_the_worlds_can_stand_side_by_side(table, grids):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "holds no keys"),
+        ("", "must hold keys"),
         ("rows: [csp", "can't be used"),
         ("captoin: x", "Did you mean 'caption'"),
         ("label: a\nlabel: b", "duplicate key"),

@@ -54,7 +54,7 @@ def test_every_shipped_study_runs_to_its_table_or_plot(name, toy_folder, shared_
     assert len(rows) == RUNS[name] * len(spec.worlds)
     for trial in result.trials:
         config = dict(flatten(trial.entry.records[0]["config"]))
-        assert spec.variants.get(trial.variant, {}).items() <= config.items()
+        assert spec.changes.get(trial.variant, {}).items() <= config.items()
     assert result.files == ([shared_out / f"{name}.png"] if spec.axis else [])
     assert not spec.axis or result.files[0].read_bytes().startswith(b"\x89PNG")
 
@@ -108,18 +108,22 @@ def test_no_winner_is_named_while_a_run_has_failed(own, tmp_path):
     ("text", "options", "message"),
     [
         ("method: [csp]", {}, "Did you mean 'methods'"),
-        ("", {}, "holds no keys"),
-        ("title: x", {}, "names no `methods`"),
+        ("", {}, "must hold keys, such as `methods`"),
+        ("title: x", {}, "at methods: this key is needed"),
         ("methods: [csp", {}, "can't be used"),
         ("methods: {csp: 1}", {}, "must be a list"),
         ("methods: csp\nvariants: {a: {}, a: {train.lr: 1}}", {}, "duplicate key"),
         ("methods: csp\nvariants: {a: train.lr=1}", {}, "must hold keys"),
         ("methods: csp\nvariants: {a: {}, b: {train.rate: 1}}", {}, "Unknown key 'train.rate'"),
-        ("methods: csp\nsweep: {keys: train.lr, values: 3}", {}, "list of `values`"),
+        (
+            "methods: csp\nsweep: {keys: train.lr, values: 3}",
+            {},
+            "at sweep, values: 3 must be a list",
+        ),
         ("methods: csp,clip\nvariants: {a: {method.dropout: 0.1}}", {}, "clip does not have"),
         (SWEEP + "variants: {a: {}}", {}, "only one"),
         (SWEEP + "grid: {train.lr: [1]}", {}, "only one"),
-        ("methods: csp\ngrid: {}", {}, "`grid` is empty"),
+        ("methods: csp\ngrid: {}", {}, "at grid: it must not be empty"),
         ("methods: csp\ngrid: {train.lr: []}", {}, "one value or more"),
         ("methods: csp\ngrid: {train.rate: [1]}", {}, "Unknown key 'train.rate'"),
         (f"methods: csp\ngrid: { ({key: list(range(11)) for key in 'abc'}) }", {}, "1,331 comb"),

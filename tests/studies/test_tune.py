@@ -126,13 +126,13 @@ def test_a_killed_search_goes_on_and_workers_share_one(search, tmp_path):
         ("train.lr: 0.1", "list of one value or more"),
         ("train.lr: {low: 0.1, high: 0.1}", "is empty"),
         ("train.lr: {low: 0, high: 1, log: true}", "`low` above 0"),
-        ("train.lr: {low: 0.1}", "takes `low`, `high`"),
-        ("train.lr: {low: a, high: b}", "in numbers"),
+        ("train.lr: {low: 0.1}", r"train\.lr, high: this key is needed"),
+        ("train.lr: {low: a, high: b}", "'a' must be a number"),
         ("train.optimizer: {low: 0, high: 1}", "takes no numbers"),
         ("train.lr_step: {low: 0.5, high: 3}", "takes whole numbers"),
         ("eval.topk: [1, 3]", "can't be searched"),
         ("train.epochs: [1, 3]", "an override can't fix it"),
-        ("", "has no `search`"),
+        ("", "at search: this key is needed"),
     ],
 )
 def test_a_bad_search_is_refused_before_any_trial(search, tmp_path, dimension, message):
