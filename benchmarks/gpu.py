@@ -34,7 +34,7 @@ from czsl_bench.registry import Entry, Registry
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runtime.hardware import Compute, choose_compute
 from czsl_bench.runtime.memory import GB
-from czsl_bench.training import scoring
+from czsl_bench.training import method_calls
 from czsl_bench.training.batches import draw_epoch, load_steps
 from czsl_bench.training.build import method_class
 from czsl_bench.training.checkpoints import restore_state, trained_state
@@ -119,8 +119,13 @@ def some_scores(model: Model) -> torch.Tensor:
     method, pairs = model.method.eval(), model.dataset.train.pairs[:_COMPARED_PAIRS]
     request = list(range(_COMPARED_IMAGES)), 0
     images = next(model.inputs(model.dataset.val, cache=False).batches([request]))
-    encoded, prepared = scoring.encode(method, images), scoring.prepare(method, pairs, "closed")
-    return scoring.score(method, encoded, prepared, torch.arange(len(pairs)), len(images)).cpu()
+    encoded, prepared = (
+        method_calls.encode(method, images),
+        method_calls.prepare(method, pairs, "closed"),
+    )
+    return method_calls.score(
+        method, encoded, prepared, torch.arange(len(pairs)), len(images)
+    ).cpu()
 
 
 def measure(entry: Entry, config: Config, data: Dataset, pristine: Backbone, seconds: float) -> Row:

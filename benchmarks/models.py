@@ -8,7 +8,7 @@ from workloads import Workload
 
 from czsl_bench.loading.inputs import Inputs
 from czsl_bench.runtime.seeds import repeatable
-from czsl_bench.training.scoring import prepare
+from czsl_bench.training.method_calls import prepare
 from czsl_bench.training.step import Optimiser, backpropagate
 
 METHODS = ("csp", "dcda_prg")

@@ -1,5 +1,6 @@
 """All that a plugin imports."""
 
+from czsl_bench.added_settings import added_setting
 from czsl_bench.backbones.blocks import PROJECTIONS, SITES, Block, fused_attention
 from czsl_bench.backbones.image import Depth, ImageTower, Preprocessing
 from czsl_bench.backbones.prompts import EMPTY, join, stack
@@ -18,7 +19,6 @@ from czsl_bench.data.word_vectors import read_word_vectors
 from czsl_bench.errors import BenchError, ConfigError, DataError, did_you_mean
 from czsl_bench.evaluation.feasibility import feasibility_from_vectors
 from czsl_bench.hooks import BackboneSpec, DatasetSpec, MethodSpec, hookimpl
-from czsl_bench.identity import added_setting
 from czsl_bench.method import Loss, Method, cosine
 from czsl_bench.runtime.files import cache_root, portable_name, user_path
 from czsl_bench.runtime.hardware import Compute, full_precision, to_device

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from czsl_bench.added_settings import added_defaults
 from czsl_bench.analysis.finished import FinishedRun
 from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.backbones.towers import Backbone
@@ -27,7 +28,6 @@ from czsl_bench.config import (
 from czsl_bench.data.layout import SPLITS, Split
 from czsl_bench.data.photos import find_photos
 from czsl_bench.errors import ConfigError, DataError, ScoreError, WeightsError
-from czsl_bench.identity import added_defaults
 from czsl_bench.loading.inputs import Inputs
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runs.code import code_hash

@@ -11,7 +11,7 @@ from czsl_bench.checks.toy_model import ToyModel
 from czsl_bench.config import WORLDS
 from czsl_bench.loading.inputs import Inputs
 from czsl_bench.runtime.seeds import seed_everything
-from czsl_bench.training import scoring
+from czsl_bench.training import method_calls
 from czsl_bench.training.audit import tolerance
 from czsl_bench.training.snapshot import restored_afterwards
 
@@ -30,8 +30,8 @@ class Table:
         self.columns = torch.arange(len(pairs))
         self.pairs = pairs if order is None else pairs[order]
         if not model.needs.transductive:
-            self.prepared = scoring.prepare(self.method, self.pairs, world, model.feasibility)
-        self.settings = scoring.grid_samples(self.method)
+            self.prepared = method_calls.prepare(self.method, self.pairs, world, model.feasibility)
+        self.settings = method_calls.grid_samples(self.method)
 
     def scores(
         self,
@@ -45,16 +45,18 @@ class Table:
             return self._scores(images, self.prepared, chunks)
         seed_everything(0)
         with restored_afterwards(self.method, frozen_weights=True):
-            prepared = scoring.prepare(self.method, self.pairs, self.world, self.model.feasibility)
+            prepared = method_calls.prepare(
+                self.method, self.pairs, self.world, self.model.feasibility
+            )
             return self._scores(images, prepared, chunks)
 
     def _scores(
-        self, images: Tensor, prepared: scoring.Prepared, chunks: Sequence[Tensor] | None
+        self, images: Tensor, prepared: method_calls.Prepared, chunks: Sequence[Tensor] | None
     ) -> Tensor:
-        encoded = scoring.encode(self.method, images)
+        encoded = method_calls.encode(self.method, images)
 
         def block(columns: Tensor, setting: Any) -> Tensor:
-            return scoring.score(
+            return method_calls.score(
                 self.method, encoded, prepared, columns, len(images), setting
             ).clone()
 

@@ -15,7 +15,7 @@ from czsl_bench.registry import Entry, Registry
 from czsl_bench.runtime.hardware import Compute
 from czsl_bench.runtime.seeds import seed_everything
 from czsl_bench.task import Batch
-from czsl_bench.training import scoring
+from czsl_bench.training import method_calls
 from czsl_bench.training.audit import perturb
 from czsl_bench.training.batches import draw_batch, load_steps
 from czsl_bench.training.model import Model
@@ -74,8 +74,11 @@ class ToyModel(Model):
         method = self.method.eval()
         images = self.images() if images is None else images
         pairs = self.dataset.world_pairs(world) if pairs is None else pairs
-        encoded, prepared = scoring.encode(method, images), scoring.prepare(method, pairs, world)
-        return scoring.score(method, encoded, prepared, torch.arange(len(pairs)), len(images))
+        encoded, prepared = (
+            method_calls.encode(method, images),
+            method_calls.prepare(method, pairs, world),
+        )
+        return method_calls.score(method, encoded, prepared, torch.arange(len(pairs)), len(images))
 
     def gradients(
         self,

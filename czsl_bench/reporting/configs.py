@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from czsl_bench.added_settings import added_defaults
 from czsl_bench.config import EXECUTION_KEYS, flatten
-from czsl_bench.identity import added_defaults
 from czsl_bench.records import Record
 from czsl_bench.reporting.groups import group_by
 

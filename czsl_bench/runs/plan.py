@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from czsl_bench.added_settings import identifying_settings
 from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.config import (
     Config,
@@ -22,7 +23,6 @@ from czsl_bench.data.layout import Dataset
 from czsl_bench.data.limits import check_open_world
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import DataError, require_extra
-from czsl_bench.identity import identifying_settings
 from czsl_bench.method import Method
 from czsl_bench.recipes import Recipe, resolve_recipe
 from czsl_bench.records import PROTOCOL, RECORD_FILE, read_record

@@ -22,7 +22,7 @@ from czsl_bench.runtime.progress import progress
 from czsl_bench.runtime.seeds import seed_everything
 from czsl_bench.training.audit import find_dependence, sample_size
 from czsl_bench.training.batches import batch_starts
-from czsl_bench.training.scoring import (
+from czsl_bench.training.method_calls import (
     Prepared,
     encode,
     grid_samples,

@@ -4,7 +4,7 @@ from building import Built
 
 from czsl_bench.config import TrainConfig
 from czsl_bench.methods.parts.graph import CompositionGraph
-from czsl_bench.training import scoring
+from czsl_bench.training import method_calls
 from czsl_bench.training.step import Optimiser
 
 
@@ -76,5 +76,7 @@ def test_the_seen_graph_knows_no_unseen_pair_in_either_world(toy_folder):
     assert built.task.world_pairs is None
     expected = dense_tokens(method, method.seen_pairs, [1.0] * 9)
     torch.testing.assert_close(method.class_tokens(), expected)
-    closed, opened = (scoring.prepare(method, pairs, world).value for world in ("closed", "open"))
+    closed, opened = (
+        method_calls.prepare(method, pairs, world).value for world in ("closed", "open")
+    )
     assert torch.equal(closed, opened)

@@ -18,7 +18,7 @@ from czsl_bench.runtime.hardware import Compute, choose_compute
 
 log = logging.getLogger("czsl_bench")
 
-Outcome = dict[str, Any] | Exception
+JobResult = dict[str, Any] | Exception
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Job:
     folder: Path
     environment: Mapping[str, str]
 
-    def __call__(self) -> Outcome:
+    def __call__(self) -> JobResult:
         import submitit
 
         os.environ.update(self.environment)

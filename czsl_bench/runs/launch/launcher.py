@@ -1,4 +1,4 @@
-"""Submits the unfinished runs of a grid, and collects their outcomes."""
+"""Submits the unfinished runs of a grid, and collects their results."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ import torch
 
 from czsl_bench.config import Config, Overrides, require_choice
 from czsl_bench.errors import BenchError, ConfigError, ResourceError, require_extra
-from czsl_bench.runs.launch.job import Job, Outcome
+from czsl_bench.runs.launch.job import Job, JobResult
 from czsl_bench.runs.launch.parameters import MINUTES, completed, gpus_per_node, read_parameters
 from czsl_bench.runs.launch.waiting import end_local_job, wait_for_results
 from czsl_bench.runs.one_run import finished_record
@@ -44,19 +44,19 @@ class Launcher:
         here = self.name == "slurm" or torch.cuda.is_available()
         return gpus_per_node(self.parameters, int(here and config.device != "cpu"))
 
-    def run(self, plans: Sequence[RunPlan], planner: Planner) -> Iterator[Outcome]:
-        """Submit the unfinished runs, and yield every run's outcome in order."""
+    def run(self, plans: Sequence[RunPlan], planner: Planner) -> Iterator[JobResult]:
+        """Submit the unfinished runs, and yield every run's result in order."""
         known = [_finished(plan) for plan in plans]
-        left = [plan for plan, outcome in zip(plans, known, strict=True) if outcome is None]
+        left = [plan for plan, result in zip(plans, known, strict=True) if result is None]
         submitted = self._submit(left, planner)
-        for number, (plan, outcome) in enumerate(zip(plans, known, strict=True), start=1):
-            if outcome is None:
+        for number, (plan, result) in enumerate(zip(plans, known, strict=True), start=1):
+            if result is None:
                 job = next(submitted)
                 log.info(
                     "[%d/%d] %s: waiting for job %s.", number, len(plans), plan.label, job.job_id
                 )
-                outcome = self._outcome(job)
-            yield outcome
+                result = self._result(job)
+            yield result
 
     def _submit(self, plans: Sequence[RunPlan], planner: Planner) -> Iterator[Any]:
         jobs = [self._job(plan, planner) for plan in plans]
@@ -117,7 +117,7 @@ class Launcher:
             environment=kept,
         )
 
-    def _outcome(self, job: Any) -> Outcome:
+    def _result(self, job: Any) -> JobResult:
         from submitit.core.utils import FailedJobError, UncompletedJobError
 
         ended = False
@@ -157,7 +157,7 @@ def make_launcher(name: str | None, job: Overrides) -> Launcher | None:
     return Launcher(name, parameters)
 
 
-def _finished(plan: RunPlan) -> Outcome | None:
+def _finished(plan: RunPlan) -> JobResult | None:
     try:
         return finished_record(plan)
     except BenchError as error:

@@ -1,4 +1,4 @@
-"""Which settings identify a run. A key that is added to czsl-bench changes no earlier hash."""
+"""A setting that is added to czsl-bench, or to a method, changes no earlier run's hash."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import field, fields, is_dataclass
