@@ -6,6 +6,7 @@ from czsl_bench.checks.toy_model import ToyModel
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Registry
+from czsl_bench.training import method_calls
 from czsl_bench.training.build import method_class
 
 
@@ -21,6 +22,15 @@ class Built(ToyModel):
 
     def perturb(self, scale=0.05):
         return super().perturb(scale)
+
+    def scores(self, images=None, pairs=None, world="open"):
+        """Score as evaluation does; by default six validation images against a whole world."""
+        method = self.method.eval()
+        images = self.images() if images is None else images
+        pairs = self.dataset.world_pairs(world) if pairs is None else pairs
+        encoded = method_calls.encode(method, images)
+        prepared = method_calls.prepare(method, pairs, world)
+        return method_calls.score(method, encoded, prepared, torch.arange(len(pairs)), len(images))
 
     def open_world(self, images=None):
         """Return what `score` takes for the whole open world, with gradients."""

@@ -3,13 +3,14 @@
 import logging
 import os
 import traceback
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -20,17 +21,14 @@ from czsl_bench.config import WORLDS, Overrides, own_settings, require, with_bac
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.data.toy import write_toy_dataset
 from czsl_bench.errors import BenchError, ConfigError, PluginError, ScoreError
-from czsl_bench.hooks import MethodSpec
-from czsl_bench.method import Method
 from czsl_bench.recipes import resolve_recipe
-from czsl_bench.registry import Entry, Registry, unregistered_entry
+from czsl_bench.registry import Entry, Methods, Registry, unregistered_entry
 from czsl_bench.runtime.seeds import repeatable
 from czsl_bench.training.build import method_class
 
 log = logging.getLogger("czsl_bench")
 
 TINY_BACKBONES = ("tiny-clip", "tiny-siglip")
-Target = str | MethodSpec | type[Method]
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ CHECKS = (
 
 
 def check(
-    methods: Target | Iterable[Target],
+    methods: Methods,
     *,
     backbone: str | None = None,
     overrides: Overrides = (),
@@ -102,20 +100,14 @@ def check(
     return Report(tuple(findings))
 
 
-def assert_passes(
-    methods: Target | Iterable[Target],
-    *,
-    backbone: str | None = None,
-    overrides: Overrides = (),
-    registry: Registry | None = None,
-) -> None:
-    """Run `check` in a test: raise AssertionError, with the report, if anything fails."""
+def assert_passes(methods: Methods, **options: Any) -> None:
+    """Call `check` in a test: raise AssertionError, with the report, if anything fails."""
     __tracebackhide__ = True  # pytest then points at the caller
-    if not (report := check(methods, backbone=backbone, overrides=overrides, registry=registry)):
+    if not (report := check(methods, **options)):
         raise AssertionError(str(report))
 
 
-def _entries(methods: Target | Iterable[Target], registry: Registry) -> list[Entry]:
+def _entries(methods: Methods, registry: Registry) -> list[Entry]:
     if isinstance(methods, str):
         methods = list(dict.fromkeys(filter(None, map(str.strip, methods.split(",")))))
     entries = []
@@ -138,16 +130,8 @@ def _settings(overrides: Overrides, backbone: str | None) -> dict[str, Any]:
     return settings | {"cache": True, "workers": 0}
 
 
-@contextmanager
-def _cache_in(folder: Path) -> Iterator[None]:
-    before = os.environ.get("CZSL_BENCH_CACHE")
-    os.environ["CZSL_BENCH_CACHE"] = str(folder)
-    try:
-        yield
-    finally:
-        del os.environ["CZSL_BENCH_CACHE"]
-        if before is not None:
-            os.environ["CZSL_BENCH_CACHE"] = before
+def _cache_in(folder: Path) -> AbstractContextManager[Any]:
+    return patch.dict(os.environ, CZSL_BENCH_CACHE=str(folder))
 
 
 def _run(case: CheckCase) -> list[Finding]:

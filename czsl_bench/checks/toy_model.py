@@ -1,10 +1,9 @@
-"""A method built as a run builds it, with its images, batches and scores within reach."""
+"""A method built as a run builds it, with its images, batches and gradients within reach."""
 
 from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from czsl_bench.backbones.loading import load_backbone
@@ -15,7 +14,6 @@ from czsl_bench.registry import Entry, Registry
 from czsl_bench.runtime.hardware import Compute
 from czsl_bench.runtime.seeds import seed_everything
 from czsl_bench.task import Batch
-from czsl_bench.training import method_calls
 from czsl_bench.training.audit import perturb
 from czsl_bench.training.batches import draw_batch, load_steps
 from czsl_bench.training.model import Model
@@ -66,19 +64,6 @@ class ToyModel(Model):
         """Return training images, with the partners that batch `number` would get."""
         draw = draw_batch(self.method, np.array(indices), 0, number)
         return next(load_steps([[draw]], inputs or self.inputs(self.dataset.train), self.task))[0]
-
-    def scores(
-        self, images: Tensor | None = None, pairs: Tensor | None = None, world: str = "open"
-    ) -> Tensor:
-        """Score as evaluation does; by default six validation images against a whole world."""
-        method = self.method.eval()
-        images = self.images() if images is None else images
-        pairs = self.dataset.world_pairs(world) if pairs is None else pairs
-        encoded, prepared = (
-            method_calls.encode(method, images),
-            method_calls.prepare(method, pairs, world),
-        )
-        return method_calls.score(method, encoded, prepared, torch.arange(len(pairs)), len(images))
 
     def gradients(
         self,

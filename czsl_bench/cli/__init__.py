@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
+from tqdm import tqdm
+
 from czsl_bench.errors import BenchError, as_resource_error
 from czsl_bench.runtime.environment import is_main_process
 
@@ -93,7 +95,5 @@ class _StandardError(logging.Handler):
     """Prints above any progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
         prefix = "warning: " if record.levelno == logging.WARNING else ""
         tqdm.write(prefix + self.format(record), file=sys.stderr)

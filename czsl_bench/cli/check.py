@@ -1,8 +1,9 @@
 """czsl-bench check"""
 
 import argparse
-import sys
-from contextlib import redirect_stdout
+
+import czsl_bench
+from czsl_bench.cli.calling import call
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,9 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from czsl_bench.checks import check
-
-    with redirect_stdout(sys.stderr):  # keeps what a plugin prints out of the report
-        report = check(args.methods, backbone=args.backbone, overrides=args.overrides)
+    report = call(czsl_bench.check, args)
     print(report)
     return 0 if report else 1

@@ -7,7 +7,9 @@ from typing import Any
 
 from tabulate import tabulate
 
+import czsl_bench
 from czsl_bench.cli import finished
+from czsl_bench.cli.calling import call
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from czsl_bench.analysis.compare import compare
-
-    result = compare(args.first, args.second, top=args.top, **finished.run_options(args))
+    result = call(czsl_bench.compare, args)
     print(json.dumps(result, indent=1) if args.json else "\n\n".join(_paragraphs(result)))
     return 0
 

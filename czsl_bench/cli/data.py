@@ -6,6 +6,7 @@ import logging
 from typing import Any
 
 import czsl_bench
+from czsl_bench.cli.calling import call
 
 log = logging.getLogger("czsl_bench")
 
@@ -13,21 +14,27 @@ log = logging.getLogger("czsl_bench")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="download|import|check")
 
-    def action(name: str, summary: str, call: Any) -> argparse.ArgumentParser:
+    def action(name: str, summary: str, function: str) -> argparse.ArgumentParser:
         command = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         command.add_argument("--json", action="store_true", help="print an object, not a table")
-        command.set_defaults(call=call)
+        command.set_defaults(function=function)
         return command
 
     root = "holds the datasets; default: $CZSL_BENCH_DATA or data"
-    add = action("download", "fetch, arrange and check a dataset", _download).add_argument
+    add = action("download", "fetch, arrange and check a dataset", "download_dataset").add_argument
     add("name", metavar="NAME", help="mit-states, ut-zappos, cgqa, set-cards or glove")
     add("--data-root", metavar="DIR", help=root)
     many: dict[str, Any] = {"action": "append", "default": []}
     add("--from", dest="archives", metavar="ARCHIVE", help="fetched by hand; repeatable", **many)
-    add("--source", metavar="[PART=]URL", help="replaces the card's addresses; repeatable", **many)
+    add(
+        "--source",
+        dest="sources",
+        metavar="[PART=]URL",
+        help="replaces the card's; repeatable",
+        **many,
+    )
 
-    add = action("import", "make a dataset from your own photos", _import).add_argument
+    add = action("import", "make a dataset from your own photos", "import_dataset").add_argument
     add("source", metavar="TABLE|FOLDER", help="CSV, .xlsx or JSON labels, or `attr obj` folders")
     add("--out", required=True, metavar="DIR", help="the new dataset's folder")
     add("--seed", type=int, default=0, help="cuts the split if none is given; default: 0")
@@ -36,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--images", metavar="DIR", help="where the table's paths start; default: its folder")
     add("--allow-flaws", action="store_true", help="leave unusable photos out; keep leaked ones")
 
-    add = action("check", "count a dataset, and look for flaws", _check).add_argument
+    add = action("check", "count a dataset, and look for flaws", "check_dataset").add_argument
     add("dataset", metavar="NAME|FOLDER")
     add("--data-root", metavar="DIR", help=root)
     add("--allow-flaws", action="store_true", help="only warn of flawed images")
@@ -46,7 +53,9 @@ def execute(args: argparse.Namespace) -> int:
     from czsl_bench.data.check import flawed
     from czsl_bench.data.statistics import as_table
 
-    report = args.call(args)
+    report = call(getattr(czsl_bench, args.function), args)
+    if args.function == "import_dataset":
+        log.info("The dataset is in %s; give that folder to `czsl-bench run --datasets`.", args.out)
     if args.json:
         print(json.dumps(report, indent=1))
     else:
@@ -56,29 +65,3 @@ def execute(args: argparse.Namespace) -> int:
     if report.get("errors"):
         raise flawed(report["errors"])
     return 0
-
-
-def _download(args: argparse.Namespace) -> dict[str, Any]:
-    return czsl_bench.download_dataset(
-        args.name, data_root=args.data_root, archives=args.archives, sources=args.source
-    )
-
-
-def _import(args: argparse.Namespace) -> dict[str, Any]:
-    report = czsl_bench.import_dataset(
-        args.source,
-        args.out,
-        seed=args.seed,
-        allow_flaws=args.allow_flaws,
-        columns=args.columns,
-        images=args.images,
-        train_share=args.train_share,
-    )
-    log.info("The dataset is in %s; give that folder to `czsl-bench run --datasets`.", args.out)
-    return report
-
-
-def _check(args: argparse.Namespace) -> dict[str, Any]:
-    return czsl_bench.check_dataset(
-        args.dataset, data_root=args.data_root, allow_flaws=args.allow_flaws
-    )

@@ -12,12 +12,8 @@ RUN_HELP = "a run's folder, which `run --json` gives as run_dir"
 def add_run_arguments(parser: argparse.ArgumentParser, world_default: str) -> None:
     add = parser.add_argument
     add("--world", metavar="closed|open", help=f"default: {world_default}")
-    add("--datasets", "--dataset", metavar="NAME|FOLDER", help="the run's dataset, if it has moved")
+    add("--datasets", dest="dataset", metavar="NAME|FOLDER", help="the run's, if it has moved")
     add("--data-root", metavar="DIR", help="holds the run's dataset, if it has moved")
-
-
-def run_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {"world": args.world, "dataset": args.datasets, "data_root": args.data_root}
 
 
 def paths_and_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:

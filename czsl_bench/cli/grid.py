@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import Any
 
+from tabulate import tabulate
+
 from czsl_bench.errors import BenchError, RunsFailed
 from czsl_bench.runtime.environment import is_main_process
 
@@ -78,8 +80,6 @@ def show(records: Records, table: str | None, args: argparse.Namespace) -> None:
 
 def _previews(previews: Records) -> str:
     """List the runs, and then each experiment's settings once for all of its seeds."""
-    from tabulate import tabulate
-
     rows = [{key: value for key, value in each.items() if key != "settings"} for each in previews]
     parts = [tabulate(rows, "keys", disable_numparse=True)]
     for each in previews:

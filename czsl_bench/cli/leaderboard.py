@@ -2,6 +2,9 @@
 
 import argparse
 
+import czsl_bench
+from czsl_bench.cli.calling import call
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -31,19 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from czsl_bench.reporting.leaderboard import leaderboard
-
-    text = leaderboard(
-        args.results,
-        format=args.format,
-        metric=args.metric,
-        output=args.output,
-        check=args.check,
-        methods=args.methods,
-        datasets=args.datasets,
-        quote=args.quote,
-        table=args.table,
-    )
+    text = call(czsl_bench.leaderboard, args)
     if args.output is None and not args.check:
         print(text, end="")
     return 0

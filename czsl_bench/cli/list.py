@@ -5,6 +5,7 @@ import json
 
 from tabulate import tabulate
 
+import czsl_bench
 from czsl_bench.registry import KINDS, list_available
 
 
@@ -30,9 +31,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _list_runs(args: argparse.Namespace) -> int:
-    from czsl_bench.runs.listing import list_runs
-
-    runs = list_runs(args.out)
+    runs = czsl_bench.list_runs(args.out)
     if args.json:
         print(json.dumps(runs, indent=1))
         return 0

@@ -5,6 +5,7 @@ import logging
 
 from czsl_bench.analysis.plot import KINDS, plot
 from czsl_bench.cli import finished
+from czsl_bench.cli.calling import call
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     runs, overrides = finished.paths_and_overrides(args.runs)
-    options = {"attrs": args.attrs, "objs": args.objs, "seed": args.seed, "overrides": overrides}
-    path = plot(args.kind, runs, args.output, **options, **finished.run_options(args))
+    path = call(plot, args, runs=runs, overrides=overrides)
     logging.getLogger("czsl_bench").info("Wrote %s.", path)
     return 0

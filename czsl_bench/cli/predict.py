@@ -2,10 +2,12 @@
 
 import argparse
 import json
-import sys
-from contextlib import redirect_stdout
 
+from tabulate import tabulate
+
+import czsl_bench
 from czsl_bench.cli import finished
+from czsl_bench.cli.calling import call
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,17 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from tabulate import tabulate
-
-    from czsl_bench.analysis.predict import as_csv, predict
-
     images, overrides = finished.paths_and_overrides(args.images)
-    options = {"split": args.split, "top": args.top, "output": args.output, "overrides": overrides}
-    with redirect_stdout(sys.stderr):
-        predictions = predict(args.run, images, **options, **finished.run_options(args))
+    predictions = call(czsl_bench.predict, args, images=images, overrides=overrides)
     if args.json:
         print(json.dumps(predictions, indent=1))
     elif args.split and not args.output:
+        from czsl_bench.analysis.predict import as_csv  # it imports torch, and --help must not
+
         print(as_csv(predictions), end="")
     elif not args.output:
         rows = [

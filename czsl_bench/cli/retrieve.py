@@ -2,10 +2,12 @@
 
 import argparse
 import json
-import sys
-from contextlib import redirect_stdout
 
+from tabulate import tabulate
+
+import czsl_bench
 from czsl_bench.cli import finished
+from czsl_bench.cli.calling import call
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,14 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from tabulate import tabulate
-
-    from czsl_bench.analysis.predict import retrieve
-
     images, overrides = finished.paths_and_overrides(args.images)
-    options = {"split": args.split, "top": args.top, "overrides": overrides}
-    with redirect_stdout(sys.stderr):
-        found = retrieve(args.run, args.pair, images, **options, **finished.run_options(args))
+    found = call(czsl_bench.retrieve, args, images=images, overrides=overrides)
     if args.json:
         print(json.dumps(found, indent=1))
         return 0

@@ -9,6 +9,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+import czsl_bench
 from czsl_bench.config import MAX_TOPK, require
 from czsl_bench.errors import ConfigError
 
@@ -43,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("to write a record that tables can rank").add_argument
     add("--name", metavar="METHOD", help="the name of the row")
-    add("--datasets", "--dataset", metavar="NAME|FOLDER", help="the dataset that was scored")
+    add("--datasets", metavar="NAME|FOLDER", help="the dataset that was scored")
     add("--backbone", metavar="NAME", help="the model's backbone")
     add("--seed", type=int, metavar="N", help="default: 0")
     add("--out", metavar="DIR", help="default: results")
@@ -67,9 +68,7 @@ def execute(args: argparse.Namespace) -> int:
         _write_record(args, options)
         return 0
 
-    from czsl_bench.evaluation import score_file
-
-    metrics = score_file(args.file, args.world, args.topk, args.val).metrics
+    metrics = czsl_bench.score(args.file, args.world, args.topk, args.val).metrics
     print(json.dumps(metrics, indent=2) if args.json else _table(metrics, "%"))
     return 0
 
@@ -80,10 +79,10 @@ def _write_record(args: argparse.Namespace, options: dict[str, Any]) -> None:
             f"A record needs --name, --datasets and --backbone. Add {' and '.join(missing)}."
         )
 
-    from czsl_bench.runs.external import record_scores
-
     options["dataset"] = options.pop("datasets")
-    record = record_scores(args.file, val=args.val, world=args.world, topk=args.topk, **options)
+    record = czsl_bench.record_scores(
+        args.file, val=args.val, world=args.world, topk=args.topk, **options
+    )
     log.info("The record is in %s; `czsl-bench leaderboard` ranks it.", record["run_dir"])
     if args.json:
         print(json.dumps(record, indent=1))

@@ -2,7 +2,9 @@
 
 import argparse
 
-from czsl_bench.cli.grid import FILE_FLAGS, Records, add_grid_arguments, grid_options, report
+import czsl_bench
+from czsl_bench.cli.calling import call
+from czsl_bench.cli.grid import FILE_FLAGS, Records, add_grid_arguments, report
 from czsl_bench.studies.definition import shipped_studies
 
 
@@ -20,11 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from czsl_bench.studies.command import study
-
     def work() -> tuple[Records, str]:
-        options = {name: getattr(args, name) for name in (*FILE_FLAGS, "output")}
-        result = study(args.name, **options, **grid_options(args))
+        result = call(czsl_bench.study, args)
         return result.records, result.table
 
     return report(work, args)

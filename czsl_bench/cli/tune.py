@@ -2,11 +2,13 @@
 
 import argparse
 import json
-import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict
 
-from czsl_bench.cli.grid import FILE_FLAGS, add_grid_arguments, grid_options, show
+from tabulate import tabulate
+
+import czsl_bench
+from czsl_bench.cli.calling import call
+from czsl_bench.cli.grid import FILE_FLAGS, add_grid_arguments, show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,13 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from tabulate import tabulate
-
-    from czsl_bench.studies.tune import tune
-
-    options = {name: getattr(args, name) for name in (*FILE_FLAGS, "trials")}
-    with redirect_stdout(sys.stderr):  # whatever a plugin prints must not spoil the JSON
-        result = tune(args.file, **options, **grid_options(args))
+    result = call(czsl_bench.tune, args)
     if args.json:
         print(json.dumps(asdict(result), indent=1))
         return 0
