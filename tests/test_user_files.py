@@ -5,7 +5,7 @@ import pytest
 from czsl_bench.cli import main
 from czsl_bench.config import parse_overrides
 from czsl_bench.errors import ConfigError
-from czsl_bench.reporting.table_file import read_table_file
+from czsl_bench.reporting.spec import read_table_file
 from czsl_bench.runtime.yaml_text import parse_yaml
 from czsl_bench.studies.definition import read_study
 from czsl_bench.studies.search_space import read_search

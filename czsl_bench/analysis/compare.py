@@ -128,7 +128,7 @@ def _conditions(seeds: Seeds, world: str) -> list[str | None]:
     records = [Record.model_validate(run.record) for run in seeds]
     first = records[0]
     ranking = ranking_of(first, world)
-    backbone, _, _ = ranking.setting.phrases()
+    backbone, _, _ = ranking.conditions.phrases()
     tuned = {True: "a tuned backbone", False: "a frozen backbone", None: None}
     return [
         backbone,

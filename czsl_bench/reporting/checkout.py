@@ -6,25 +6,23 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from czsl_bench.data.text import read_text
 from czsl_bench.errors import DataError
 from czsl_bench.records import Record
+from czsl_bench.reporting.aggregate import summarise
+from czsl_bench.reporting.board import select, select_each
 from czsl_bench.reporting.collect import collect
-from czsl_bench.reporting.documents import (
-    FORMATS,
-    leaderboard_document,
-    table_file_document,
-    tables_with_differences,
-)
-from czsl_bench.reporting.entry import Entry
+from czsl_bench.reporting.formats import write, write_tables
 from czsl_bench.reporting.formats.markdown import GITHUB_UNDERLINE, markdown
-from czsl_bench.reporting.reported import reported_tables
-from czsl_bench.reporting.request import selections
-from czsl_bench.reporting.selection import select
-from czsl_bench.reporting.table_file import TableSpec
+from czsl_bench.reporting.formats.spreadsheet import spreadsheet
+from czsl_bench.reporting.papers.read import published_figures
+from czsl_bench.reporting.spec import read_table_file
+from czsl_bench.reporting.tables import tables
+from czsl_bench.reporting.tables.layout import Table
+from czsl_bench.reporting.tables.quoted import reported_tables
 
 NO_RECORDS = "No measured results are committed.\n"
 _START, _END = "<!-- leaderboard -->", "<!-- /leaderboard -->"
-_README_TABLES = Path("leaderboards", "readme.yaml")
 _INTRODUCTION = (
     "Made by `czsl-bench leaderboard`; don't edit it. "
     "[How to read it](../docs/leaderboards.md).\n\n"
@@ -49,46 +47,32 @@ def committed_records(root: Path) -> list[tuple[str, Record]]:
     return collect([folder], strict=True) if folder.exists() else []
 
 
-def generated_files(
-    root: Path, standard: Sequence[Entry], exact: Sequence[Entry]
-) -> dict[Path, str]:
-    """Return what each generated file should hold, given the entries in both modes."""
-    pages = {
-        "README.md": ("Measured results", tables_with_differences(select(standard))),
-        "exact.md": ("Measured results, exact metrics", tables_with_differences(select(exact))),
-        "reported.md": ("Figures reported in papers", reported_tables()),
+def generated_files(root: Path, found: Sequence[tuple[str, Record]]) -> dict[Path, str]:
+    """Return what each generated file should hold."""
+    folder, summaries = root / "leaderboards", summarise(found, "standard")
+    standard, exact = select(summaries), select(summarise(found, "exact"))
+    measured, reported = tables(standard), list(reported_tables())
+    headline = select_each(summaries, read_table_file(folder / "readme.yaml"))
+    readme = write(headline, "markdown", GITHUB_UNDERLINE) or NO_RECORDS
+    return {
+        root / "README.md": _between_markers(root / "README.md", readme),
+        folder / "README.md": _page("Measured results", measured),
+        folder / "exact.md": _page("Measured results, exact metrics", tables(exact)),
+        folder / "reported.md": _page("Figures reported in papers", reported),
+        folder / "leaderboard.tex": write_tables(measured + reported, "latex"),
+        folder / "leaderboard.html": write_tables(measured + reported, "html"),
+        folder / "leaderboard.csv": spreadsheet([standard], published_figures()),
     }
-    texts = {
-        name: f"# {title}\n\n{_INTRODUCTION}\n\n"
-        + (markdown(list(shown), GITHUB_UNDERLINE) or NO_RECORDS)
-        for name, (title, shown) in pages.items()
-    }
-    for format in ("latex", "csv", "html"):
-        name = f"leaderboard{FORMATS[format]}"
-        texts[name] = leaderboard_document(select(standard), format, all_published=True)
-    files = {root / "leaderboards" / name: text for name, text in texts.items()}
-    return files | _readme(root / "README.md", standard)
 
 
-def _readme(path: Path, entries: Sequence[Entry]) -> dict[Path, str]:
-    try:
-        text = path.read_text(encoding="utf-8") if path.exists() else ""
-    except (OSError, ValueError) as error:
-        raise DataError(f"Can't read {path} as UTF-8 text: {error}. Restore it.") from error
+def _page(title: str, shown: Sequence[Table]) -> str:
+    return f"# {title}\n\n{_INTRODUCTION}\n\n{markdown(shown, GITHUB_UNDERLINE) or NO_RECORDS}"
+
+
+def _between_markers(path: Path, content: str) -> str:
+    """Return the file's text, with `content` in place of what its markers enclose."""
+    text = read_text(path)
     markers = list(re.finditer(f"^({_START}|{_END})[ \t]*$", text, re.MULTILINE))
-    if not markers:
-        return {}
     if [marker[1] for marker in markers] != [_START, _END]:
         raise DataError(f"{path} needs one line {_START} and then one line {_END}. Correct them.")
-    before, after = text[: markers[0].end()], text[markers[1].start() :]
-    return {path: f"{before}\n{_readme_tables(path.parent / _README_TABLES, entries)}\n{after}"}
-
-
-def _readme_tables(table_file: Path, entries: Sequence[Entry]) -> str:
-    """Return what `leaderboard --table` prints for the file; without one, every pretrained run."""
-    if table_file.exists():
-        shown = selections(entries, table_file)
-    else:
-        pretrained = [entry for entry in entries if not entry.ranking.setting.random_weights]
-        shown = [select(pretrained, TableSpec(side_by_side=True))]
-    return table_file_document(shown, "markdown") or NO_RECORDS
+    return f"{text[: markers[0].end()]}\n{content}\n{text[markers[1].start() :]}"

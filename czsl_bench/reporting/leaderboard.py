@@ -2,44 +2,41 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from czsl_bench.config import MODES, listed
-from czsl_bench.errors import ConfigError, DataError, did_you_mean
+from czsl_bench.config import MODES, listed, require_choice
+from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.records import Record, RecordDict, parse_record
-from czsl_bench.reporting.checkout import (
-    NO_RECORDS,
-    committed_records,
-    find_checkout,
-    generated_files,
-)
+from czsl_bench.reporting import checkout
+from czsl_bench.reporting.aggregate import summarise
+from czsl_bench.reporting.board import select, select_each
 from czsl_bench.reporting.collect import collect
-from czsl_bench.reporting.documents import FORMATS, leaderboard_document, table_file_document
-from czsl_bench.reporting.entries import make_entries, warn_of_mixed_code
-from czsl_bench.reporting.request import quote_path, read_quotes, selections
-from czsl_bench.reporting.selection import select
+from czsl_bench.reporting.formats import FORMATS, format_of, write
+from czsl_bench.reporting.formats.markdown import GITHUB_UNDERLINE
+from czsl_bench.reporting.papers.read import quote_source
+from czsl_bench.reporting.spec import LEADERBOARD, TableSpec, read_table_file
 from czsl_bench.runtime.files import output_path, user_path, write_text
 
 log = logging.getLogger("czsl_bench")
+
+Paths = str | Path | Iterable[str | Path]
 
 
 def render(
     records: Iterable[RecordDict], format: str = "markdown", metric: str = "standard"
 ) -> str:
     """Return the leaderboard of records that are in memory, such as those that `run` returns."""
-    _check_choices(format, metric)
+    require_choice("metric", metric, MODES)
     found = []
     for number, record in enumerate(records, 1):
         source = f"record {number}"
         found.append((source, parse_record(record, source, Record)))
-    entries = make_entries(found, metric)
-    warn_of_mixed_code(entries)
-    return leaderboard_document(select(entries), format)
+    return write([select(summarise(found, metric))], format_of(None, format))
 
 
 def leaderboard(
-    results: str | Path | Iterable[str | Path] = (),
+    results: Paths = (),
     *,
     format: str | None = None,
     metric: str = "standard",
@@ -47,7 +44,7 @@ def leaderboard(
     check: bool = False,
     methods: str | Iterable[str] | None = None,
     datasets: str | Iterable[str] | None = None,
-    quote: str | Path | Iterable[str | Path] | None = None,
+    quote: Paths | None = None,
     table: str | Path | None = None,
 ) -> str:
     """Return the leaderboard of the records in `results`, and write it to `output` if given.
@@ -61,69 +58,55 @@ def leaderboard(
     to stand beside the measured rows. `table` is a YAML file that names and orders the rows.
     """
     paths = [user_path(path) for path in _one_or_several(results)]
-    quoted = _one_or_several(quote or ())
     table_file = None if table is None else user_path(table)
-    method_names = [] if methods is None else listed("methods", methods)
-    dataset_names = [] if datasets is None else listed("datasets", datasets)
-    target = None if output is None else _target(output, [table_file, *map(quote_path, quoted)])
-    suffix = target.suffix.lower() if target else None
-    format = format or next((name for name in FORMATS if FORMATS[name] == suffix), "markdown")
-    _check_choices(format, metric)
-    root = None if paths else find_checkout(Path.cwd())
-    customised = any([method_names, dataset_names, quoted, table_file])
-    if check and not target and (customised or not root):
+    specs = [
+        _with_flags(spec, quote, datasets)
+        for spec in (read_table_file(table_file) if table_file else [LEADERBOARD])
+    ]
+    inputs = [table_file, *(Path(source) for spec in specs for source in spec.quote)]
+    target = None if output is None else _target(output, inputs)
+    format = format_of(target, format)
+    require_choice("metric", metric, MODES)
+    root = None if paths else checkout.find_checkout(Path.cwd())
+    regenerates = root and not any([target, methods, datasets, quote, table])
+    if check and not (target or regenerates):
         raise ConfigError("--check needs a file to compare with. Name it with --output.")
 
-    quotes = read_quotes(quoted)
-    found = committed_records(root) if root else _find(paths)
-    entries = make_entries(found, metric)
-    shown = selections(entries, table_file, quotes, method_names, dataset_names)
-    warn_of_mixed_code(entry for each in shown for entry in each.entries)
-    if table_file:
-        for name in (name for each in shown for name in each.spec.quote):
-            _protect(target, quote_path(name, table_file.parent))
-        text = table_file_document(shown, format) or NO_RECORDS
-    else:
-        text = leaderboard_document(shown[0], format) or NO_RECORDS
-
+    found = checkout.committed_records(root) if root else _find(paths)
+    method_names = [] if methods is None else listed("methods", methods)
+    boards = select_each(summarise(found, metric), specs, method_names)
+    text = write(boards, format, GITHUB_UNDERLINE if table else "u") or checkout.NO_RECORDS
     if target:
         _refresh({target: text}, check)
-    elif root and not customised:
-        standard, exact = make_entries(found, "standard"), make_entries(found, "exact")
-        _refresh(generated_files(root, standard, exact), check)
+    elif root and regenerates:
+        _refresh(checkout.generated_files(root, found), check)
     return text
 
 
-def _one_or_several(given: str | Path | Iterable[str | Path]) -> list[str | Path]:
+def _with_flags(
+    spec: TableSpec, quote: Paths | None, datasets: str | Iterable[str] | None
+) -> TableSpec:
+    """--quote adds to what a table file quotes, and --datasets replaces its list."""
+    sources = [*spec.quote, *map(quote_source, _one_or_several(quote or ()))]
+    names = spec.datasets if datasets is None else listed("datasets", datasets)
+    headings = {name: spec.datasets.get(name, name) for name in names}
+    return spec.model_copy(update={"quote": sources, "datasets": headings})
+
+
+def _one_or_several(given: Paths) -> list[str | Path]:
     return [given] if isinstance(given, str | os.PathLike) else list(given)
-
-
-def _check_choices(format: str, metric: str) -> None:
-    options: list[tuple[str, str, Collection[str]]]
-    options = [("format", format, FORMATS), ("metric", metric, MODES)]
-    for option, value, choices in options:
-        if value not in choices:
-            raise ConfigError(
-                f"Unknown {option} {value!r}.{did_you_mean(value, choices)} "
-                f"Choose one of: {', '.join(choices)}."
-            )
 
 
 def _target(output: str | Path, inputs: Iterable[Path | None]) -> Path:
     path = output_path(output)
-    for each in inputs:
-        _protect(path, each)
+    if any(each and each.resolve() == path.resolve() for each in inputs):
+        raise ConfigError(f"--output {path} would overwrite an input. Choose another name.")
     if path.suffix.lower() == ".json":
         raise ConfigError(
             f"--output {path} is named like a result record, and could overwrite one. "
             f"End its name with one of: {', '.join(FORMATS.values())}."
         )
     return path
-
-
-def _protect(target: Path | None, source: Path | None) -> None:
-    if target and source and target.resolve() == source.resolve():
-        raise ConfigError(f"--output {target} would overwrite an input. Choose another name.")
 
 
 def _find(paths: Sequence[Path]) -> list[tuple[str, Record]]:

@@ -10,7 +10,7 @@ from czsl_bench.records import Record, RecordDict, World
 ImageHashes = Mapping[tuple[str, str], str]  # from (split_hash, content_hash) to images_hash
 
 
-class Setting(NamedTuple):
+class Conditions(NamedTuple):
     """What the datasets of one table share."""
 
     random_weights: bool
@@ -44,7 +44,7 @@ class Data(NamedTuple):
 class Ranking(NamedTuple):
     """Runs that agree on this faced the same task. Each `Section` of them is ranked on its own."""
 
-    setting: Setting
+    conditions: Conditions
     data: Data
     world: World
     feasibility: str  # empty in the closed world
@@ -82,7 +82,7 @@ def ranking_of(
     ambiguous: Collection[str] = (),
 ) -> Ranking:
     run = Record.model_validate(record)
-    setting = Setting(
+    conditions = Conditions(
         random_weights=not run.pretrained,
         backbone=run.backbone,
         image_size=run.image_size,
@@ -94,7 +94,7 @@ def ranking_of(
     images = run.images_hash or (known or {}).get((run.split_hash, run.content_hash))
     data = Data(run.dataset, run.split_hash, images or run.content_hash)
     feasibility = _feasibility(run) if world == "open" else ""
-    return Ranking(setting, data, cast(World, world), feasibility)
+    return Ranking(conditions, data, cast(World, world), feasibility)
 
 
 def _feasibility(run: Record) -> str:

@@ -15,7 +15,7 @@ from czsl_bench.reporting.formats.latex import latex
 from czsl_bench.reporting.formats.markdown import markdown
 from czsl_bench.reporting.leaderboard import render
 from czsl_bench.reporting.plots import PLOT_SUFFIXES
-from czsl_bench.reporting.variants import (
+from czsl_bench.reporting.tables.variants import (
     VariantResult,
     variant_name,
     variant_results,
@@ -124,7 +124,7 @@ def _files(spec: Study, stem: str, output: str | Path | None, out: str | Path) -
 def _places(run: Record, results: Sequence[VariantResult]) -> list[dict[str, Any]]:
     """Return the variant and world of each result that a run is part of."""
     return [
-        {"variant": result.variant, "world": result.entry.ranking.world, "chosen": result.chosen}
+        {"variant": result.variant, "world": result.summary.ranking.world, "chosen": result.chosen}
         for result in results
         if result.holds(run)
     ]

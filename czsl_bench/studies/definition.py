@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from czsl_bench.config import flatten
 from czsl_bench.errors import ConfigError, did_you_mean
-from czsl_bench.reporting.configs import assignment
+from czsl_bench.reporting.summary import assignment
 from czsl_bench.runtime.files import reading, shipped_folder, user_path
 from czsl_bench.studies.requested_runs import Name, Names, RequestedRuns, Settings
 from czsl_bench.user_files import FileModel, read_user_file

@@ -15,6 +15,7 @@ README = "Before\n\n<!-- leaderboard -->\nold\n<!-- /leaderboard -->\n\nAfter\n"
 def checkout(record, save):
     save("pyproject.toml", '[project]\nname = "czsl-bench"\n')
     save("README.md", README)
+    save("leaderboards/readme.yaml", "{rows: [csp, clip], side_by_side: true}")
     save("leaderboards/records/cards/csp-seed0.json", record())
     save("leaderboards/records/cards/clip-seed0.json", record("clip", auc=0.1, worlds=["closed"]))
     save("leaderboards/records/cards/tiny-seed0.json", record("tiny", pretrained=False))
@@ -81,8 +82,8 @@ def test_a_mistake_is_explained_and_changes_nothing(command, record, save, argum
 
 def test_a_redirected_table_is_utf8_whatever_the_code_page(record, save, monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
-    assert main(["leaderboard", str(save("a.json", record(standard_split=False)))]) == 0
-    assert "csp ≠" in sys.stdout.buffer.getvalue().decode("utf-8")
+    assert main(["leaderboard", str(save("a.json", record("猫")))]) == 0
+    assert "猫" in sys.stdout.buffer.getvalue().decode("utf-8")
 
 
 def test_output_takes_its_format_from_its_name_and_can_be_checked(command, record, save):
@@ -148,7 +149,7 @@ def test_the_readme_holds_what_its_command_prints(command, checkout, record, sav
 @pytest.mark.slow
 def test_check_names_each_stale_file_and_writes_nothing(command, checkout):
     command()
-    generated = [Path("README.md"), *Path("leaderboards").glob("*.*")]
+    generated = [Path("README.md"), *Path("leaderboards").glob("*.[mtch]*")]
     assert len(generated) == 7
     for path in generated:
         path.write_text(README)

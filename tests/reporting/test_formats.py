@@ -55,7 +55,7 @@ def test_names_stay_plain_in_markdown(awkward):
     page = Page(parser.render(render(awkward)))
     structure = {"h3", "p", "ul", "li", "table", "thead", "tbody", "tr", "th", "td"}
     assert {tag for tag, _ in page.tags} == structure
-    assert {name.replace("\n", " ") + " ‡ §" for name in NAMES} <= set(page.texts)
+    assert {name.replace("\n", " ") for name in NAMES} <= set(page.texts)
 
 
 def test_names_stay_plain_in_html(awkward):

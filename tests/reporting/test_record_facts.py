@@ -8,7 +8,7 @@ import re
 import pytest
 
 from czsl_bench.records import Record
-from czsl_bench.reporting.entries import make_entries
+from czsl_bench.reporting.aggregate import summarise
 from czsl_bench.reporting.leaderboard import render
 
 AUDITED = {"audit": {"images": 16, "finding": None}}
@@ -59,7 +59,7 @@ def test_a_curve_plot_shows_the_facts(record, tmp_path):
     from czsl_bench.reporting.plots.curves import draw_curves
 
     runs = [record(f"m{i}", **fields) for i, (fields, *_) in enumerate(FACTS)]
-    entries = make_entries([("", Record.model_validate(run)) for run in runs], "standard")
+    entries = summarise([("", Record.model_validate(run)) for run in runs], "standard")
     draw_curves([e for e in entries if e.ranking.world == "open"], tmp_path / "curves.svg")
     svg = (tmp_path / "curves.svg").read_text("utf-8")
     text = " ".join(re.findall("<!-- (.*) -->", svg)).lower()
@@ -142,7 +142,7 @@ def test_without_validation_scores_no_setting_is_ranked(record):
 def test_mixed_code_shows_in_the_table(record):
     assert "different code" not in render([record(), record("a"), record("b", code_hash=None)])
     seeds = render([record(), record(seed=1, code_hash="other")])
-    assert "≈ its seeds ran on different code: code, other" in seeds
+    assert "its seeds ran on different code: code, other" in seeds
     assert "different code" not in render([record(), record("a", code_hash="x")])
     assert "rows of csp ran on different code" in render([record(), record(lr=1, code_hash="x")])
 
@@ -172,9 +172,9 @@ def test_an_older_record_shows_that_masked_pairs_won(record, grids):
     assert "∅" not in render([old | {"feasibility": {"source": "none", "name": None}}])
 
 
-def test_what_one_record_says_of_a_dataset_holds_for_older_ones(record, grids):
-    closed = grids(render([record("old"), record("new", standard_split=False)]))[0]
-    assert set(closed) == {"old ≠", "new ≠"}
+def test_what_one_record_says_of_a_dataset_holds_for_older_ones(record):
+    text = render([record("old"), record("new", standard_split=False)])
+    assert "Every measured row: not the standard split" in text
 
 
 @pytest.fixture
@@ -197,7 +197,8 @@ def test_the_same_records_in_another_order_are_one_dataset(in_order, grids):
 def test_a_seed_that_ran_on_two_orders_counts_once(in_order, grids):
     records = [in_order("forward", auc=0.1), in_order("reverse", auc=0.3)]
     records += [in_order("reverse", seed=1, auc=0.4)]
-    assert grids(render(records))[0]["csp ≈"][::4] == ["2", "30.0 ± 10.0"]
+    assert grids(render(records))[0]["csp"][::4] == ["2", "30.0 ± 10.0"]
+    assert "its mean counts" in render(records)
     shuffled = random.Random(1).sample(records, 3)
     assert render(shuffled, "csv") == render(records[::-1], "csv") == render(records, "csv")
 

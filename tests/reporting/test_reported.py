@@ -5,8 +5,8 @@ from shared_files import shared
 
 from czsl_bench.reporting.formats.markdown import markdown
 from czsl_bench.reporting.leaderboard import render
-from czsl_bench.reporting.published import shipped_figures
-from czsl_bench.reporting.reported import reported_tables
+from czsl_bench.reporting.papers.read import shipped_figures
+from czsl_bench.reporting.tables.quoted import reported_tables
 
 PAPER = {"dataset": "mit-states", "backbone": "clip-vit-l14", "image_size": 224}
 

@@ -144,7 +144,7 @@ def test_the_worlds_can_stand_side_by_side(table, grids):
         (r"label: 'a}\input{x'", "at label: "),
         ("rows: [{method: csp, cite: 'a}b'}]", "at rows, item 1, cite"),
         ("rows: [{method: csp, name: No}]", "put it in quotes"),
-        ("rows: [{name: CSP}]", "method: Field required"),
+        ("rows: [{name: CSP}]", "method: this key is needed"),
         ("rows: [cspp]", "Did you mean 'csp'"),
         ("rows: [{method: Rival, quoted: true}]", "which no file of --quote holds"),
         ("rows: [{method: mine, overrides: {method.graph: 2}}]", "Its records have: method.graph"),

@@ -121,6 +121,14 @@ def test_marks_and_selection_rules_are_explained(record, grids):
     assert "closed world; for c: own world." in " ".join(text.split())
 
 
+def test_what_holds_for_every_row_is_said_once(record, grids):
+    shared = {"side_information": ["word vectors"], "augmentation": None}
+    records = [record("a", unseen_pairs_in_training=True, **shared), record("b", **shared)]
+    text = render([*records, record("c", trained_parameters=0, **shared)])
+    assert list(grids(text)[0]) == ["a †", "b", "c"]
+    assert text.count("word vectors") == text.count("without augmentation") == 1
+
+
 def test_rows_of_one_precision_look_alike_whether_it_was_set_or_resolved(record, grids):
     overridden = {"recipe": {"changes": {"precision": "float32"}}}
     resolved = record("a", precision="float32")

@@ -1,6 +1,6 @@
 from czsl_bench.records import Record
 from czsl_bench.reporting.formats.markdown import markdown
-from czsl_bench.reporting.variants import variant_results, variant_tables
+from czsl_bench.reporting.tables.variants import variant_results, variant_tables
 
 
 def results_of(runs, worlds):
@@ -51,7 +51,7 @@ def test_a_threshold_is_chosen_in_the_open_world_and_not_in_the_closed(record):
         return str(threshold), made | {"validation": validation}
 
     results = results_of([run(0.1, 0.2), run(0.5, 0.3)], ["closed", "open"])
-    assert [(t.variant, t.entry.ranking.world) for t in results if t.chosen] == [("0.5", "open")]
+    assert [(t.variant, t.summary.ranking.world) for t in results if t.chosen] == [("0.5", "open")]
 
 
 def test_a_leak_wins_no_study(record, grids):

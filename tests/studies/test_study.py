@@ -53,7 +53,7 @@ def test_every_shipped_study_runs_to_its_table_or_plot(name, toy_folder, shared_
     rows = re.findall(r"^\| .*\| 1 +\|", result.table, re.MULTILINE)
     assert len(rows) == RUNS[name] * len(spec.worlds)
     for trial in result.trials:
-        config = dict(flatten(trial.entry.records[0]["config"]))
+        config = dict(flatten(trial.summary.runs[0].as_dict()["config"]))
         assert spec.changes.get(trial.variant, {}).items() <= config.items()
     assert result.files == ([shared_out / f"{name}.png"] if spec.axis else [])
     assert not spec.axis or result.files[0].read_bytes().startswith(b"\x89PNG")

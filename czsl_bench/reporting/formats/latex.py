@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from czsl_bench.errors import ConfigError
-from czsl_bench.records import METRICS
+from czsl_bench.reporting.cells import MISSING, Cell, one_line
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.reporting.layout import MISSING, Block, Cell, Mark, Row, Table, one_line
+from czsl_bench.reporting.tables.layout import Block, Mark, Row, Table
 
 _PREAMBLE = "% Made by czsl-bench leaderboard. Needs \\usepackage{booktabs,graphicx}.\n"
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
@@ -136,14 +136,15 @@ def _notes(table: Table) -> str:
 
 
 def _tabular(table: Table) -> Iterator[str]:
-    symbols, span = table.symbols(), len(METRICS)
-    left = ["Method", *map(_escape, table.checks), table.detail]
+    symbols, span = table.symbols(), len(table.metrics)
+    left = ["Method", *map(_escape, [*table.checks, *table.details])]
     width = len(left) + span * len(table.columns)
     headings = [rf"\multicolumn{{{span}}}{{c}}{{{_escape(name)}}}" for name in table.columns]
-    metrics = [rf"\multicolumn{{1}}{{c}}{{{name}}}" for name in METRICS]
+    metrics = [rf"\multicolumn{{1}}{{c}}{{{_escape(name)}}}" for name in table.metrics]
     starts = range(len(left) + 1, width, span)
+    align = "l" + "c" * len(table.checks) + "l" * len(table.details) + "r" * (width - len(left))
 
-    yield rf"\begin{{tabular}}{{l{'c' * len(table.checks)}l{'r' * (width - len(left))}}}"
+    yield rf"\begin{{tabular}}{{{align}}}"
     yield r"\toprule"
     yield _line([""] * len(left) + headings)
     yield " ".join(rf"\cmidrule(lr){{{start}-{start + span - 1}}}" for start in starts)
@@ -169,8 +170,8 @@ def _row(row: Row, symbols: dict[Mark, str], widest_errors: Sequence[str]) -> st
         label += rf"\textsuperscript{{{marks}}}"
     if row.display.cite:
         label += rf"~\cite{{{row.display.cite}}}"
-    checks, cells = map(_escape, row.display.checks), map(_cell, row.cells(), widest_errors)
-    return _line([label, *checks, _escape(row.detail), *cells])
+    texts = map(_escape, [*row.display.checks, *row.details])
+    return _line([label, *texts, *map(_cell, row.cells(), widest_errors)])
 
 
 def _line(cells: Sequence[str]) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from czsl_bench.records import METRICS
-from czsl_bench.reporting.layout import Block, Cell, Mark, Table, one_line
+from czsl_bench.reporting.cells import Cell, one_line
+from czsl_bench.reporting.tables.layout import Block, Mark, Table
 
 GITHUB_UNDERLINE = "ins"
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -33,10 +33,10 @@ def _table(table: Table, underline: str) -> str:
 
 
 def _grid(table: Table, block: Block, symbols: dict[Mark, str], underline: str) -> str:
-    headings = ["Method", *map(_escape, table.checks), table.detail]
+    headings = ["Method", *table.checks, *table.details]
     for column in table.columns:
-        first = f"{_escape(column)} {METRICS[0]}" if len(table.columns) > 1 else METRICS[0]
-        headings += [first, *METRICS[1:]]
+        first, *others = table.metrics
+        headings += [f"{column} {first}" if len(table.columns) > 1 else first, *others]
     lines = []
     for section, rows in block.sections().items():
         if section:
@@ -44,9 +44,10 @@ def _grid(table: Table, block: Block, symbols: dict[Mark, str], underline: str) 
         for row in rows:
             label = _escape(" ".join([row.label, *(symbols[mark] for mark in row.marks)]))
             cells = [_cell(cell, underline) for cell in row.cells()]
-            lines.append([label, *row.display.checks, _escape(row.detail), *cells])
-    align = ["left", *["center"] * len(table.checks), "left"]
+            lines.append([label, *row.display.checks, *map(_escape, row.details), *cells])
+    align = ["left", *["center"] * len(table.checks), *["left"] * len(table.details)]
     align += ["right"] * (len(headings) - len(align))
+    headings = list(map(_escape, headings))
     return tabulate(lines, headings, "pipe", disable_numparse=True, colalign=align)
 
 

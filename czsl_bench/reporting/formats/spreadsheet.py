@@ -2,143 +2,103 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from czsl_bench.records import METRICS
-from czsl_bench.reporting import published
-from czsl_bench.reporting.entry import Entry
-from czsl_bench.reporting.figures import Reported
-from czsl_bench.reporting.layout import MISSING, one_line
-from czsl_bench.reporting.notes import changes_text
+from czsl_bench.records import METRICS, Flaws
+from czsl_bench.reporting.board import Board
+from czsl_bench.reporting.cells import MISSING, one_line
+from czsl_bench.reporting.papers.match import differences, method_id, published_for
+from czsl_bench.reporting.papers.read import Quote
+from czsl_bench.reporting.summary import Summary
+from czsl_bench.reporting.tables.notes import changes_text
 
-_COLUMNS = (
-    "kind",
-    "dataset",
-    "world",
-    "method",
-    "variant",
-    "metric",
-    "n",
-    *(f"{name}{suffix}" for name in METRICS for suffix in ("", "_se")),
-    "backbone",
-    "pretrained",
-    "image_size",
-    "topk",
-    "feasibility",
-    "selection",
-    "seeds",
-    "unseen_pairs_in_training",
-    "side_information",
-    "recipe_changes",
-    "without_augmentation",
-    "trained_parameters",
-    "wall_seconds",
-    "peak_memory_bytes",
-    "hardware",
-    "split_hash",
-    "content_hash",
-    "config_hash",
-    "source",
-    "note",
-    "train_fraction",
-    "standard_split",
-    "name",
-    "protocol",
-    "method_version",
-    "images_hash",
-    "flaws_leaked",
-    "flaws_unusable",
-    "flaws_skipped",
-    "backbone_tuned",
-    "transductive",
-    "eval_order",
-    "audited",
-    "external",
-    "code_hash",
-    "candidates",
-    "prompt",
-    "masked_pairs_win",
-    "tuning_trials",
-    "validation_AUC",
-    "settings",
-    "chosen_from",
-    "ranked",
-)
+Line = dict[str, Any]
 
 
-def spreadsheet(entries: Sequence[Entry], reported: Sequence[Reported], differences: bool) -> str:
-    """Write `entries`, each with its distance from published figures if asked, then `reported`."""
-    lines = []
-    for entry in entries:
-        lines.append(_measured(entry))
-        if differences:
-            lines += _differences(entry)
+def spreadsheet(boards: Sequence[Board], reported: Sequence[Quote] = ()) -> str:
+    """Write measured rows, quoted ones, and `reported` or else the rows' published figures."""
+    lines, published = [], []
+    for board in boards:
+        for summary in board.summaries:
+            own = published_for(summary) if board.spec.differences else []
+            lines += [_measured(summary), *(_difference(summary, figure) for figure in own)]
+            published += own
+    quoted = [figure for board in boards for own in board.quotes.values() for figure in own]
+    return csv_text([*lines, *map(_reported, dict.fromkeys([*quoted, *(reported or published)]))])
+
+
+def csv_text(lines: Sequence[Line]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, _COLUMNS, lineterminator="\n")
+    columns = dict.fromkeys(column for line in lines for column in line)
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
-    for line in [*lines, *map(_reported, dict.fromkeys(reported))]:
-        writer.writerow({column: plain(value) for column, value in line.items()})
+    writer.writerows({column: plain(value) for column, value in line.items()} for line in lines)
     return text.getvalue()
 
 
-def _experiment(entry: Entry) -> dict[str, Any]:
-    """Return the columns that say which runs a line is about."""
-    setting, data, world, feasibility = entry.ranking
-    return {
-        "dataset": data.name,
-        "world": world,
-        "method": entry.method,
-        "variant": entry.variant,
-        "name": entry.label,
-        "metric": entry.mode,
-        "backbone": setting.backbone,
-        "pretrained": not setting.random_weights,
-        "image_size": setting.image_size,
-        "topk": setting.topk,
-        "train_fraction": setting.train_fraction,
-        "protocol": setting.protocol,
-        "method_version": entry.runs[0].method_version,
-        "standard_split": entry.dataset.standard_split,
-        "feasibility": feasibility,
-        "split_hash": data.split_hash,
-        "content_hash": _distinct(run.content_hash for run in entry.runs),
-        "images_hash": _distinct(run.images_hash for run in entry.runs if run.images_hash),
-        "config_hash": _distinct(run.config_hash for run in entry.runs),
-        "backbone_tuned": entry.backbone_tuned,
-        "transductive": entry.transductive,
-        "eval_order": "labels" if entry.label_order else "shuffled" if entry.transductive else "",
-    }
+def _figures(pairs: Iterable[tuple[Any, Any]]) -> Line:
+    """Name each metric's (mean, error)."""
+    line: Line = {}
+    for name, (mean, error) in zip(METRICS, pairs, strict=True):
+        line |= {name: mean, f"{name}_se": error}
+    return line
 
 
-def _measured(entry: Entry) -> dict[str, Any]:
-    scores = dict(zip(METRICS, entry.scores, strict=True))
+def _measured(summary: Summary) -> Line:
+    conditions, data, world, feasibility = summary.ranking
+    runs, flaws, has_cost = summary.runs, summary.dataset.flaws or {}, not summary.external
+    order = "labels" if summary.label_order else "shuffled" if summary.transductive else ""
     return {
         "kind": "measured",
-        **_experiment(entry),
-        **{name: score.mean for name, score in scores.items()},
-        **{f"{name}_se": score.error for name, score in scores.items()},
-        **{f"flaws_{kind}": count for kind, count in (entry.dataset.flaws or {}).items()},
-        "n": len(entry.seeds),
-        "seeds": _distinct(entry.seeds),
-        "selection": entry.selection_rule,
-        "unseen_pairs_in_training": entry.unseen_pairs,
-        "side_information": entry.side_information,
-        "recipe_changes": changes_text(entry),
-        "without_augmentation": entry.unaugmented,
-        **({} if entry.external else _cost(entry)),
-        "hardware": entry.hardware,
-        "audited": entry.audited,
-        "external": entry.external,
-        "code_hash": _distinct(entry.code_hashes),
-        "candidates": _distinct(entry.candidates),
-        "prompt": entry.prompt,
-        "masked_pairs_win": entry.masked_pairs_win,
-        "tuning_trials": entry.tuning_trials,
-        "validation_AUC": entry.validation[-1].mean if entry.validation else None,
-        "settings": entry.num_configs,
-        "chosen_from": entry.chosen_from,
-        "ranked": entry.ranked,
+        "dataset": data.name,
+        "world": world,
+        "method": summary.method,
+        "variant": summary.variant,
+        "metric": summary.mode,
+        "n": len(summary.seeds),
+        **_figures(summary.scores),
+        "backbone": conditions.backbone,
+        "pretrained": not conditions.random_weights,
+        "image_size": conditions.image_size,
+        "topk": conditions.topk,
+        "feasibility": feasibility,
+        "selection": summary.selection_rule,
+        "seeds": _distinct(summary.seeds),
+        "unseen_pairs_in_training": summary.unseen_pairs,
+        "side_information": ", ".join(summary.side_information),
+        "recipe_changes": changes_text(summary),
+        "without_augmentation": summary.unaugmented,
+        "trained_parameters": summary.trained_parameters if has_cost else None,
+        "wall_seconds": summary.wall_seconds if has_cost else None,
+        "peak_memory_bytes": round(summary.peak_memory_bytes) if has_cost else None,
+        "hardware": summary.hardware,
+        "split_hash": data.split_hash,
+        "content_hash": _distinct(run.content_hash for run in runs),
+        "config_hash": _distinct(run.config_hash for run in runs),
+        "source": None,
+        "note": None,
+        "train_fraction": conditions.train_fraction,
+        "standard_split": summary.dataset.standard_split,
+        "name": summary.label,
+        "protocol": conditions.protocol,
+        "method_version": runs[0].method_version,
+        "images_hash": _distinct(run.images_hash for run in runs if run.images_hash),
+        **{f"flaws_{kind}": flaws.get(kind) for kind in Flaws.model_fields},
+        "backbone_tuned": summary.backbone_tuned,
+        "transductive": summary.transductive,
+        "eval_order": order,
+        "audited": summary.audited,
+        "external": summary.external,
+        "code_hash": _distinct(summary.code_hashes),
+        "candidates": _distinct(summary.candidates),
+        "prompt": summary.prompt,
+        "masked_pairs_win": summary.masked_pairs_win,
+        "tuning_trials": summary.tuning_trials,
+        "validation_AUC": summary.validation[-1].mean if summary.validation else None,
+        "settings": summary.num_configs,
+        "chosen_from": summary.chosen_from,
+        "ranked": summary.ranked,
     }
 
 
@@ -146,26 +106,23 @@ def _distinct(values: Iterable[Any]) -> str:
     return " ".join(map(str, sorted(set(values))))
 
 
-def _differences(entry: Entry) -> Iterator[dict[str, Any]]:
-    for figure in published.published_for(entry):
-        gaps = dict(zip(METRICS, published.differences(entry, figure), strict=True))
-        about = {"source": figure.source, "note": figure.note}
-        yield {"kind": "difference", **_experiment(entry), **gaps, **about}
+def _difference(summary: Summary, figure: Quote) -> Line:
+    gaps = _figures((gap, None) for gap in differences(summary, figure))
+    about = {"kind": "difference", "source": figure.source, "note": figure.note, "ranked": False}
+    return _measured(summary) | gaps | about
 
 
-def _reported(figure: Reported) -> dict[str, Any]:
-    cells = dict(zip(METRICS, figure.cells, strict=True))
+def _reported(figure: Quote) -> Line:
     copied = ("dataset", "world", "backbone", "image_size", "topk", "source", "note")
     return {
         "kind": "reported",
-        "method": published.method_id(figure),
+        "method": method_id(figure),
         "name": figure.label,
         "metric": "standard",
         "train_fraction": figure.train_fraction,
         "ranked": False,
         **{column: getattr(figure, column) for column in copied},
-        **{name: cell.value for name, cell in cells.items() if cell.value != MISSING},
-        **{f"{name}_se": cell.error for name, cell in cells.items()},
+        **_figures((None if c.value == MISSING else c.value, c.error) for c in figure.cells),
     }
 
 
@@ -177,11 +134,3 @@ def plain(value: Any) -> Any:
         return value
     text = one_line(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def _cost(entry: Entry) -> dict[str, Any]:
-    return {
-        "trained_parameters": entry.trained_parameters,
-        "wall_seconds": entry.wall_seconds,
-        "peak_memory_bytes": round(entry.peak_memory_bytes),
-    }

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from czsl_bench.records import METRICS, Curve
-from czsl_bench.reporting.entry import Entry
-from czsl_bench.reporting.layout import MISSING, Result, Row, Table, one_line
+from czsl_bench.records import Curve
+from czsl_bench.reporting.cells import MISSING, one_line
+from czsl_bench.reporting.summary import Summary
+from czsl_bench.reporting.tables.layout import Result, Row, Table
 
 _SIDE = 280  # of the plotting area, in the chart's units
 
@@ -32,7 +33,6 @@ def webpage(tables: Sequence[Table]) -> str:
     return _template().render(
         tables=tables,
         panels=_panels,
-        metrics=list(METRICS),
         costs=["Parameters", "Time", "Memory"],
         missing=MISSING,
         side=_SIDE,
@@ -68,20 +68,22 @@ def _panels(table: Table) -> Iterator[Panel]:
         for block in table.blocks:
             for section, own in block.sections().items():
                 rows = [(row, result) for row in own if (result := row.results[column])]
-                entries = [result.entry for _, result in rows if result.entry]
+                summaries = [result.summary for _, result in rows if result.summary]
                 title = f"{dataset}: {block.title}" + (f". {section}" if section else "")
                 if rows:
-                    chart = _chart(entries) if entries else None
+                    chart = _chart(summaries) if summaries else None
                     yield Panel(dataset, block.world, title, rows, chart)
 
 
-def _chart(entries: Sequence[Entry]) -> Chart:
-    curves = [[run.curves[entry.ranking.world] for run in entry.runs] for entry in entries]
+def _chart(summaries: Sequence[Summary]) -> Chart:
+    curves = [[run.curves[summary.ranking.world] for run in summary.runs] for summary in summaries]
     highest = max(max([0, *curve.seen, *curve.unseen]) for seeds in curves for curve in seeds)
     top = next((top for top in (5, 10, 25, 50, 75) if 100 * highest <= top), 100)
     ticks = [(_SIDE * step // 5, top * step // 5) for step in range(6)]
     paths = ["".join(_path(curve, 100 * _SIDE / top) for curve in seeds) for seeds in curves]
-    return Chart(ticks, [(entry.label, path) for entry, path in zip(entries, paths, strict=True)])
+    return Chart(
+        ticks, [(summary.label, path) for summary, path in zip(summaries, paths, strict=True)]
+    )
 
 
 def _path(curve: Curve, scale: float) -> str:

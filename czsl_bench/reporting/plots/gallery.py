@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from PIL import Image, ImageOps
 
-from czsl_bench.reporting.layout import one_line
+from czsl_bench.reporting.cells import one_line
 from czsl_bench.reporting.plots.style import COLOURS, figure
 
 _RIGHT, _WRONG = COLOURS[0], "#A84300"  # the palette's vermilion, darkened for text

@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from czsl_bench.reporting.layout import one_line
+from czsl_bench.reporting.cells import one_line
 from czsl_bench.reporting.plots.fonts import add_fallback_fonts
 from czsl_bench.runtime.files import atomic_path
 

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 
 from czsl_bench.records import METRICS
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.reporting.layout import world_title
 from czsl_bench.reporting.plots.style import figure, line_style, wrapped
-from czsl_bench.reporting.variants import VariantResult, shared_traits
+from czsl_bench.reporting.tables.layout import world_title
+from czsl_bench.reporting.tables.variants import VariantResult, shared_traits
 
 
 def draw_sweep(results: Sequence[VariantResult], axis: str, path: Path) -> None:
@@ -21,7 +21,7 @@ def draw_sweep(results: Sequence[VariantResult], axis: str, path: Path) -> None:
         if len({result.variant for result in own}) == len(own):
             panels.append(own)
         else:
-            panels += group_by(own, lambda r: r.entry.ranking.setting.backbone).values()
+            panels += group_by(own, lambda r: r.summary.ranking.conditions.backbone).values()
     columns = min(len(panels), 2)
     rows = math.ceil(len(panels) / columns)
     with figure(path, max(3.6 * columns, 4.6), 3 * rows + 0.5) as drawn:
@@ -35,20 +35,20 @@ def draw_sweep(results: Sequence[VariantResult], axis: str, path: Path) -> None:
 
 
 def _panel_key(result: VariantResult) -> tuple[object, ...]:
-    return result.entry.method, result.entry.ranking.data, result.entry.ranking.world
+    return result.summary.method, result.summary.ranking.data, result.summary.ranking.world
 
 
 def _tick_label(result: VariantResult) -> str:
     """Name a variant, with whatever keeps its scores from being ranked with ordinary ones."""
-    if result.entry.label_order:
+    if result.summary.label_order:
         return f"{result.variant}\n(label order)"
-    return f"{result.variant}\n(transductive)" if result.entry.transductive else result.variant
+    return f"{result.variant}\n(transductive)" if result.summary.transductive else result.variant
 
 
 def _panel(axes: Axes, results: Sequence[VariantResult], axis: str) -> None:
     places = range(len(results))  # evenly spaced, since values may span decades and include 0
     series = {
-        f"test {name}": [result.entry.scores[i] for result in results]
+        f"test {name}": [result.summary.scores[i] for result in results]
         for i, name in enumerate(METRICS)
     }
     series["validation AUC"] = [result.validation[-1] for result in results]
@@ -61,11 +61,11 @@ def _panel(axes: Axes, results: Sequence[VariantResult], axis: str) -> None:
             axes.axvspan(
                 place - 0.2, place + 0.2, color="0.9", zorder=0, label="chosen on validation"
             )
-    ranking = results[0].entry.ranking
+    ranking = results[0].summary.ranking
     where = ranking.data.name
-    if results[0].entry.dataset.standard_split is False:
+    if results[0].summary.dataset.standard_split is False:
         where += ", not the standard split"
-    if results[0].entry.dataset.has_flaws:
+    if results[0].summary.dataset.has_flaws:
         where += ", with flaws"
     where += f". {world_title(ranking.world)}"
     axes.set_title(wrapped(where, ", ".join(shared_traits(results)), width=46))

@@ -1,4 +1,4 @@
-"""The YAML file of `leaderboard --table`. docs/paper-tables.md explains each key."""
+"""What a table should show. docs/paper-tables.md explains each key of a table file."""
 
 import re
 from pathlib import Path
@@ -8,6 +8,7 @@ from pydantic import AfterValidator, field_validator, model_validator
 
 from czsl_bench.config import parse_overrides
 from czsl_bench.records import World
+from czsl_bench.reporting.papers.read import quote_source
 from czsl_bench.user_files import CommaList, FileModel, WholeNumber, as_list, read_user_file
 
 
@@ -57,6 +58,7 @@ class TableSpec(FileModel):
     quote: Annotated[list[str], CommaList] = []
     optional: bool = False
     fallback: bool = False
+    differences: bool = False  # follow each table with its distance from published figures
 
     @field_validator("rows", mode="before")
     @classmethod
@@ -80,13 +82,19 @@ class TableSpec(FileModel):
         return self
 
 
+LEADERBOARD = TableSpec(differences=True)  # applies where there is no table file
+
+
 class _Tables(FileModel):
     tables: list[TableSpec]
 
 
 def read_table_file(path: Path) -> list[TableSpec]:
     """Return the one table that a file describes, or those that it lists under `tables`."""
-    return read_user_file(path, "table file", _tables)
+    return [
+        spec.model_copy(update={"quote": [quote_source(name, path.parent) for name in spec.quote]})
+        for spec in read_user_file(path, "table file", _tables)
+    ]
 
 
 def _tables(content: Any) -> list[TableSpec]:

@@ -4,12 +4,19 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from czsl_bench.records import Record
-from czsl_bench.reporting.entries import make_entries
-from czsl_bench.reporting.entry import Display, Entry, Score
+from czsl_bench.reporting.aggregate import summarise
+from czsl_bench.reporting.cells import score_cells
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.reporting.layout import Block, Mark, Result, Row, Table, without_lone_heading
-from czsl_bench.reporting.measured import column_names, score_cells
-from czsl_bench.reporting.notes import block_title, caption, marks, run_notes
+from czsl_bench.reporting.summary import Display, Score, Summary
+from czsl_bench.reporting.tables.layout import Block, Mark, Result, Row, Table, without_lone_heading
+from czsl_bench.reporting.tables.measured import column_names
+from czsl_bench.reporting.tables.notes import (
+    block_title,
+    caption,
+    run_notes,
+    shared_marks,
+    summary_row,
+)
 
 _CHOSEN = Mark("¶", "chosen: the best AUC on validation")
 
@@ -19,12 +26,12 @@ class VariantResult:
     """The seeds of one variant of one method, on one dataset and in one world."""
 
     variant: str
-    entry: Entry  # with the test scores
+    summary: Summary  # with the test scores
     validation: Sequence[Score]  # in the order of METRICS
     chosen: bool = False
 
     def holds(self, run: Record) -> bool:
-        return _run_id(run) in map(_run_id, self.entry.runs)
+        return _run_id(run) in map(_run_id, self.summary.runs)
 
 
 def _run_id(run: Record) -> tuple[str, str, str, int]:
@@ -35,18 +42,20 @@ def variant_results(
     runs: Sequence[tuple[str, Record]], worlds: Collection[str]
 ) -> list[VariantResult]:
     """Average (variant, record) pairs in their order. Of equals on validation, the first wins."""
-    entries_of_run: dict[object, list[Entry]] = {}
-    for entry in make_entries(runs, "standard"):
-        for run in entry.runs:
-            entries_of_run.setdefault(_run_id(run), []).append(entry)
-    pairs = [(variant, entry) for variant, run in runs for entry in entries_of_run[_run_id(run)]]
+    summaries_of_run: dict[object, list[Summary]] = {}
+    for summary in summarise(runs, "standard"):
+        for run in summary.runs:
+            summaries_of_run.setdefault(_run_id(run), []).append(summary)
+    pairs = [
+        (variant, summary) for variant, run in runs for summary in summaries_of_run[_run_id(run)]
+    ]
     results = []
-    for variant, entry in dict.fromkeys(pairs):
-        if entry.ranking.world in worlds:
-            assert entry.validation, "a run's own record has validation scores"
-            results.append(VariantResult(variant, entry, entry.validation))
+    for variant, summary in dict.fromkeys(pairs):
+        if summary.ranking.world in worlds:
+            assert summary.validation, "a run's own record has validation scores"
+            results.append(VariantResult(variant, summary, summary.validation))
 
-    rankable = (result for result in results if not result.entry.label_order)
+    rankable = (result for result in results if not result.summary.label_order)
     winners = []
     for rivals in group_by(rankable, _task).values():
         # Variants all score alike in a world that ignores what they vary. None of them wins.
@@ -61,31 +70,31 @@ def _validation_auc(result: VariantResult) -> float:
 
 def _task(result: VariantResult) -> tuple[object, ...]:
     """Variants compete if they face the same task, even with different backbones or masks."""
-    entry = result.entry
-    setting, data, world, _ = entry.ranking
-    return entry.method, setting.topk, setting.protocol, data, world, entry.transductive
+    summary = result.summary
+    conditions, data, world, _ = summary.ranking
+    return summary.method, conditions.topk, conditions.protocol, data, world, summary.transductive
 
 
 def variant_tables(title: str, results: Sequence[VariantResult], axis: str | None) -> list[Table]:
     """Return a table for each dataset. No test figure is bold, since none may pick a variant."""
-    tables, names = [], column_names({result.entry.ranking.data for result in results})
-    for data, own in group_by(results, lambda result: result.entry.ranking.data).items():
+    tables, names = [], column_names({result.summary.ranking.data for result in results})
+    for data, own in group_by(results, lambda result: result.summary.ranking.data).items():
         shared = shared_traits(own)
         own = [_labelled(result, shared, axis) for result in own]
-        by_world = group_by(own, lambda r: (r.entry.ranking.world, r.entry.ranking.feasibility))
-        blocks = []
+        by_world = group_by(own, lambda r: (r.summary.ranking.world, r.summary.ranking.feasibility))
+        summaries = [result.summary for result in own]
+        common, blocks = shared_marks(summaries), []
         for (world, _), alike in sorted(by_world.items()):
-            heading = block_title([each.entry for each in alike], lambda e: e.ranking.data.name)
-            blocks.append(Block(world, heading, _rows(alike)))
-        entries = [result.entry for result in own]
+            heading = block_title([each.summary for each in alike], lambda s: s.ranking.data.name)
+            blocks.append(Block(world, heading, _rows(alike, common)))
         table = Table(
             "measured",
             f"{title}. Measured on {names[data]}: {', '.join(shared)}",
-            caption(entries, "Standard metrics"),
-            "n",
+            caption(summaries, "Standard metrics"),
+            ["n"],
             ["validation", "test"],
             without_lone_heading(blocks),
-            notes=run_notes(entries),
+            notes=[*common.values(), *run_notes(summaries)],
         )
         tables.append(table)
     return tables
@@ -101,26 +110,26 @@ def shared_traits(results: Sequence[VariantResult]) -> list[str]:
 
 def _traits(result: VariantResult) -> tuple[str, ...]:
     """Return what a figure must be read with, besides its variant and data."""
-    return result.entry.method, *result.entry.ranking.setting.phrases()
+    return result.summary.method, *result.summary.ranking.conditions.phrases()
 
 
 def _labelled(result: VariantResult, shared: Collection[str], axis: str | None) -> VariantResult:
-    """Name the result's entry by what the table's title does not say."""
+    """Name the result's summary by what the table's title does not say."""
     parts = (*_traits(result), variant_name(result.variant, axis))
     label = ", ".join(part for part in parts if part and part not in shared)
-    entry = replace(result.entry, display=Display(label or result.entry.method))
-    return replace(result, entry=entry)
+    summary = replace(result.summary, display=Display(label or result.summary.method))
+    return replace(result, summary=summary)
 
 
-def _rows(results: Sequence[VariantResult]) -> list[Row]:
+def _rows(results: Sequence[VariantResult], shared: Collection[Mark]) -> list[Row]:
     validation = score_cells([result.validation for result in results])
-    test = score_cells([result.entry.scores for result in results])
+    test = score_cells([result.summary.scores for result in results])
     rows = []
     for result, on_validation, on_test in zip(results, validation, test, strict=True):
-        entry, own_marks = result.entry, marks(result.entry)
+        cells = [Result(on_validation), Result(on_test, result.summary)]
+        row = summary_row(result.summary, cells, shared)
         if result.chosen:
             on_validation[-1] = on_validation[-1]._replace(place=1)
-            own_marks += (_CHOSEN,)
-        cells = [Result(on_validation), Result(on_test, entry)]
-        rows.append(Row(entry.label, own_marks, str(len(entry.seeds)), cells, entry.section))
+            row = row._replace(marks=(*row.marks, _CHOSEN))
+        rows.append(row)
     return rows

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from czsl_bench.reporting.figures import Reported
+from czsl_bench.reporting.cells import MISSING, Cell
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.reporting.layout import (
-    MISSING,
+from czsl_bench.reporting.papers.match import differences, published_for
+from czsl_bench.reporting.papers.read import Quote, shipped_figures, shipped_tables
+from czsl_bench.reporting.ranking import Section
+from czsl_bench.reporting.tables.layout import (
     Block,
-    Cell,
     Mark,
     Result,
     Row,
@@ -17,28 +18,24 @@ from czsl_bench.reporting.layout import (
     paper_order,
     world_title,
 )
-from czsl_bench.reporting.published import (
-    differences,
-    published_for,
-    shipped_figures,
-    shipped_tables,
-)
-from czsl_bench.reporting.ranking import Section
+from czsl_bench.reporting.tables.notes import shared_marks
 
 DATASETS_PER_TABLE = 3  # as many as fit across a page
 
 
-def quoted_row(figure: Reported) -> Row:
+def quoted_row(figure: Quote) -> Row:
     """Return a figure as a row of one result, to stand among measured rows."""
     marks = (_source_mark(figure), *_note_marks(figure))
-    return Row(figure.label, marks, MISSING, [Result(figure.cells)], Section.QUOTED, figure.display)
+    return Row(
+        figure.label, marks, (MISSING,), [Result(figure.cells)], Section.QUOTED, figure.display
+    )
 
 
-def _source_mark(figure: Reported) -> Mark:
+def _source_mark(figure: Quote) -> Mark:
     return Mark("*", f"quoted from {figure.source}")
 
 
-def _note_marks(figure: Reported) -> tuple[Mark, ...]:
+def _note_marks(figure: Quote) -> tuple[Mark, ...]:
     return tuple(Mark("¶", note) for note in figure.note.split("; ") if note)
 
 
@@ -56,15 +53,15 @@ def reported_tables() -> Iterator[Table]:
                 Block(world, world_title(world), _reported_rows(own, datasets, about["name"]))
                 for world, own in group_by(shown, lambda figure: figure.world).items()
             ]
-            yield Table("reported", title, caption, "Backbone", datasets, blocks)
+            yield Table("reported", title, caption, ["Backbone"], datasets, blocks)
 
 
-def _reported_rows(figures: Sequence[Reported], datasets: Sequence[str], source: str) -> list[Row]:
-    def row(figure: Reported) -> Row:
+def _reported_rows(figures: Sequence[Quote], datasets: Sequence[str], source: str) -> list[Row]:
+    def row(figure: Quote) -> Row:
         marks = _note_marks(figure)
         if figure.source != source:
             marks = (_source_mark(figure), *marks)
-        return Row(figure.method, marks, figure.backbone, [Result(figure.cells)])
+        return Row(figure.method, marks, (figure.backbone,), [Result(figure.cells)])
 
     rows = []
     for own in group_by(figures, lambda figure: (figure.method, figure.backbone)).values():
@@ -82,34 +79,36 @@ def difference_table(measured: Table) -> Table | None:
             blocks.append(block._replace(rows=rows))
     if not blocks:
         return None
+    results = (result for b in measured.blocks for row in b.rows for result in row.results)
+    summaries = [result.summary for result in results if result and result.summary]
     return replace(
         measured,
         kind="difference",
         title=f"{measured.title}, against reported figures",
         caption="Differences are measured minus reported, in points. A paper's split, selection "
         "rule and feasibility source may differ from those used here.",
-        detail="Source",
+        details=["Source"],
         blocks=blocks,
-        notes=(),
+        notes=list(shared_marks(summaries).values()),
     )
 
 
 def _against_published(row: Row, names: Sequence[str]) -> Iterator[Row]:
     found = [
-        (column, result.entry, figure)
+        (column, result.summary, figure)
         for column, result in enumerate(row.results)
-        if result and result.entry
-        for figure in published_for(result.entry)
+        if result and result.summary
+        for figure in published_for(result.summary)
     ]
     for source, own in group_by(found, lambda each: each[2].source).items():
         reported: list[list[Row]] = [[] for _ in names]
         gaps: list[Result | None] = [None] * len(names)
-        for column, entry, figure in own:
+        for column, summary, figure in own:
             label, marks = f"{figure.method}, reported", _note_marks(figure)
-            reported[column] = [Row(label, marks, source, [Result(figure.cells)], row.section)]
-            gaps[column] = Result(list(map(_signed, differences(entry, figure), figure.cells)))
+            reported[column] = [Row(label, marks, (source,), [Result(figure.cells)], row.section)]
+            gaps[column] = Result(list(map(_signed, differences(summary, figure), figure.cells)))
         yield from join_columns(reported, names)
-        yield Row(f"{row.label}, difference", row.marks, source, gaps, row.section)
+        yield Row(f"{row.label}, difference", row.marks, (source,), gaps, row.section)
 
 
 def _signed(difference: float | None, reported: Cell) -> Cell:

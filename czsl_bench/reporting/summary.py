@@ -1,14 +1,16 @@
-"""An entry: the seeds of one method and config in one ranking, and what their records say."""
+"""A summary: the seeds of one method and config in one ranking, and what their records say."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from statistics import fmean
+from functools import cache, cached_property
+from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
+from czsl_bench.added_settings import added_defaults
+from czsl_bench.config import EXECUTION_KEYS, flatten
 from czsl_bench.records import METRICS, Metrics, Record
-from czsl_bench.reporting.configs import dotted_settings, ignored_keys
 from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.ranking import Ranking, Section
 
@@ -23,6 +25,7 @@ _SECTIONS = {  # by (transductive, backbone_tuned)
     (True, True): Section.TRANSDUCTIVE_TUNED,
     (True, None): Section.TRANSDUCTIVE_UNKNOWN,
 }
+_defaults = cache(added_defaults)
 
 
 class Score(NamedTuple):
@@ -53,8 +56,8 @@ class Display(NamedTuple):
     checked_keys: tuple[str, ...] = ()  # the settings that those columns show
 
 
-@dataclass(frozen=True, eq=False)
-class Entry:
+@dataclass(eq=False)
+class Summary:
     ranking: Ranking
     method: str
     variant: str  # what tells it from the method's other configs on this dataset
@@ -66,19 +69,39 @@ class Entry:
     ranked: bool = True
     display: Display = field(default_factory=Display)
 
+    def __post_init__(self) -> None:
+        runs, world = self.runs, self.ranking.world
+        self.seeds = sorted({run.seed for run in runs})
+
+        # How the runs trained
+        tuned = {run.backbone_tuned for run in runs} - {None}
+        self.backbone_tuned = any(tuned) if tuned else None
+        self.unseen_pairs = any(run.unseen_pairs_in_training for run in runs)
+        self.unaugmented = any(run.trained_parameters and not run.augmentation for run in runs)
+        self.side_information = sorted({item for run in runs for item in run.side_information})
+        self.tuning_trials = max((run.tuning.trials for run in runs if run.tuning), default=None)
+        self.code_hashes = sorted({run.code_hash for run in runs if run.code_hash})
+        self.precisions = {run.precision for run in runs if run.precision}
+
+        # How they were scored
+        self.label_order = any(run.config.eval.order == "labels" for run in runs)
+        self.transductive = any(run.transductive for run in runs)
+        self.audited = all(run.audit for run in runs)
+        self.external = any(run.external for run in runs)
+        self.candidates = {run.candidates[world] for run in runs if world in run.candidates}
+        self.prompt = " / ".join(sorted({run.prompt for run in runs if run.prompt}))
+        self.selection_rule = " / ".join(sorted({run.selection.rule for run in runs}))
+
+        # What they cost
+        self.trained_parameters = max(run.trained_parameters for run in runs)
+        self.wall_seconds = fmean(run.cost.wall_seconds for run in runs)
+        self.peak_memory_bytes = fmean(run.cost.peak_memory_bytes for run in runs)
+        self.hardware = ", ".join(sorted({run.cost.hardware.name for run in runs}))
+
     @property
     def label(self) -> str:
         usual = f"{self.method} ({self.variant})" if self.variant else self.method
         return self.display.name or usual
-
-    @property
-    def records(self) -> list[dict[str, Any]]:
-        """The runs as the public functions return them."""
-        return [run.as_dict() for run in self.runs]
-
-    @cached_property
-    def seeds(self) -> list[int]:
-        return sorted({run.seed for run in self.runs})
 
     @cached_property
     def scores(self) -> list[Score]:
@@ -119,68 +142,10 @@ class Entry:
         return _SECTIONS[self.transductive, self.backbone_tuned]
 
     @property
-    def label_order(self) -> bool:
-        return any(run.config.eval.order == "labels" for run in self.runs)
-
-    @property
-    def transductive(self) -> bool:
-        return any(run.transductive for run in self.runs)
-
-    @property
-    def backbone_tuned(self) -> bool | None:
-        stated = {run.backbone_tuned for run in self.runs} - {None}
-        return any(stated) if stated else None
-
-    @property
-    def audited(self) -> bool:
-        return all(run.audit for run in self.runs)
-
-    @property
-    def external(self) -> bool:
-        return any(run.external for run in self.runs)
-
-    @property
     def masked_pairs_win(self) -> bool:
         """Whether the zeros of masked pairs beat negative scores, which spoils these metrics."""
         affected = self.ranking.world == "open" and self.mode == "standard"
         return affected and any(map(_masked_pairs_win, self.runs))
-
-    @property
-    def code_hashes(self) -> list[str]:
-        return sorted({run.code_hash for run in self.runs if run.code_hash})
-
-    @property
-    def precisions(self) -> set[str]:
-        return {run.precision for run in self.runs if run.precision}
-
-    @property
-    def candidates(self) -> set[int]:
-        world = self.ranking.world
-        return {run.candidates[world] for run in self.runs if world in run.candidates}
-
-    @property
-    def prompt(self) -> str:
-        return " / ".join(sorted({run.prompt for run in self.runs if run.prompt}))
-
-    @property
-    def tuning_trials(self) -> int | None:
-        return max((run.tuning.trials for run in self.runs if run.tuning), default=None)
-
-    @property
-    def selection_rule(self) -> str:
-        return " / ".join(sorted({run.selection.rule for run in self.runs}))
-
-    @property
-    def unseen_pairs(self) -> bool:
-        return any(run.unseen_pairs_in_training for run in self.runs)
-
-    @property
-    def unaugmented(self) -> bool:
-        return any(run.trained_parameters and not run.augmentation for run in self.runs)
-
-    @property
-    def side_information(self) -> str:
-        return ", ".join(sorted({item for run in self.runs for item in run.side_information}))
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -199,22 +164,6 @@ class Entry:
         """The overrides that no heading of a table states."""
         return {key: value for key, value in self.overrides.items() if key not in _IN_HEADINGS}
 
-    @property
-    def trained_parameters(self) -> int:
-        return max(run.trained_parameters for run in self.runs)
-
-    @property
-    def wall_seconds(self) -> float:
-        return fmean([run.cost.wall_seconds for run in self.runs])
-
-    @property
-    def peak_memory_bytes(self) -> float:
-        return fmean([run.cost.peak_memory_bytes for run in self.runs])
-
-    @property
-    def hardware(self) -> str:
-        return ", ".join(sorted({run.cost.hardware.name for run in self.runs}))
-
 
 def _masked_pairs_win(run: Record) -> bool:
     feasibility, metrics = run.feasibility, run.worlds["open"]
@@ -226,6 +175,21 @@ def _masked_pairs_win(run: Record) -> bool:
 
 
 def average(values: Sequence[float]) -> Score:
-    n, mean = len(values), fmean(values)
-    squares = math.fsum((value - mean) ** 2 for value in values)
-    return Score(mean, math.sqrt(squares / (n - 1) / n) if n > 1 else None)
+    error = stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
+    return Score(fmean(values), error)
+
+
+def ignored_keys(transductive: bool) -> set[str]:
+    """Return the keys that move no score. The batch size moves a transductive method's."""
+    return EXECUTION_KEYS - {"eval.batch_size"} if transductive else EXECUTION_KEYS
+
+
+def dotted_settings(run: Record) -> dict[str, Any]:
+    """Return every setting of a run, with the default of each key that its record predates."""
+    return _defaults() | dict(flatten(run.config.model_dump()))
+
+
+def assignment(key: str, value: Any) -> str:
+    """Write a setting as it is given on the command line."""
+    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return f"{key}={text}"

@@ -3,20 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from czsl_bench.records import METRICS
-from czsl_bench.reporting.entry import Display, Entry
+from czsl_bench.reporting.cells import MISSING, Cell
 from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.ranking import Section
-
-MISSING = "–"
-
-
-class Cell(NamedTuple):
-    value: str
-    error: str = ""
-    place: int = 0  # 1 for the best of its ranking and 2 for the second
+from czsl_bench.reporting.summary import Display, Summary
 
 
 class Mark(NamedTuple):
@@ -25,16 +18,16 @@ class Mark(NamedTuple):
 
 
 class Result(NamedTuple):
-    """A row's S, U, H and AUC under one column heading."""
+    """A row's figures under one column heading."""
 
     cells: Sequence[Cell]
-    entry: Entry | None = None  # None for figures that were not measured
+    summary: Summary | None = None  # None for figures that were not measured
 
 
 class Row(NamedTuple):
     label: str
     marks: tuple[Mark, ...]
-    detail: str
+    details: tuple[str, ...]
     results: Sequence[Result | None]  # one for each of the table's columns
     section: str = ""  # the heading that the row stands under, if any
     display: Display = Display()
@@ -55,13 +48,14 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    kind: Literal["measured", "difference", "reported"]
+    kind: str  # the HTML page filters by it
     title: str
     caption: str
-    detail: str  # the heading over the rows' details
+    details: Sequence[str]  # the headings of the columns of text, after the rows' labels
     columns: Sequence[str]
     blocks: Sequence[Block]
     notes: Sequence[str] = ()  # sentences that belong to no mark
+    metrics: Sequence[str] = METRICS  # the headings of the figures under each column
     checks: Sequence[str] = ()  # the headings of the ✓ and ✗ columns
     label: str = ""  # for LaTeX's \ref
     bare: bool = False  # in LaTeX, a tabular with no float around it
@@ -99,11 +93,13 @@ def _joined_row(parts: Sequence[Row | None], names: Sequence[str]) -> Row:
         only = f" ({', '.join(where)})" if len(where) < len(present) else ""
         marks.append(Mark(mark.symbol, mark.meaning + only))
     first = present[0][1]
-    detail = first.detail
-    if any(row.detail != detail for _, row in present):
-        detail = "/".join(row.detail if row else MISSING for row in parts)
+    details = []
+    for i, detail in enumerate(first.details):
+        alike = all(row.details[i] == detail for _, row in present)
+        each = (row.details[i] if row else MISSING for row in parts)
+        details.append(detail if alike else "/".join(each))
     results = [row.results[0] if row else None for row in parts]
-    return first._replace(marks=tuple(marks), detail=detail, results=results)
+    return first._replace(marks=tuple(marks), details=tuple(details), results=results)
 
 
 def without_lone_heading(blocks: Sequence[Block]) -> list[Block]:
@@ -122,8 +118,3 @@ def paper_order(datasets: Iterable[str]) -> list[str]:
 
 def world_title(world: str, feasibility: str = "") -> str:
     return f"{world.capitalize()} world" + (f", feasibility: {feasibility}" if feasibility else "")
-
-
-def one_line(text: str) -> str:
-    """Replace line breaks and other control characters, which no format can hold in a cell."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

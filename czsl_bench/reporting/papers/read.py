@@ -2,32 +2,38 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import yaml
+
 from czsl_bench.config import WORLDS
 from czsl_bench.data.importing.sheets import read_sheet
-from czsl_bench.errors import DataError
+from czsl_bench.errors import ConfigError, DataError, did_you_mean
 from czsl_bench.records import METRICS
 from czsl_bench.registry import name_key
-from czsl_bench.reporting.entry import Display
-from czsl_bench.reporting.layout import MISSING, Cell
+from czsl_bench.reporting.cells import MISSING, Cell
+from czsl_bench.reporting.summary import Display
+from czsl_bench.runtime.files import reading, shipped_folder, user_path
 
 log = logging.getLogger("czsl_bench")
 
 MAX_BYTES = 2**20
+_FOLDER = shipped_folder("_published", "leaderboards/published")
 _NAMES = ("world", "dataset", "method", "backbone")
 _ERRORS = tuple(f"{name}_se" for name in METRICS)
 _OPTIONAL = ("note", "version", "image_size", "topk", "train_fraction", *_ERRORS)
 _COLUMNS = (*_NAMES, *METRICS, "source", *_OPTIONAL)
 _SYNONYMS = {"seen": "S", "unseen": "U", "hm": "H", "notes": "note"}
+_BY_KEY = {name_key(column): column for column in _COLUMNS} | _SYNONYMS
 _SWALLOWED_ROW = re.compile(r"\n(.*[,;\t|]){7}")  # a line break, and then a whole row's separators
 _NO_FIGURE = ("", "-", "--", "–", "—", "na", "n/a", "#n/a")
 
 
-class Reported(NamedTuple):
+class Quote(NamedTuple):
     """One method's figures for one dataset and world, named and rounded as in the paper."""
 
     world: str
@@ -47,12 +53,49 @@ class Reported(NamedTuple):
         return self.display.name or self.method
 
 
-_BY_KEY = {name_key(column): column for column in _COLUMNS} | _SYNONYMS
+@cache
+def index() -> dict[str, Any]:
+    """Return the list of the shipped tables, and how their names map to czsl-bench's."""
+    return yaml.safe_load((_FOLDER / "index.yaml").read_text(encoding="utf-8"))
 
 
-def read_figures(path: Path, source: str = "") -> list[Reported]:
+def shipped_tables() -> dict[str, dict[str, str]]:
+    """Return each shipped table's `name` and `citation`, by the stem of its file."""
+    return {Path(file).stem: about for file, about in index()["sources"].items()}
+
+
+@cache
+def shipped_figures(stem: str) -> list[Quote]:
+    return _read_figures(_FOLDER / f"{stem}.csv", source=shipped_tables()[stem]["name"])
+
+
+def published_figures() -> list[Quote]:
+    return [figure for stem in shipped_tables() for figure in shipped_figures(stem)]
+
+
+def quote_source(name: str | Path, folder: Path = Path()) -> str:
+    """Return a shipped table's name as it is, or the path that `name` means from `folder`."""
+    return str(name if name in shipped_tables() else (folder / user_path(name)).absolute())
+
+
+def read_quotes(sources: Iterable[str]) -> list[Quote]:
+    """Return the figures of shipped tables and files. One that is given twice counts once."""
+    figures, shipped = [], shipped_tables()
+    for source in sources:
+        path = Path(source)
+        with reading(path):
+            if source not in shipped and not path.is_file():
+                raise ConfigError(
+                    f"There is no file {path} to quote.{did_you_mean(path.name, shipped)} "
+                    f"Give a CSV, or one of: {', '.join(shipped)}."
+                )
+        figures += shipped_figures(source) if source in shipped else _read_figures(path)
+    return list(dict.fromkeys(figures))
+
+
+def _read_figures(path: Path, source: str = "") -> list[Quote]:
     """Return the rows of a CSV or a workbook. `source` stands in where a row names none."""
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
+    if path.stat().st_size > MAX_BYTES:
         raise DataError(f"{path} is over the limit of 1 MiB for quoted figures. Keep fewer rows.")
     lines = read_sheet(path, _header_score)
     if not lines:
@@ -61,7 +104,7 @@ def read_figures(path: Path, source: str = "") -> list[Reported]:
     required = [*_NAMES, *METRICS] if source else [*_NAMES, *METRICS, "source"]
     columns = _find_columns(header, required, f"{path}, row {number}")
 
-    figures: dict[tuple[Any, ...], tuple[int, Reported]] = {}
+    figures: dict[tuple[Any, ...], tuple[int, Quote]] = {}
     for number, cells in body:
         place = f"{path}, row {number}"
         values = {name: _text(cells[i]) if i < len(cells) else "" for name, i in columns.items()}
@@ -122,7 +165,7 @@ def _find_columns(header: Sequence[Any], required: Sequence[str], place: str) ->
     return columns
 
 
-def _figure(values: Mapping[str, str], usual_source: str) -> Reported:
+def _figure(values: Mapping[str, str], usual_source: str) -> Quote:
     values = dict.fromkeys(_COLUMNS, "") | dict(values)
     values["source"] = values["source"] or usual_source
     for name in (*_NAMES, "source"):
@@ -143,7 +186,7 @@ def _figure(values: Mapping[str, str], usual_source: str) -> Reported:
     if cells[0].value != MISSING and 0 < max(given) <= 1:
         raise ValueError("the figures look like fractions. Write percentages, as 46.6 for 0.466")
     version = f", version {values['version']}" if values["version"] else ""
-    return Reported(
+    return Quote(
         world,
         values["dataset"],
         values["method"],

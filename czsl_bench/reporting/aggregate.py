@@ -1,0 +1,155 @@
+"""Sorts records into summaries, and names a method's configs by the settings that differ."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from czsl_bench.config import EXECUTION_KEYS
+from czsl_bench.errors import DataError
+from czsl_bench.records import Flaws, Record
+from czsl_bench.reporting.groups import group_by
+from czsl_bench.reporting.ranking import Ranking, ambiguous_backbones, image_hashes, ranking_of
+from czsl_bench.reporting.summary import (
+    DatasetFacts,
+    Summary,
+    assignment,
+    dotted_settings,
+    ignored_keys,
+)
+
+
+class _ConfigId(NamedTuple):
+    """Runs of one method on one dataset share a row if they agree on this."""
+
+    version: int
+    config_hash: str
+    batch_size: str  # of evaluation; empty unless the method is transductive
+
+
+class _Found(NamedTuple):
+    """One world of a record, and the place where the record was found."""
+
+    ranking: Ranking
+    run: Record
+    source: str
+
+
+def summarise(found: Sequence[tuple[str, Record]], mode: str) -> list[Summary]:
+    """Return summaries in an order that does not depend on that of the (place, record) pairs."""
+    known = image_hashes(run for _, run in found)
+    ambiguous = ambiguous_backbones(run for _, run in found)
+    results = [
+        _Found(ranking_of(run, world, known, ambiguous), run, source)
+        for source, run in found
+        for world in run.worlds
+    ]
+    by_data = group_by(results, lambda each: each.ranking.data)
+    facts = {data: _dataset_facts([each.run for each in own]) for data, own in by_data.items()}
+    # Outside scores under a measured method's name are no further setting of that method.
+    by_method = group_by(
+        results, lambda f: (f.ranking.conditions, f.ranking.data, f.run.method, f.run.external)
+    )
+    summaries: list[Summary] = []
+    for (_, data, *_), own in sorted(by_method.items()):
+        summaries += _summaries_of_method(own, mode, facts[data])
+    return summaries
+
+
+def _dataset_facts(runs: Sequence[Record]) -> DatasetFacts:
+    standard = {run.standard_split for run in runs} - {None}
+    counted = [run.flaws for run in runs if run.flaws]
+    flaws = None
+    if counted:
+        flaws = {kind: max(getattr(each, kind) for each in counted) for kind in Flaws.model_fields}
+    return DatasetFacts(all(standard) if standard else None, flaws)
+
+
+def _summaries_of_method(
+    found: Sequence[_Found], mode: str, facts: DatasetFacts
+) -> Iterator[Summary]:
+    """Configs are named across both worlds, so that a label means the same config in each."""
+    found = sorted(found, key=lambda each: (each.run.seed, each.run.config_hash))
+    ids = _config_ids([each.run for each in found])
+    rows: dict[tuple[Ranking, _ConfigId], list[_Found]] = {}
+    for each, config in zip(found, ids, strict=True):
+        rows.setdefault((each.ranking, config), []).append(each)
+    runs = {key: _distinct_runs(rows[key]) for key in sorted(rows)}
+    names = _config_names({config: own[0] for (_, config), own in runs.items()})
+    for (ranking, config), own in runs.items():
+        yield Summary(ranking, own[0].method, names[config], own, mode, facts, len(names))
+
+
+def _distinct_runs(found: Sequence[_Found]) -> list[Record]:
+    """Count each run once, even if one copy was made before the run gained a world."""
+    runs = []
+    for first, *copies in group_by(found, lambda f: (f.run.seed, f.run.config_hash)).values():
+        run, world = first.run, first.ranking.world
+        for copy in copies:
+            if copy.run.worlds[world] != first.run.worlds[world]:
+                raise DataError(
+                    f"{first.source} and {copy.source} give different {world}-world results for "
+                    f"one run ({run.method} on {run.dataset}, config {run.config_hash}, "
+                    f"seed {run.seed}). Leave one of them out."
+                )
+            run = max(run, copy.run, key=_completeness)
+        runs.append(run)
+    return runs
+
+
+def _completeness(run: Record) -> tuple[bool, int, float, str]:
+    """Order the copies of a run, which agree on the scores but maybe not on the other fields."""
+    return run.audit is not None, len(run.worlds), run.cost.wall_seconds, repr(run)
+
+
+def _config_ids(runs: Sequence[Record]) -> list[_ConfigId]:
+    """Identify the config of each of one method's runs on one dataset."""
+    hashes = _hashes_in_any_order(runs)
+    transductive = {(r.method_version, hashes[r.config_hash]) for r in runs if r.transductive}
+    ids = []
+    for run in runs:
+        config = run.method_version, hashes[run.config_hash]
+        batch_size = str(dotted_settings(run)["eval.batch_size"]) if config in transductive else ""
+        ids.append(_ConfigId(*config, batch_size))
+    return ids
+
+
+def _hashes_in_any_order(runs: Sequence[Record]) -> dict[str, str]:
+    """Map to one hash all config hashes that differ only by the order of the dataset's records."""
+    by_hash = {run.config_hash: run for run in runs}
+    hashes = {config_hash: config_hash for config_hash in by_hash}
+    if len({run.content_hash for run in runs}) == 1:
+        return hashes
+    for alike in group_by(by_hash.values(), _settings_text).values():
+        # Two hashes for one order differ in something that the settings don't show.
+        if len({run.content_hash for run in alike}) == len(alike):
+            own = [run.config_hash for run in alike]
+            hashes |= dict.fromkeys(own, min(own))
+    return hashes
+
+
+def _settings_text(run: Record) -> str:
+    settings = dotted_settings(run).items()
+    return json.dumps({k: v for k, v in settings if k not in EXECUTION_KEYS}, sort_keys=True)
+
+
+def _config_names(examples: Mapping[_ConfigId, Record]) -> dict[_ConfigId, str]:
+    """Name each config by the keys on which they differ, or by its hash if those don't tell."""
+    if len(examples) == 1:
+        return dict.fromkeys(examples, "")
+    settings = {config: dotted_settings(run) for config, run in examples.items()}
+    first = next(iter(settings.values()))
+    ignored = ignored_keys(any(config.batch_size for config in examples))
+    keys = sorted(set().union(*settings.values()) - ignored)
+    varied = [key for key in keys if any(s.get(key) != first.get(key) for s in settings.values())]
+    several_versions = len({config.version for config in examples}) > 1
+
+    parts = {}
+    for config, own in settings.items():
+        version = [f"version {config.version}"] if several_versions else []
+        parts[config] = (*version, *(assignment(key, own[key]) for key in varied if key in own))
+    uses = Counter(parts.values())
+    for config, own_parts in parts.items():
+        if not own_parts or uses[own_parts] > 1:
+            parts[config] = (*own_parts, f"config {config.config_hash}")
+    return {config: ", ".join(own_parts) for config, own_parts in parts.items()}

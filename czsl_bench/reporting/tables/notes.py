@@ -1,0 +1,153 @@
+"""What a reader must know about measured figures: the rows' marks, and a table's notes."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from czsl_bench.reporting.groups import group_by
+from czsl_bench.reporting.summary import Summary, assignment
+from czsl_bench.reporting.tables.layout import Mark, Result, Row, world_title
+
+_FLAWS = {"leaked": "leaked images", "unusable": "unusable images", "skipped": "skipped records"}
+_UNAUGMENTED = Mark("°", "trained without augmentation")
+
+
+def summary_row(summary: Summary, results: Sequence[Result], shared: Collection[Mark]) -> Row:
+    own = tuple(mark for mark in marks(summary) if mark not in shared)
+    seeds = str(len(summary.seeds))
+    return Row(summary.label, own, (seeds,), results, summary.section, summary.display)
+
+
+def shared_marks(summaries: Sequence[Summary]) -> dict[Mark, str]:
+    """Return the marks that every row would carry, each with the note that replaces it."""
+    first, *others = (list(marks(summary)) for summary in summaries)
+    common = (mark for mark in first if all(mark in each for each in others))
+    notes = {mark: f"Every measured row: {mark.meaning}." for mark in common}
+    if {summary.unaugmented for summary in summaries if summary.trained_parameters} == {True}:
+        notes[_UNAUGMENTED] = "All training ran without augmentation."
+    return notes
+
+
+def marks(summary: Summary) -> Iterator[Mark]:
+    if summary.unseen_pairs:
+        yield Mark("†", "knows the names of unseen pairs in training")
+    if summary.side_information:
+        yield Mark("‡", f"side information: {', '.join(summary.side_information)}")
+    # `precision=auto` can resolve to any precision, so a note compares those that the runs used.
+    if changes := changes_text(summary, without=[*summary.display.checked_keys, "precision"]):
+        yield Mark("§", f"recipe changed: {changes}")
+    if summary.dataset.standard_split is False:
+        yield Mark("≠", "not the standard split of this dataset")
+    if summary.dataset.has_flaws:
+        counts = (summary.dataset.flaws or {}).items()
+        found = ", ".join(f"{_FLAWS[kind]}: {count:,}" for kind, count in counts if count)
+        yield Mark("!", f"the dataset has flaws ({found})")
+    if summary.unaugmented:
+        yield _UNAUGMENTED
+    if summary.external:
+        yield Mark("◊", "external: other code made the scores")
+    if len(summary.code_hashes) > 1:
+        yield Mark("≈", f"its seeds ran on different code: {', '.join(summary.code_hashes)}")
+    if summary.order_moved_scores:
+        yield Mark("≈", "a seed ran on several orders of the dataset's records; its mean counts")
+    if summary.masked_pairs_win:
+        yield Mark("∅", "masked pairs score 0 and beat negative scores; see the exact metrics")
+    if summary.tuning_trials is not None:
+        yield Mark("¶", f"chosen on validation by a search of {summary.tuning_trials} trials")
+    if summary.chosen_from > 1:
+        yield Mark("¶", f"chosen on validation among {summary.chosen_from} settings")
+
+
+def changes_text(summary: Summary, without: Sequence[str] = ()) -> str:
+    changes = summary.changes
+    return ", ".join(assignment(key, changes[key]) for key in sorted(changes) if key not in without)
+
+
+def caption(summaries: Sequence[Summary], what: str) -> str:
+    rules = group_by(summaries, lambda summary: summary.selection_rule)
+    usual, *others = sorted(rules, key=lambda rule: (-len(rules[rule]), rule))
+    exceptions = "".join(f"; for {_labels(rules[rule])}: {rule}" for rule in others)
+    spread = "mean ± standard error of n seeds"
+    if all(len(summary.seeds) == 1 for summary in summaries):
+        spread = "one seed each"
+    return f"{what} in %, {spread}. Selection: {usual}{exceptions}."
+
+
+def block_title(summaries: Sequence[Summary], dataset_name: Callable[[Summary], str]) -> str:
+    """Name the world that the summaries share, with its number of candidate pairs."""
+    title = world_title(summaries[0].ranking.world, summaries[0].ranking.feasibility)
+    by_dataset = group_by(summaries, dataset_name)
+    counts = {}
+    for name, own in by_dataset.items():
+        if stated := sorted({count for summary in own for count in summary.candidates}):
+            counts[name] = " or ".join(f"{count:,}" for count in stated)
+    if not counts:
+        return title
+    if len(by_dataset) == 1:
+        return f"{title}, {counts.popitem()[1]} candidate pairs"
+    listing = ", ".join(f"{count} in {name}" for name, count in counts.items())
+    return f"{title}, candidate pairs: {listing}"
+
+
+def config_notes(summaries: Sequence[Summary]) -> list[str]:
+    """Say how many settings of each method the records hold, and which of them is ranked."""
+    counts = []
+    for method, own in sorted(group_by(summaries, lambda summary: summary.method).items()):
+        for count, alike in group_by(own, lambda summary: summary.num_configs).items():
+            datasets = " and ".join(sorted({summary.ranking.data.name for summary in alike}))
+            where = f" on {datasets}" if len(alike) < len(own) else ""
+            if count > 1:
+                counts.append(f"{count} settings of {method}{where}")
+    if not counts:
+        return []
+    note = f"The records hold {', '.join(counts)}."
+    passed_over = [
+        summary for summary in summaries if not summary.ranked and not summary.label_order
+    ]
+    if passed_over:
+        note += " Of a method's rows, only the best on validation is ranked."
+    if unknown := sorted({summary.method for summary in passed_over if summary.validation is None}):
+        note += f" Validation scores are missing, so no row is ranked for {', '.join(unknown)}."
+    return [note]
+
+
+def run_notes(summaries: Sequence[Summary]) -> list[str]:
+    """Say how the runs were made, where a mark on each row would say too little or too much."""
+    notes = []
+    if any(summary.transductive for summary in summaries):
+        notes.append("Transductive: an image's scores depend on other evaluated images.")
+    if any(summary.label_order for summary in summaries):
+        notes.append("Label order: the images came sorted by label, to measure a leak.")
+    for prompt, own in sorted(group_by(summaries, lambda summary: summary.prompt).items()):
+        if prompt:
+            notes.append(f"Prompt of {_labels(own)}: “{prompt}”.")
+    if len(precisions := _by_precision(summaries)) > 1:
+        listing = "; ".join(f"{name} for {_labels(own)}" for name, own in precisions.items())
+        notes.append(f"The rows differ in precision: {listing}.")
+    if mixed := _methods_with_mixed_code(summaries):
+        notes.append(f"The rows of {', '.join(mixed)} ran on different code.")
+    if unaudited := [summary for summary in summaries if not summary.audited]:
+        which = "all measured rows" if len(unaudited) == len(summaries) else _labels(unaudited)
+        notes.append(f"Not audited: {which}.")
+    return notes
+
+
+def _by_precision(summaries: Sequence[Summary]) -> dict[str, list[Summary]]:
+    """Group the summaries whose records state a precision."""
+    stated = sorted({name for summary in summaries for name in summary.precisions})
+    return {
+        name: [summary for summary in summaries if name in summary.precisions] for name in stated
+    }
+
+
+def _methods_with_mixed_code(summaries: Sequence[Summary]) -> list[str]:
+    """A code hash covers one method, so only rows of the same method can be compared by it."""
+    by_method = group_by(summaries, lambda summary: (summary.ranking, summary.method))
+    mixed = {
+        method
+        for (_, method), own in by_method.items()
+        if len({tuple(summary.code_hashes) for summary in own if summary.code_hashes}) > 1
+    }
+    return sorted(mixed)
+
+
+def _labels(summaries: Sequence[Summary]) -> str:
+    return ", ".join(sorted({summary.label for summary in summaries}))
