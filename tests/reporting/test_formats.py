@@ -1,11 +1,16 @@
 import csv
+import re
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
 
+from czsl_bench.reporting.cells import Cell
+from czsl_bench.reporting.formats import FORMATS, write_tables
 from czsl_bench.reporting.leaderboard import render
+from czsl_bench.reporting.tables.layout import Block, Result, Row, Table
 
 NAMES = [
     "a|b_c&d",
@@ -107,3 +112,12 @@ def test_latex_compiles(awkward, record, save):
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_table_may_have_its_own_headings(format):
+    row = Row("csp", (), ("a tower",), [Result([Cell("8.8"), Cell("41")])])
+    table = Table("cost", "Cost", "", ["Backbone"], [""], [Block("", "", [row])])
+    text = write_tables([replace(table, metrics=["GFLOPs", "ms"])], format)
+    words = ["Backbone", "GFLOPs", "ms", "csp", "a tower", "8.8", "41"]
+    assert re.search(".*".join(words), text, re.DOTALL)

@@ -7,7 +7,7 @@ from czsl_bench.errors import ConfigError, did_you_mean
 from czsl_bench.reporting.board import Board
 from czsl_bench.reporting.formats.latex import latex
 from czsl_bench.reporting.formats.markdown import markdown
-from czsl_bench.reporting.formats.spreadsheet import spreadsheet
+from czsl_bench.reporting.formats.spreadsheet import plain_grid, spreadsheet
 from czsl_bench.reporting.formats.webpage import webpage
 from czsl_bench.reporting.tables import tables
 from czsl_bench.reporting.tables.layout import Table
@@ -39,4 +39,4 @@ def write(boards: Sequence[Board], format: str, underline: str = "u") -> str:
 def write_tables(shown: Sequence[Table], format: str, underline: str = "u") -> str:
     if format == "markdown":
         return markdown(shown, underline)
-    return latex(shown) if format == "latex" else webpage(shown)
+    return {"latex": latex, "csv": plain_grid, "html": webpage}[format](shown)

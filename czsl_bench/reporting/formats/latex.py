@@ -146,14 +146,16 @@ def _tabular(table: Table) -> Iterator[str]:
 
     yield rf"\begin{{tabular}}{{{align}}}"
     yield r"\toprule"
-    yield _line([""] * len(left) + headings)
-    yield " ".join(rf"\cmidrule(lr){{{start}-{start + span - 1}}}" for start in starts)
+    if any(table.columns):
+        yield _line([""] * len(left) + headings)
+        yield " ".join(rf"\cmidrule(lr){{{start}-{start + span - 1}}}" for start in starts)
     yield _line(left + metrics * len(table.columns))
     columns = zip(*(row.cells() for block in table.blocks for row in block.rows), strict=True)
     widest_errors = [max((cell.error for cell in column), key=len) for column in columns]
     for block in table.blocks:
         yield r"\midrule"
-        yield _line([rf"\multicolumn{{{width}}}{{l}}{{\textit{{{_escape(block.title)}}}}}"])
+        if block.title:
+            yield _line([rf"\multicolumn{{{width}}}{{l}}{{\textit{{{_escape(block.title)}}}}}"])
         for section, rows in block.sections().items():
             if section:
                 yield r"\addlinespace[2pt]"

@@ -24,7 +24,7 @@ def _table(table: Table, underline: str) -> str:
     symbols = table.symbols()
     parts = [f"### {_escape(table.title)}"]
     for block in table.blocks:
-        parts += [_escape(block.title), _grid(table, block, symbols, underline)]
+        parts += filter(None, [_escape(block.title), _grid(table, block, symbols, underline)])
     parts.append(_wrap(_escape(table.caption)))
     notes = [*(f"{symbol} {mark.meaning}" for mark, symbol in symbols.items()), *table.notes]
     if notes:

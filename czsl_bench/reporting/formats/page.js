@@ -6,16 +6,24 @@ const form = document.querySelector("form");
 const panels = [...document.querySelectorAll("article")];
 const curves = new Map(); // from a row to its path
 
+// A number, or else text. A dash is null.
+function sortKey(cell) {
+  const text = cell.dataset.value ?? cell.textContent.trim();
+  if (text === "–") return null;
+  const number = Number(text.replaceAll(",", ""));
+  return Number.isNaN(number) ? text : number;
+}
+
 function sortBy(heading) {
   const table = heading.closest("table");
-  const keyed = [...table.tBodies[0].rows].map((row) => {
-    const cell = row.cells[heading.cellIndex];
-    return [cell.dataset.value ? Number(cell.dataset.value) : cell.textContent, row];
-  });
-  const numeric = typeof keyed[0][0] === "number";
+  const all = [...table.tBodies[0].rows].map((row) => [sortKey(row.cells[heading.cellIndex]), row]);
+  const keyed = all.filter(([key]) => key !== null);
+  const numeric = keyed.every(([key]) => typeof key === "number");
   const before = heading.getAttribute("aria-sort");
   const descending = before ? before === "ascending" : numeric;
-  keyed.sort(([a], [b]) => (descending ? -1 : 1) * (numeric ? a - b : a.localeCompare(b)));
+  const compare = (a, b) => (numeric ? a - b : String(a).localeCompare(b));
+  keyed.sort(([a], [b]) => (descending ? -1 : 1) * compare(a, b));
+  keyed.push(...all.filter(([key]) => key === null));
   for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
   for (const [, row] of keyed) table.tBodies[0].append(row);
@@ -66,7 +74,7 @@ for (const panel of panels) {
   });
 }
 for (const facet of FACETS) {
-  for (const value of new Set(panels.map((panel) => panel.dataset[facet]))) {
+  for (const value of new Set(panels.map((panel) => panel.dataset[facet]).filter(Boolean))) {
     form.elements[facet].add(new Option(value, value));
   }
 }

@@ -11,6 +11,7 @@ from czsl_bench.reporting.cells import MISSING, one_line
 from czsl_bench.reporting.papers.match import differences, method_id, published_for
 from czsl_bench.reporting.papers.read import Quote
 from czsl_bench.reporting.summary import Summary
+from czsl_bench.reporting.tables.layout import Table
 from czsl_bench.reporting.tables.notes import changes_text
 
 Line = dict[str, Any]
@@ -25,10 +26,21 @@ def spreadsheet(boards: Sequence[Board], reported: Sequence[Quote] = ()) -> str:
             lines += [_measured(summary), *(_difference(summary, figure) for figure in own)]
             published += own
     quoted = [figure for board in boards for own in board.quotes.values() for figure in own]
-    return csv_text([*lines, *map(_reported, dict.fromkeys([*quoted, *(reported or published)]))])
+    return _csv([*lines, *map(_reported, dict.fromkeys([*quoted, *(reported or published)]))])
 
 
-def csv_text(lines: Sequence[Line]) -> str:
+def plain_grid(tables: Sequence[Table]) -> str:
+    """Write tables of one column group as they are printed."""
+    lines = []
+    for table in tables:
+        headings = ["Method", *table.details, *table.metrics]
+        for row in (row for block in table.blocks for row in block.rows):
+            values = [row.label, *row.details, *(cell.value for cell in row.cells())]
+            lines.append(dict(zip(headings, values, strict=True)))
+    return _csv(lines)
+
+
+def _csv(lines: Sequence[Line]) -> str:
     text = io.StringIO()
     columns = dict.fromkeys(column for line in lines for column in line)
     writer = csv.DictWriter(text, columns, lineterminator="\n")

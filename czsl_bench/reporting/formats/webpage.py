@@ -69,7 +69,8 @@ def _panels(table: Table) -> Iterator[Panel]:
             for section, own in block.sections().items():
                 rows = [(row, result) for row in own if (result := row.results[column])]
                 summaries = [result.summary for _, result in rows if result.summary]
-                title = f"{dataset}: {block.title}" + (f". {section}" if section else "")
+                title = ": ".join(filter(None, [dataset, block.title]))
+                title += f". {section}" if section else ""
                 if rows:
                     chart = _chart(summaries) if summaries else None
                     yield Panel(dataset, block.world, title, rows, chart)
