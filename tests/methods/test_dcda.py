@@ -47,6 +47,23 @@ def test_untrained_it_is_the_backbone_with_three_prompts(toy_folder, tiny):
     torch.testing.assert_close(scores, expected)
 
 
+@pytest.mark.parametrize("embeddings", ["pieces", "primitives"])
+def test_the_prefix_and_aliases_reach_all_three_prompts(toy_folder, embeddings):
+    words = {"prefix": "a photo of a", "aliases": ["Faux.Leather=shiny", "traffic_light=lamp"]}
+    built = dcda("tiny-clip", toy_folder, embeddings=embeddings, **words)
+    text, got = built.backbone.text, built.method.prepare(torch.tensor([[0, 3]]))
+    prompts = [f"a photo of a {name}" for name in ("shiny lamp", "shiny object", "lamp")]
+    features = torch.stack([got.t_pair[0], got.t_attr[0], got.t_obj[3]])
+    torch.testing.assert_close(features, text(text.pieces(prompts)))
+    assert built.method.side_information == ("renamed labels",)
+
+
+@pytest.mark.parametrize("settings", [{"prefix": " "}, {"aliases": ["old"]}, {"aliases": ["x=y"]}])
+def test_unusable_words_are_refused_by_their_key(toy_folder, settings):
+    with pytest.raises(ConfigError, match=f"method.{next(iter(settings))}"):
+        dcda("tiny-clip", toy_folder, **settings)
+
+
 def test_three_streams_follow_the_papers_equations_from_pixels(toy_folder, tiny):
     built = dcda(tiny, toy_folder).perturb()
     tower, side = built.backbone.image, built.method.image_side

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from czsl_bench.api import require, require_at_least, require_dropout
+from czsl_bench.methods.parts.aliases import require_aliases
 
 
 @dataclass
@@ -21,10 +22,4 @@ class CAILAConfig:
         require_at_least(0.001, "method", self, "primitive_scale")
         require_dropout(self, "dropout")
         require(0 <= self.shift_rate <= 1, "method.shift_rate", self.shift_rate, "0 to 1")
-        written = all(label and words for label, words in self.renamed().items())
-        require(written, "method.aliases", self.aliases, "a list like ['Faux.Fur=fake fur']")
-
-    def renamed(self) -> dict[str, str]:
-        """Return the aliases by label."""
-        parts = (alias.partition("=") for alias in self.aliases)
-        return {label.strip(): words.strip() for label, _, words in parts}
+        require_aliases(self.aliases)

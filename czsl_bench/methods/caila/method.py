@@ -11,6 +11,7 @@ from czsl_bench.methods.caila.config import CAILAConfig
 from czsl_bench.methods.caila.image import ImageSide
 from czsl_bench.methods.caila.shift import DonorSampler
 from czsl_bench.methods.caila.text import TextSide
+from czsl_bench.methods.parts import aliases
 from czsl_bench.methods.parts.pair_rows import row_table
 
 
@@ -44,7 +45,7 @@ class CAILA(Method):
         self.register_buffer("seen_row", row_table(task.seen_pairs, task), persistent=False)
         self.frozen_depth = self.image_side.frozen_depth
         self.sampler = DonorSampler(task, config.shift_rate) if config.shift_rate else None
-        self.side_information = ("renamed labels",) if config.aliases else ()
+        self.side_information = aliases.SIDE_INFORMATION if config.aliases else ()
 
     def prepare(self, pairs: Tensor) -> Textual:
         t_sum, t_attr, t_obj = self.text_side(self.backbone.text, self.on_cpu(pairs))

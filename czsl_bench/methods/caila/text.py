@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from czsl_bench.api import EMPTY, SITES, ConfigError, Task, TextTower, did_you_mean, join, to_device
+from czsl_bench.api import EMPTY, SITES, Task, TextTower, join, to_device
 from czsl_bench.methods.caila.adapters import PRIMITIVES, ConceptAdapters, layer_norms
 from czsl_bench.methods.caila.config import CAILAConfig
+from czsl_bench.methods.parts.aliases import renamed
 from czsl_bench.methods.parts.prompts import WrittenPrompts
 
 PREFIX = "a photo of a"
@@ -20,7 +21,7 @@ CONCEPTS = ("pair", *PRIMITIVES)
 class TextSide(nn.Module):
     def __init__(self, tower: TextTower, task: Task, config: CAILAConfig) -> None:
         super().__init__()
-        self.prompts = WrittenPrompts(tower, _renamed(task, config.renamed()), PREFIX)
+        self.prompts = WrittenPrompts(tower, renamed(task, config.aliases), PREFIX)
         self.adapters: Any = nn.ModuleDict(
             {
                 f"{index}_{site}": ConceptAdapters(CONCEPTS, tower.width, block.activation, config)
@@ -73,14 +74,3 @@ def _memory_share(tower: TextTower, share: float) -> Iterator[None]:
         yield
     finally:
         tower.compute = whole
-
-
-def _renamed(task: Task, aliases: dict[str, str]) -> Task:
-    labels = task.attrs + task.objs
-    if unknown := [label for label in aliases if label not in labels]:
-        raise ConfigError(
-            f"method.aliases renames {unknown[0]!r}, which is no attribute or object of the "
-            f"dataset.{did_you_mean(unknown[0], labels)} Correct it, or set method.aliases=[]."
-        )
-    names = tuple(aliases.get(label, label) for label in labels)
-    return replace(task, attrs=names[: task.num_attrs], objs=names[task.num_attrs :])

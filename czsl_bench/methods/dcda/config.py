@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 from czsl_bench.api import added_setting, require, require_at_least, require_choice, require_dropout
+from czsl_bench.methods.parts.aliases import require_aliases
+from czsl_bench.methods.parts.prompts import PREFIX
 
 RULES = ("uniform", "most", "least", "tail")
 
@@ -19,6 +21,9 @@ class DCDAConfig:
     l_position: str = "inside"  # after the attention and after the MLP; "outside": after the block
     embeddings: str = "pieces"  # or "primitives": one averaged vector a name, as in CSP
     primitive_dropout: float = 0.3  # for "primitives" alone
+    prefix: str = added_setting(PREFIX)  # of all three kinds of prompt
+    # Each is "label=words for its prompts".
+    aliases: list[str] | None = added_setting(None)  # noqa: RUF009 - it returns a field
 
     # Image side
     v_adapters: bool = True
@@ -41,6 +46,8 @@ class DCDAConfig:
         require_choice("method.embeddings", self.embeddings, ("pieces", "primitives"))
         require_choice("method.image_tower", self.image_tower, ("frozen", "adapters", "finetuned"))
         require_dropout(self, "gnn_dropout", "primitive_dropout")
+        require(bool(self.prefix.strip()), "method.prefix", self.prefix, f"words, as {PREFIX!r}")
+        require_aliases(self.aliases or ())
         sizes = ("gnn_hidden", "l_blocks", "v_blocks", "bottleneck_ratio", "representatives")
         require_at_least(1, "method", self, *sizes)
         known = bool(self.sampling) and set(self.sampling) <= set(RULES)

@@ -11,6 +11,7 @@ from czsl_bench.methods.dcda.config import DCDAConfig
 from czsl_bench.methods.dcda.image import ImageSide
 from czsl_bench.methods.dcda.sampling import AuxiliarySampler
 from czsl_bench.methods.dcda.text import TextSide
+from czsl_bench.methods.parts import aliases
 
 Visual = tuple[Tensor, Tensor, Tensor]  # the pair, attribute and object features: v, v_A, v_O
 
@@ -36,6 +37,7 @@ class DCDA(Method):
         self.image_side = ImageSide(backbone.image, config)
         self.weights = nn.Parameter(torch.ones(3))  # α, β, γ
         self.frozen_depth = self.image_side.frozen_depth
+        self.side_information = aliases.SIDE_INFORMATION if config.aliases else ()
         if config.v_adapters and config.auxiliaries:
             self.sampler = AuxiliarySampler(task, config.sampling, config.representatives)
 

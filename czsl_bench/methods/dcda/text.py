@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from czsl_bench.api import EMPTY, Task, TextTower, stack
 from czsl_bench.methods.dcda.config import DCDAConfig, last_blocks, sites_of
 from czsl_bench.methods.parts.adapters import zero
+from czsl_bench.methods.parts.aliases import renamed
 from czsl_bench.methods.parts.graph import CompositionGraph, GraphNetwork
 from czsl_bench.methods.parts.prompts import WrittenPrompts, primitive_embeddings
 
@@ -17,7 +18,8 @@ class TrainedPrompts(WrittenPrompts):
     """Written prompts whose tokens index a small trainable copy of the embeddings they use."""
 
     def __init__(self, text: TextTower, task: Task, config: DCDAConfig) -> None:
-        super().__init__(text, task)
+        task = renamed(task, config.aliases or ())
+        super().__init__(text, task, config.prefix)
         averaged = config.embeddings == "primitives"
         parts = ("prefix", "filler") if averaged else self.PARTS
         used = torch.cat([getattr(self, part).flatten() for part in parts]).unique()
