@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from czsl_bench.config import BackboneConfig, Config, as_dotted, flatten, is_known_key, merge
-from czsl_bench.errors import ConfigError, PluginError
+from czsl_bench.errors import ConfigError, PluginError, did_you_mean
 from czsl_bench.hooks import DatasetSpec, MethodSpec, Settings, hookimpl
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runtime.files import shipped_folder
@@ -19,6 +19,8 @@ from czsl_bench.runtime.files import shipped_folder
 log = logging.getLogger("czsl_bench")
 
 Layer = tuple[str, Settings]  # with a phrase that says where the settings are from
+
+RECIPES = ("paper", "short", "general")
 
 _SECTIONS = {"class", "summary", "extends", "defaults", "datasets"}
 
@@ -30,6 +32,7 @@ class Recipe:
     config: Config
     name: str  # the dataset that it was written for, or "general"
     changes: dict[str, Any]
+    kind: str = "general"  # one of RECIPES
 
 
 @cache
@@ -146,23 +149,60 @@ def _only(settings: Settings, method_config: type) -> Settings:
     return {key: value for key, value in flatten(settings) if is_known_key(key, method_config)}
 
 
+def require_known_recipe(kind: str | None) -> None:
+    if kind is not None and kind not in RECIPES:
+        raise ConfigError(
+            f"Unknown recipe {kind!r}.{did_you_mean(str(kind), RECIPES)} "
+            f"Choose one of: {', '.join(RECIPES)}."
+        )
+
+
+def benchmark_of(registry: Registry, dataset: DatasetSpec | None) -> DatasetSpec | None:
+    """Return the benchmark for which the papers wrote the recipes that `dataset` can take."""
+    if dataset is None or dataset.card.get("official"):
+        return dataset
+    if not (dataset.recipes_from and registry.has("datasets", dataset.recipes_from)):
+        return None
+    other: DatasetSpec = registry.get("datasets", dataset.recipes_from).spec
+    return other if other.card.get("official") else None
+
+
+def _require_offered(kind: str, dataset: DatasetSpec | None, benchmark: DatasetSpec | None) -> None:
+    require_known_recipe(kind)
+    offered = {"paper": benchmark is not None, "short": dataset not in (None, benchmark)}
+    kinds = [each for each in RECIPES if offered.get(each, True)]
+    if kind not in kinds:
+        owner = dataset.name if dataset else "A dataset without a card"
+        raise ConfigError(f"{owner} has no {kind} recipe. Choose --recipe {' or '.join(kinds)}.")
+
+
 def resolve_recipe(
     registry: Registry,
     method: Entry,
     method_config: type,
     dataset: DatasetSpec | None,
     overrides: Mapping[str, Any],
+    kind: str | None = None,
 ) -> Recipe:
-    """Return the settings of `method` on `dataset`; None is a folder that has no card."""
+    """Return the settings of `method` on `dataset`; None is a folder that has no card.
+
+    A method that has no recipe of the `kind` asked for takes its general one.
+    """
+    benchmark = benchmark_of(registry, dataset)
+    if kind is None and dataset:
+        kind = dataset.card.get("default_recipe")
+    if kind is not None:
+        _require_offered(kind, dataset, benchmark)
+    card = benchmark if kind == "paper" else dataset
+
     lineage = _lineage(registry, method)
-    name = dataset.name if dataset else ""
-    card_recipes = dataset.recipes if dataset else {}
+    name, card_recipes = (card.name, card.recipes) if card and kind != "general" else ("", {})
     layers, is_specific = _method_layers(lineage, method_config, name, card_recipes)
-    if dataset and dataset.recipes_from and not is_specific:
-        name = dataset.recipes_from
+    if card and card.recipes_from and kind != "general" and not is_specific:
+        name = card.recipes_from
         layers, is_specific = _method_layers(lineage, method_config, name, {})
-    if dataset:
-        layers.insert(0, (f"the card of {dataset.name!r}", dataset.defaults))
+    if card:
+        layers.insert(0, (f"the card of {card.name!r}", card.defaults))
 
     backbone = overrides.get("backbone.name") or _last_backbone(layers)
     layers = _for_backbone(layers, backbone)
@@ -172,7 +212,10 @@ def resolve_recipe(
     before = as_dotted(merge(method_config, layers))
     config = merge(method_config, [*layers, ("the overrides", overrides)])
     changes = {key: value for key, value in as_dotted(config).items() if value != before.get(key)}
-    return Recipe(config, name if is_specific else "general", changes)
+    if not is_specific:
+        return Recipe(config, "general", changes)
+    is_papers = benchmark is not None and name == benchmark.name
+    return Recipe(config, name, changes, "paper" if is_papers else "short")
 
 
 def _last_backbone(layers: list[Layer]) -> str:

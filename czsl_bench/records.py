@@ -86,7 +86,8 @@ class Feasibility(Fields):
 
 
 class RecipeUsed(Fields):
-    name: str = "general"
+    name: str = "general"  # the dataset that it was written for
+    kind: Literal["paper", "short", "general"] | None = None
     changes: dict[str, Any]
 
 

@@ -14,5 +14,7 @@ content_hash: "769b8b988330"
 known_copies:  # by content hash
   "849aa1d30790": the photos that were padded, cropped and compressed again, not the originals
 recipes_from: ut-zappos
-defaults:
+default_recipe: paper
+defaults:  # of the short recipes; the papers' take those of ut-zappos
   backbone: {name: siglip-b16, image_size: 128}
+  eval: {feasibility: glove}  # as files/ut-zappos-rebuilt-feasibility.json has it

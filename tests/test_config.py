@@ -53,7 +53,7 @@ def test_every_built_in_method_that_trains_has_a_recipe_for_each_dataset(recipe,
     assert (general.name, general.changes) == ("general", {})
     for dataset in (*BENCHMARKS, "demo", "set-cards"):
         assert recipe(method, dataset).name == (
-            dataset if general.config.train.epochs else "general"
+            dataset if general.config.train.epochs or dataset in BENCHMARKS else "general"
         )
 
 

@@ -10,6 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--methods", required=True, metavar="NAME,…", help="see `czsl-bench list methods`")
     add("--datasets", default="demo", metavar="NAME|FOLDER,…", help="default: demo")
     add("--backbone", metavar="NAME", help="default: the recipe's")
+    add("--recipe", metavar="paper|short|general", help="default: the dataset's")
     add("--seeds", default="0", metavar="0,1,2", help="default: 0")
     add("--worlds", default="closed,open", metavar="closed,open", help="default: both")
     add_grid_arguments(parser)
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from czsl_bench.runs.command import run
 
-    options = {"backbone": args.backbone, "seeds": args.seeds, "worlds": args.worlds}
+    options = {name: getattr(args, name) for name in ("backbone", "recipe", "seeds", "worlds")}
     return report(
         lambda: (run(args.methods, args.datasets, **options, **grid_options(args)), None), args
     )

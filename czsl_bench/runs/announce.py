@@ -5,7 +5,6 @@ import logging
 import torch
 
 from czsl_bench.loading.images import default_workers
-from czsl_bench.registry import Registry
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.runtime.hardware import unusable_gpu
 from czsl_bench.runtime.memory import GB
@@ -13,7 +12,7 @@ from czsl_bench.runtime.memory import GB
 log = logging.getLogger("czsl_bench")
 
 
-def announce(plan: RunPlan, registry: Registry) -> None:
+def announce(plan: RunPlan) -> None:
     config, compute = plan.config, plan.compute
     workers = default_workers(compute.device) if config.workers is None else config.workers
     log.info(
@@ -35,17 +34,10 @@ def announce(plan: RunPlan, registry: Registry) -> None:
             torch.__version__,
             built_for,
         )
-    if _is_paper_recipe(plan, registry) and plan.schedule.total:
+    if plan.recipe.kind == "paper" and plan.schedule.total:
         log.warning(
             "The paper's recipe for %s is about to take %s steps on a CPU, and was made for a GPU. "
-            "For a short trial, add train.max_steps=10.",
+            "--estimate says how long that takes. For a short trial, add train.max_steps=10.",
             plan.recipe.name,
             f"{plan.schedule.total:,}",
         )
-
-
-def _is_paper_recipe(plan: RunPlan, registry: Registry) -> bool:
-    """The papers' recipes are those for the datasets whose cards are marked official."""
-    name = plan.recipe.name
-    card = registry.get("datasets", name).spec.card if registry.has("datasets", name) else {}
-    return bool(card.get("official"))

@@ -17,6 +17,7 @@ from czsl_bench.data.limits import check_open_world
 from czsl_bench.data.pair_lists import read_pair_list
 from czsl_bench.data.split_files import PAIR_LISTS, pair_list, resolve_data_root
 from czsl_bench.errors import DataError
+from czsl_bench.recipes import require_known_recipe
 from czsl_bench.registry import Methods, Registry
 
 
@@ -25,6 +26,7 @@ def run(
     datasets: str | Path | Iterable[str | Path] = "demo",
     *,
     backbone: str | None = None,
+    recipe: str | None = None,
     seeds: int | str | Iterable[int] = 0,
     worlds: str | Iterable[str] = WORLDS,
     data_root: str | Path | None = None,
@@ -40,6 +42,7 @@ def run(
     """Train and score each method; return the result records, each with its `run_dir`.
 
     A method is a registered name, a subclass of `Method` or a `MethodSpec`.
+    `recipe` is "paper", "short" or "general"; by default, the dataset chooses.
     A finished run is returned as it is and an interrupted one resumes, unless `force` is set.
     If some runs fail the others still finish, and `RunsFailed` then holds their records.
     With `dry_run` nothing runs, and each item has the run's `status`, `steps` and `settings`.
@@ -50,6 +53,7 @@ def run(
     names, registry = (registry or Registry()).with_methods(methods)
     if backbone:
         registry.get("backbones", backbone)
+    require_known_recipe(recipe)
     seed_list, world_list = parse_seeds(seeds), parse_worlds(worlds)
     require_core_values(overrides)
     if "open" in world_list and datasets and isinstance(datasets, str | Path):
@@ -58,7 +62,7 @@ def run(
     from czsl_bench.runs.grid import Grid
 
     grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
-    plans = grid.planner.plan(names, datasets, backbone, seed_list, world_list, overrides)
+    plans = grid.planner.plan(names, datasets, backbone, seed_list, world_list, overrides, recipe)
     return grid.execute(plans, force, dry_run)
 
 

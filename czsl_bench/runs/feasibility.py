@@ -11,7 +11,7 @@ from czsl_bench.data.word_vectors import read_word_vectors
 from czsl_bench.errors import ConfigError, DataError, did_you_mean
 from czsl_bench.evaluation.feasibility import feasibility_from_vectors, load_feasibility
 from czsl_bench.evaluation.feasibility_files import SUFFIXES as SCORE_SUFFIXES
-from czsl_bench.runtime.files import cache_root, portable_name, user_path
+from czsl_bench.runtime.files import cache_root, portable_name, shipped_folder, user_path
 
 GLOVE_FILE = "glove.6B.300d.txt"
 _NAMED = ("none", "backbone", "glove")
@@ -20,6 +20,9 @@ _NAMED = ("none", "backbone", "glove")
 def feasibility_file(source: str, dataset: Dataset) -> Path | None:
     """Return the file that `source` reads, if it reads one."""
     if source == "glove":
+        shipped = shipped_folder("_cards", "datasets") / f"files/{dataset.name}-feasibility.json"
+        if shipped.is_file():
+            return shipped
         folders = (dataset.folder.parent, dataset.folder.parent / "glove", cache_root() / "glove")
         for folder in folders:
             if (folder / GLOVE_FILE).is_file():
@@ -52,7 +55,10 @@ def load_source(
     name = portable_name(str(path) if path else backbone.name_reader)
     if path and path.suffix.lower() in SCORE_SUFFIXES:
         scores = load_feasibility(path, *shape, seen, dataset.attrs, dataset.objs)
-        return scores.view(shape), {"source": "scores", "name": name}
+        return scores.view(shape), {
+            "source": source if source in _NAMED else "scores",
+            "name": name,
+        }
     vectors = read_word_vectors(path, names) if path else backbone.name_vectors(names)
     attr_vectors, obj_vectors = vectors.split(shape)
     scores = feasibility_from_vectors(attr_vectors, obj_vectors, seen).view(shape)

@@ -72,5 +72,7 @@ class Grid:
                 "code and data and, if their hardware differs, set precision."
             )
         for number, plan in enumerate(plans, start=1):
-            log.info("[%d/%d] %s", number, len(plans), plan.label)
+            log.info(
+                "[%d/%d] %s, with the %s recipe", number, len(plans), plan.label, plan.recipe.kind
+            )
             yield attempt(plan, self.planner.registry, processes)

@@ -59,7 +59,7 @@ def _run(plan: RunPlan, registry: Registry, processes: Processes) -> dict[str, A
         if plan.config.memory_gb is None:
             budget = min(processes.all_gather(plan.compute.within_free_memory().memory))
             plan = replace(plan, compute=replace(plan.compute, memory=budget))
-        announce(plan, registry)
+        announce(plan)
         with CostMeter(plan.compute.device) as cost, repeatable(plan.compute.device):
             outcomes = [
                 Experiment(plan, group, registry, processes).run(reuse=not force)
@@ -89,6 +89,7 @@ def preview(plan: RunPlan, force: bool) -> dict[str, Any]:
         "method": plan.method.spec.name,
         "dataset": plan.dataset.name,
         "backbone": plan.portable_config["backbone"]["name"],
+        "recipe": plan.recipe.kind,
         "seed": plan.seed,
         "status": "would run" if force else _status(plan),
         "steps": plan.schedule.total,

@@ -57,6 +57,7 @@ class RunPlan:
     dataset_source: str | Path  # the name or folder that the user gave
     overrides: Mapping[str, Any]
     code_hash: str
+    asked_recipe: str | None = None  # what --recipe said
     variant: str = ""  # its name in a study
     standard_split: bool | None = None  # None: the dataset has no card
     backbone_hash: str | None = None  # of a plugin backbone's weights, which its name does not fix
@@ -158,6 +159,7 @@ class Planner:
         seeds: int | str | Iterable[int],
         worlds: str | Iterable[str],
         overrides: Overrides,
+        recipe: str | None = None,
     ) -> list[RunPlan]:
         """Return the runs by method, then dataset, then seed."""
         registry = self.registry
@@ -177,10 +179,9 @@ class Planner:
             for key in sorted(settings.keys() - own.keys()):
                 log.info("%s has no %s, and runs without it.", entry.spec.name, key)
             for source, (dataset, card) in loaded.items():
-                recipe = resolve_recipe(
-                    registry, entry, cls.Config, card.spec if card else None, own
-                )
-                config = recipe.config
+                spec = card.spec if card else None
+                resolved = resolve_recipe(registry, entry, cls.Config, spec, own, recipe)
+                config = resolved.config
                 require_suitable(entry.spec.name, cls, config, registry)
                 if "open" in world_list or config.eval.feasibility != "glove":
                     feasibility_file(config.eval.feasibility, dataset)
@@ -193,7 +194,8 @@ class Planner:
                     method_class=cls,
                     dataset=dataset,
                     plugins=plugins,
-                    recipe=recipe,
+                    recipe=resolved,
+                    asked_recipe=recipe,
                     compute=self.hardware(config),
                     seed=seed_list[0],
                     worlds=world_list,

@@ -75,6 +75,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "precision": plan.compute.precision,
         "recipe": {
             "name": plan.recipe.name,
+            "kind": plan.recipe.kind,
             "changes": {key: settings.get(key) for key in plan.recipe.changes},
         },
         "standard_split": plan.standard_split,

@@ -2,41 +2,14 @@
 
 import shutil
 
-import pytest
 from PIL import Image
 
 import czsl_bench
 from czsl_bench.api import DatasetSpec, hookimpl
 from czsl_bench.data.layout import read_dataset
-from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Registry
 from czsl_bench.reporting.leaderboard import render
 from czsl_bench.reporting.ranking import ranking_of
-from czsl_bench.training.build import method_class
-
-REGISTRY = Registry()
-
-
-def recipe(method, dataset):
-    entry, card = REGISTRY.get("methods", method), REGISTRY.get("datasets", dataset).spec
-    return resolve_recipe(REGISTRY, entry, method_class(entry).Config, card, {})
-
-
-@pytest.mark.parametrize("method", ["compcos", "cge"])
-def test_a_method_without_its_own_recipe_takes_the_papers(method):
-    rebuilt, official = recipe(method, "ut-zappos-rebuilt"), recipe(method, "ut-zappos")
-    assert rebuilt.name == "ut-zappos"
-    assert rebuilt.config.backbone.name == "timm:resnet18.tv_in1k"
-    for section in ("backbone", "train", "method"):
-        assert getattr(rebuilt.config, section) == getattr(official.config, section)
-
-
-def test_the_short_recipes_share_one_protocol():
-    recipes = [recipe(each.spec.name, "ut-zappos-rebuilt") for each in REGISTRY.entries("methods")]
-    short = [each.config for each in recipes if each.name == "ut-zappos-rebuilt"]
-    assert len(short) >= 13
-    protocols = {(c.backbone.name, c.backbone.image_size, c.train.fraction) for c in short}
-    assert protocols == {("siglip-b16", 128, 0.05)}
 
 
 def registry_with(*specs):

@@ -30,6 +30,7 @@ class Job:
     seed: int
     worlds: tuple[str, ...]
     overrides: Mapping[str, Any]
+    recipe: str | None
     data_root: str | Path | None
     out: Path
     allow_flaws: bool
@@ -49,7 +50,13 @@ class Job:
         planner = Planner(Registry(), self.data_root, self.out, self.allow_flaws, self._hardware)
         try:
             (plan,) = planner.plan(
-                [self.method], [self.dataset], None, self.seed, self.worlds, self.overrides
+                [self.method],
+                [self.dataset],
+                None,
+                self.seed,
+                self.worlds,
+                self.overrides,
+                self.recipe,
             )
             if plan.folder != self.folder:
                 raise ConfigError("Its data or recipe changed after submission. Submit it again.")

@@ -109,6 +109,7 @@ class Launcher:
             seed=plan.seed,
             worlds=plan.worlds,
             overrides=plan.overrides,
+            recipe=plan.asked_recipe,
             data_root=planner.data_root,
             out=plan.out,
             allow_flaws=planner.allow_flaws,
