@@ -2,7 +2,9 @@
 
 import argparse
 
-from czsl_bench.cli.grid import add_grid_arguments, grid_options, report
+import czsl_bench
+from czsl_bench.cli.calling import call
+from czsl_bench.cli.grid import add_grid_arguments, report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,9 +19,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from czsl_bench.runs.command import run
-
-    options = {name: getattr(args, name) for name in ("backbone", "recipe", "seeds", "worlds")}
-    return report(
-        lambda: (run(args.methods, args.datasets, **options, **grid_options(args)), None), args
-    )
+    return report(lambda: (call(czsl_bench.run, args), None), args)
