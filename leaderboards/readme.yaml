@@ -6,10 +6,9 @@ tables:
     backbone: siglip-b16
     side_by_side: true
     optional: true
-  - caption: A frozen ResNet-18 with word2vec, beside the published row
+  - caption: A frozen ResNet-18 with word2vec
     datasets: [ut-zappos-rebuilt]
     backbone: timm:resnet18.tv_in1k
-    quote: [compcos]
     side_by_side: true
     optional: true
   - datasets: [set-cards]

@@ -9,8 +9,15 @@ from czsl_bench.config import EXECUTION_KEYS
 from czsl_bench.errors import DataError
 from czsl_bench.records import Flaws, Record
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.reporting.ranking import Ranking, ambiguous_backbones, image_hashes, ranking_of
+from czsl_bench.reporting.ranking import (
+    Data,
+    Ranking,
+    ambiguous_backbones,
+    image_hashes,
+    ranking_of,
+)
 from czsl_bench.reporting.summary import (
+    MASK_KEYS,
     DatasetFacts,
     Summary,
     assignment,
@@ -45,7 +52,9 @@ def summarise(found: Sequence[tuple[str, Record]], mode: str) -> list[Summary]:
         for world in run.worlds
     ]
     by_data = group_by(results, lambda each: each.ranking.data)
-    facts = {data: _dataset_facts([each.run for each in own]) for data, own in by_data.items()}
+    facts = {
+        data: _dataset_facts(data, [each.run for each in own]) for data, own in by_data.items()
+    }
     # Outside scores under a measured method's name are no further setting of that method.
     by_method = group_by(
         results, lambda f: (f.ranking.conditions, f.ranking.data, f.run.method, f.run.external)
@@ -56,8 +65,8 @@ def summarise(found: Sequence[tuple[str, Record]], mode: str) -> list[Summary]:
     return summaries
 
 
-def _dataset_facts(runs: Sequence[Record]) -> DatasetFacts:
-    standard = {run.standard_split for run in runs} - {None}
+def _dataset_facts(data: Data, runs: Sequence[Record]) -> DatasetFacts:
+    standard = {False} if data.copy else {run.standard_split for run in runs} - {None}
     counted = [run.flaws for run in runs if run.flaws]
     flaws = None
     if counted:
@@ -104,7 +113,7 @@ def _completeness(run: Record) -> tuple[bool, int, float, str]:
 
 def _config_ids(runs: Sequence[Record]) -> list[_ConfigId]:
     """Identify the config of each of one method's runs on one dataset."""
-    hashes = _hashes_in_any_order(runs)
+    hashes = _merged_hashes(runs)
     transductive = {(r.method_version, hashes[r.config_hash]) for r in runs if r.transductive}
     ids = []
     for run in runs:
@@ -114,23 +123,26 @@ def _config_ids(runs: Sequence[Record]) -> list[_ConfigId]:
     return ids
 
 
-def _hashes_in_any_order(runs: Sequence[Record]) -> dict[str, str]:
-    """Map to one hash all config hashes that differ only by the order of the dataset's records."""
+def _merged_hashes(runs: Sequence[Record]) -> dict[str, str]:
+    """Map to one hash the configs that differ only in the mask or in the dataset's order."""
     by_hash = {run.config_hash: run for run in runs}
     hashes = {config_hash: config_hash for config_hash in by_hash}
-    if len({run.content_hash for run in runs}) == 1:
-        return hashes
     for alike in group_by(by_hash.values(), _settings_text).values():
-        # Two hashes for one order differ in something that the settings don't show.
-        if len({run.content_hash for run in alike}) == len(alike):
+        # Two hashes for one order and mask differ in something that the settings don't show.
+        if len(set(map(_order_and_mask, alike))) == len(alike):
             own = [run.config_hash for run in alike]
             hashes |= dict.fromkeys(own, min(own))
     return hashes
 
 
 def _settings_text(run: Record) -> str:
-    settings = dotted_settings(run).items()
-    return json.dumps({k: v for k, v in settings if k not in EXECUTION_KEYS}, sort_keys=True)
+    settings, ignored = dotted_settings(run).items(), EXECUTION_KEYS | MASK_KEYS
+    return json.dumps({k: v for k, v in settings if k not in ignored}, sort_keys=True)
+
+
+def _order_and_mask(run: Record) -> tuple[str, ...]:
+    settings = dotted_settings(run)
+    return run.content_hash, *(str(settings.get(key)) for key in MASK_KEYS)
 
 
 def _config_names(examples: Mapping[_ConfigId, Record]) -> dict[_ConfigId, str]:
@@ -140,7 +152,7 @@ def _config_names(examples: Mapping[_ConfigId, Record]) -> dict[_ConfigId, str]:
     settings = {config: dotted_settings(run) for config, run in examples.items()}
     first = next(iter(settings.values()))
     ignored = ignored_keys(any(config.batch_size for config in examples))
-    keys = sorted(set().union(*settings.values()) - ignored)
+    keys = sorted(set().union(*settings.values()) - ignored - MASK_KEYS)
     varied = [key for key in keys if any(s.get(key) != first.get(key) for s in settings.values())]
     several_versions = len({config.version for config in examples}) > 1
 

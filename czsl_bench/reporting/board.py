@@ -14,7 +14,7 @@ from czsl_bench.reporting.papers.match import beside, canonical_backbone, method
 from czsl_bench.reporting.papers.read import Quote, read_quotes
 from czsl_bench.reporting.ranking import Ranking
 from czsl_bench.reporting.spec import LEADERBOARD, RowSpec, TableSpec
-from czsl_bench.reporting.summary import Display, Summary, assignment
+from czsl_bench.reporting.summary import MASK_KEYS, Display, Summary, assignment
 
 log = logging.getLogger("czsl_bench")
 
@@ -211,10 +211,11 @@ def _without_further_overrides(summaries: Sequence[Summary], named: Iterable[str
 
 def _matches(summary: Summary, row: RowSpec, varied: set[str]) -> bool:
     """A key that only the method's other rows name must be as the recipe has it."""
-    wanted = row.overrides or {}
+    ignored = MASK_KEYS if summary.ranking.world == "closed" else ()
+    wanted = {key: value for key, value in (row.overrides or {}).items() if key not in ignored}
     if row.version not in (None, summary.runs[0].method_version):
         return False
-    if (varied - wanted.keys()) & summary.overrides.keys():
+    if varied.difference(wanted, ignored) & summary.overrides.keys():
         return False
     settings = summary.settings
     return all(key in settings and _equals(settings[key], wanted[key]) for key in wanted)

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
+from functools import cache
 from typing import NamedTuple, cast
 
+from czsl_bench.data.builtin import czsl_datasets
 from czsl_bench.records import Record, RecordDict, World
 
 ImageHashes = Mapping[tuple[str, str], str]  # from (split_hash, content_hash) to images_hash
@@ -29,16 +31,20 @@ class Conditions(NamedTuple):
         if self.random_weights:
             backbone += " (RANDOM WEIGHTS)"
         if self.train_fraction < 1:
-            images += f", {100 * self.train_fraction:.10g}% of the training images"
+            images += f", {self.training_images()}"
         if self.protocol != 1:
             scoring += f", protocol {self.protocol}"
         return backbone, images, scoring
+
+    def training_images(self) -> str:
+        return f"{100 * self.train_fraction:.10g}% of the training images"
 
 
 class Data(NamedTuple):
     name: str
     split_hash: str
     images_hash: str  # the content_hash, where no record gives the images_hash
+    copy: str  # how the dataset's card describes these images, if they are not its own
 
 
 class Ranking(NamedTuple):
@@ -92,9 +98,16 @@ def ranking_of(
         weights=(run.backbone_hash or "not recorded") if run.backbone in ambiguous else "",
     )
     images = run.images_hash or (known or {}).get((run.split_hash, run.content_hash))
-    data = Data(run.dataset, run.split_hash, images or run.content_hash)
+    copy = _known_copies().get(run.content_hash, "")
+    data = Data(run.dataset, run.split_hash, images or run.content_hash, copy)
     feasibility = _feasibility(run) if world == "open" else ""
     return Ranking(conditions, data, cast(World, world), feasibility)
+
+
+@cache
+def _known_copies() -> dict[str, str]:
+    cards = (spec.card.get("known_copies", {}) for spec in czsl_datasets())
+    return {content_hash: phrase for card in cards for content_hash, phrase in card.items()}
 
 
 def _feasibility(run: Record) -> str:

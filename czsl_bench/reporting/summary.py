@@ -14,9 +14,10 @@ from czsl_bench.records import METRICS, Metrics, Record
 from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.ranking import Ranking, Section
 
+MASK_KEYS = {"eval.feasibility", "eval.threshold"}  # they matter in the open world only
 # A table's headings state these, so its rows carry no mark for them.
 _IN_HEADINGS = {"backbone.name", "backbone.image_size", "backbone.random_weights"}
-_IN_HEADINGS |= {"eval.topk", "eval.feasibility", "eval.threshold", "eval.order", "train.fraction"}
+_IN_HEADINGS |= {"eval.topk", "eval.order", "train.fraction", *MASK_KEYS}
 _SECTIONS = {  # by (transductive, backbone_tuned)
     (False, False): Section.FROZEN,
     (False, True): Section.TUNED,
@@ -86,6 +87,9 @@ class Summary:
         # How they were scored
         self.label_order = any(run.config.eval.order == "labels" for run in runs)
         self.transductive = any(run.transductive for run in runs)
+        feasibility = runs[0].feasibility if world == "open" else None
+        self.masked = feasibility is not None and feasibility.source != "none"
+        self.fixed_threshold = runs[0].config.eval.threshold if self.masked else None
         self.audited = all(run.audit for run in runs)
         self.external = any(run.external for run in runs)
         self.candidates = {run.candidates[world] for run in runs if world in run.candidates}
@@ -117,7 +121,7 @@ class Summary:
         return self._average(lambda run: run.validation[world].standard)
 
     def _average(self, metrics_of: Callable[[Record], Metrics]) -> list[Score]:
-        """A seed that ran on several orders of the dataset's records counts once, by its mean."""
+        """A seed that has several records counts once, by its mean."""
         by_seed = [list(map(metrics_of, runs)) for runs in self._by_seed]
         return [
             average([fmean([100 * getattr(each, name) for each in seed]) for seed in by_seed])
@@ -129,8 +133,8 @@ class Summary:
         return list(group_by(self.runs, lambda run: run.seed).values())
 
     @property
-    def order_moved_scores(self) -> bool:
-        """Whether one seed scored differently on two orders of the dataset's records."""
+    def repeats_differ(self) -> bool:
+        """Whether one seed has several records, which differ in their scores."""
         world = self.ranking.world
         repeats = ((first, run) for first, *others in self._by_seed for run in others)
         return any(first.worlds[world] != run.worlds[world] for first, run in repeats)

@@ -63,7 +63,7 @@ def test_a_copy_with_other_counts_is_marked_and_gets_no_published_figure(toy_fol
 
     table = render([record | {"standard_split": True}])
     assert "CompCos, reported" in table
-    assert "official ut-zappos split, which ut-zappos-rebuilt is not" in table
+    assert "Departures from the paper: rebuilt split" in table
 
 
 def test_another_spelling_of_a_benchmarks_name_is_checked_against_its_card(toy_folder, tmp_path):

@@ -61,6 +61,32 @@ def record():
 
 
 @pytest.fixture
+def paper_run():
+    """A record of the paper's recipe on the rebuilt UT-Zappos, with overrides by dotted key."""
+
+    def paper_run(method="csp", changes=(), **fields):
+        changes = dict(changes)
+        source = changes.get("eval.feasibility", "glove")
+        config = {"train": {}, "eval": {"threshold": None, "feasibility": source}}
+        for key, value in changes.items():
+            section, name = key.split(".")
+            config[section][name] = value
+        usual = {
+            "dataset": "ut-zappos-rebuilt",
+            "backbone": "clip-vit-l14",
+            "image_size": 224,
+            "standard_split": True,
+            "recipe": {"name": "ut-zappos", "kind": "paper", "changes": changes},
+            "config": config,
+            "config_hash": str(changes),
+            "feasibility": {"source": source, "name": None},
+        }
+        return _record(method, **usual | fields)
+
+    return paper_run
+
+
+@pytest.fixture
 def command(capsys):
     def command(*arguments):
         status = main(["leaderboard", *map(str, arguments)])

@@ -133,17 +133,6 @@ def test_the_readme_holds_what_its_command_prints(command, checkout, record, sav
     siglip, reproduction = grids(block())
     assert list(siglip) == ["csp"]
     assert reproduction["cge"][5:] == ["–"] * 4
-    assert reproduction[r"CompCos \* ¶"] == [
-        "–",
-        "–",
-        "–",
-        "43.1",
-        "28.7",
-        "59.3",
-        "46.8",
-        "36.9",
-        "21.3",
-    ]
 
 
 @pytest.mark.slow

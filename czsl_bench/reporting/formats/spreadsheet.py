@@ -8,6 +8,7 @@ from typing import Any
 from czsl_bench.records import METRICS, Flaws
 from czsl_bench.reporting.board import Board
 from czsl_bench.reporting.cells import MISSING, one_line
+from czsl_bench.reporting.papers.departures import departures, mask_departure
 from czsl_bench.reporting.papers.match import differences, method_id, published_for
 from czsl_bench.reporting.papers.read import Quote
 from czsl_bench.reporting.summary import Summary
@@ -120,7 +121,9 @@ def _distinct(values: Iterable[Any]) -> str:
 
 def _difference(summary: Summary, figure: Quote) -> Line:
     gaps = _figures((gap, None) for gap in differences(summary, figure))
-    about = {"kind": "difference", "source": figure.source, "note": figure.note, "ranked": False}
+    mask = mask_departure(summary) if figure.world == "open" else ""
+    note = "; ".join(filter(None, [figure.note, *departures(summary), mask]))
+    about = {"kind": "difference", "source": figure.source, "note": note, "ranked": False}
     return _measured(summary) | gaps | about
 
 

@@ -1,12 +1,16 @@
 """Decides which runs a paper's figure may stand beside."""
 
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from decimal import Decimal
+from functools import cache, partial
+from typing import NamedTuple
 
+from czsl_bench.config import WORLDS
+from czsl_bench.records import METRICS
 from czsl_bench.registry import name_key
-from czsl_bench.reporting.cells import MISSING
+from czsl_bench.reporting.cells import MISSING, Cell
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.reporting.papers.read import Quote, index, published_figures
+from czsl_bench.reporting.papers.read import Quote, index, shipped_figures, shipped_tables
 from czsl_bench.reporting.summary import Summary
 
 
@@ -20,58 +24,118 @@ def canonical_backbone(name: str) -> str:
     return index()["same_weights"].get(name, name)
 
 
-@cache
-def _backbones() -> dict[str, dict[str, Any]]:
-    """Return the backbones of papers, by the papers' names and by czsl-bench's."""
-    by_paper = {name_key(name): each for name, each in index()["backbones"].items()}
-    return by_paper | {name_key(each["name"]): each for each in by_paper.values()}
+def official_name(dataset: str) -> str:
+    """Return the benchmark whose figures a dataset takes."""
+    return index()["rebuilt_from"].get(dataset, dataset)
+
+
+def has_paper_recipe(summary: Summary) -> bool:
+    """A record that does not state its recipe's kind names the benchmark that it was for."""
+    recipe = summary.runs[0].recipe
+    if kind := recipe.model_dump().get("kind"):
+        return kind == "paper"
+    return recipe.name == official_name(summary.ranking.data.name)
 
 
 def beside(figure: Quote, summary: Summary) -> Quote | None:
-    """Return the figure as it is shown beside `summary`, or None if their tasks differ."""
-    conditions, data, world, _ = summary.ranking
-    # The standard split's own flaws are in the papers' figures too.
-    standard = summary.dataset.standard_split
-    if standard is False or (summary.dataset.has_flaws and not standard):
+    """Return the figure as it is quoted beside `summary`, or None if their tasks differ."""
+    conditions, data, *_ = summary.ranking
+    if not _same_task(figure, summary) or figure.train_fraction != conditions.train_fraction:
         return None
-    task = world, conditions.topk, conditions.train_fraction
-    if (figure.world, figure.topk, figure.train_fraction) != task:
-        return None
-    if not _same_backbone(figure, summary):
-        return None
-    if name_key(figure.dataset) == name_key(data.name):
-        return figure
-    official = index()["rebuilt_from"].get(data.name)
-    if official and name_key(figure.dataset) == name_key(official):
-        note = f"reported on the official {official} split, which {data.name} is not"
-        return figure._replace(note=f"{figure.note}; {note}" if figure.note else note)
-    return None
-
-
-def _same_backbone(figure: Quote, summary: Summary) -> bool:
-    conditions = summary.ranking.conditions
-    name, size = canonical_backbone(figure.backbone), figure.image_size
-    if known := _backbones().get(name_key(name)):
-        name, size = known["name"], size or known["image_size"]
-    if name_key(name) != name_key(canonical_backbone(conditions.backbone)):
-        return False
-    # A backbone that has no pretrained weights, such as a tiny one, is still itself.
-    if conditions.random_weights and (known or summary.settings.get("backbone.random_weights")):
-        return False
-    return size in (None, conditions.image_size)
+    notes = [figure.note, "with a fine-tuned backbone" if _backbone(figure).tuned else ""]
+    if name_key(figure.dataset) != name_key(data.name):
+        notes.append(f"reported on the official {figure.dataset} split, which {data.name} is not")
+    return figure._replace(note="; ".join(filter(None, notes)))
 
 
 def published_for(summary: Summary) -> list[Quote]:
     """Return what the shipped tables report for the summary's own method and task."""
     if summary.mode != "standard" or summary.label_order:  # papers print the standard metrics
         return []
-    figures = (beside(figure, summary) for figure in _by_method().get(summary.method, ()))
-    return [figure for figure in figures if figure]
+    if summary.ranking.conditions.train_fraction < 1 and not has_paper_recipe(summary):
+        return []
+    tuned = bool(summary.backbone_tuned)
+    return _published(
+        summary.method,
+        lambda figure: _same_task(figure, summary) and _backbone(figure).tuned in (None, tuned),
+    )
+
+
+def published_metrics(
+    method: str, dataset: str, backbone: str
+) -> dict[str, dict[str, float | None]] | None:
+    """Return {world: {S, U, H, AUC}} as fractions, or None if no top-1 figure is published."""
+
+    def fits(world: str, figure: Quote) -> bool:
+        same_data = name_key(figure.dataset) == name_key(official_name(dataset))
+        same_backbone = _backbone(figure).name == canonical_backbone(backbone)
+        return same_data and same_backbone and (figure.world, figure.topk) == (world, 1)
+
+    return {
+        world: dict(zip(METRICS, map(_fraction, figures[0].cells), strict=True))
+        for world in WORLDS
+        if (figures := _published(method, partial(fits, world)))
+    } or None
+
+
+def _fraction(cell: Cell) -> float | None:
+    return None if cell.value == MISSING else float(Decimal(cell.value) / 100)
+
+
+def _published(method: str, fits: Callable[[Quote], bool]) -> list[Quote]:
+    """Return the method's shipped figures that fit, its paper's or Table 1's first."""
+    found: list[Quote] = []
+    for stem, about in shipped_tables().items():
+        own = list(filter(fits, _by_method(stem).get(method, ())))
+        found = (found or own[:1]) if about.get("fallback") else found + own
+    return found
 
 
 @cache
-def _by_method() -> dict[str, list[Quote]]:
-    return group_by(published_figures(), method_id)
+def _by_method(stem: str) -> dict[str, list[Quote]]:
+    return group_by(shipped_figures(stem), method_id)
+
+
+class _Backbone(NamedTuple):
+    name: str  # as czsl-bench calls it
+    image_size: int | None  # None: any
+    listed: bool = False  # in the index
+    tuned: bool | None = None  # where the paper's name for it says so
+
+
+@cache
+def _backbone(figure: Quote) -> _Backbone:
+    name = canonical_backbone(figure.backbone)
+    for papers_name, known in index()["backbones"].items():
+        if known.get("only_for", figure.method) != figure.method:
+            continue
+        if name_key(name) in (name_key(papers_name), name_key(known["name"])):
+            tuned = None if name == known["name"] else known.get("tuned")
+            return _Backbone(known["name"], figure.image_size or known["image_size"], True, tuned)
+    return _Backbone(name, figure.image_size)
+
+
+def _same_task(figure: Quote, summary: Summary) -> bool:
+    conditions, data, world, _ = summary.ranking
+    # The standard split's own flaws are in the papers' figures too.
+    standard = summary.dataset.standard_split
+    if standard is False or (summary.dataset.has_flaws and not standard):
+        return False
+    if name_key(figure.dataset) not in (name_key(data.name), name_key(official_name(data.name))):
+        return False
+    same_scoring = (figure.world, figure.topk) == (world, conditions.topk)
+    return same_scoring and _same_backbone(figure, summary)
+
+
+def _same_backbone(figure: Quote, summary: Summary) -> bool:
+    conditions, backbone = summary.ranking.conditions, _backbone(figure)
+    if name_key(backbone.name) != name_key(canonical_backbone(conditions.backbone)):
+        return False
+    # A backbone that has no pretrained weights, such as a tiny one, is still itself.
+    has_weights = backbone.listed or summary.settings.get("backbone.random_weights")
+    if conditions.random_weights and has_weights:
+        return False
+    return backbone.image_size in (None, conditions.image_size)
 
 
 def differences(summary: Summary, figure: Quote) -> list[float | None]:

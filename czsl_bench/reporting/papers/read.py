@@ -59,7 +59,7 @@ def index() -> dict[str, Any]:
     return yaml.safe_load((_FOLDER / "index.yaml").read_text(encoding="utf-8"))
 
 
-def shipped_tables() -> dict[str, dict[str, str]]:
+def shipped_tables() -> dict[str, dict[str, Any]]:
     """Return each shipped table's `name` and `citation`, by the stem of its file."""
     return {Path(file).stem: about for file, about in index()["sources"].items()}
 

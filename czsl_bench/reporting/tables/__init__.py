@@ -1,9 +1,9 @@
 """Lays a board out as tables."""
 
 from czsl_bench.reporting.board import Board
+from czsl_bench.reporting.tables.difference import difference_table
 from czsl_bench.reporting.tables.layout import Table
 from czsl_bench.reporting.tables.measured import measured_tables
-from czsl_bench.reporting.tables.quoted import difference_table
 
 
 def tables(board: Board) -> list[Table]:

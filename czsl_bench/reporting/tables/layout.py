@@ -66,9 +66,10 @@ class Table:
 
 
 def number_marks(marks: Iterable[Mark]) -> dict[Mark, str]:
+    by_symbol = group_by(dict.fromkeys(marks), lambda mark: mark.symbol)
     return {
         mark: f"{symbol}{number}" if len(alike) > 1 else symbol
-        for symbol, alike in group_by(sorted(set(marks)), lambda mark: mark.symbol).items()
+        for symbol, alike in sorted(by_symbol.items())
         for number, mark in enumerate(alike, 1)
     }
 

@@ -99,12 +99,13 @@ def column_names(datasets: set[Data], headings: Mapping[str, str] | None = None)
     names, by_name = {}, group_by(sorted(datasets), lambda data: data.name)
     for name, heading in (headings or {name: name for name in paper_order(by_name)}).items():
         namesakes = by_name.get(name, [])
-        splits = Counter(data.split_hash for data in namesakes)
+        splits = {data.split_hash for data in namesakes}
+        alike = Counter((data.split_hash, bool(data.copy)) for data in namesakes)
         for data in namesakes:
-            names[data] = heading
+            names[data] = f"{heading} (old copy)" if data.copy else heading
             if len(splits) > 1:
                 names[data] += f" (split {data.split_hash})"
-            if splits[data.split_hash] > 1:
+            if alike[data.split_hash, bool(data.copy)] > 1:
                 names[data] += f" (images {data.images_hash})"
     return names
 

@@ -34,7 +34,9 @@ def marks(summary: Summary) -> Iterator[Mark]:
     # `precision=auto` can resolve to any precision, so a note compares those that the runs used.
     if changes := changes_text(summary, without=[*summary.display.checked_keys, "precision"]):
         yield Mark("§", f"recipe changed: {changes}")
-    if summary.dataset.standard_split is False:
+    if summary.ranking.data.copy:
+        yield Mark("≠", f"ran on {summary.ranking.data.copy}")
+    elif summary.dataset.standard_split is False:
         yield Mark("≠", "not the standard split of this dataset")
     if summary.dataset.has_flaws:
         counts = (summary.dataset.flaws or {}).items()
@@ -46,8 +48,8 @@ def marks(summary: Summary) -> Iterator[Mark]:
         yield Mark("◊", "external: other code made the scores")
     if len(summary.code_hashes) > 1:
         yield Mark("≈", f"its seeds ran on different code: {', '.join(summary.code_hashes)}")
-    if summary.order_moved_scores:
-        yield Mark("≈", "a seed ran on several orders of the dataset's records; its mean counts")
+    if summary.repeats_differ:
+        yield Mark("≈", "a seed ran more than once, with different scores; its mean counts")
     if summary.masked_pairs_win:
         yield Mark("∅", "masked pairs score 0 and beat negative scores; see the exact metrics")
     if summary.tuning_trials is not None:

@@ -1,0 +1,67 @@
+"""How a run's setting differs from that of its method's paper."""
+
+import math
+
+from czsl_bench.reporting.papers.match import has_paper_recipe, official_name
+from czsl_bench.reporting.papers.read import index
+from czsl_bench.reporting.summary import Summary, assignment
+
+
+def departures(summary: Summary) -> list[str]:
+    """Name each departure but the open world's mask."""
+    conditions, data, *_ = summary.ranking
+    found = []
+    if official_name(data.name) != data.name:
+        found.append("rebuilt split")
+    if summary.external:
+        found.append("scores made by other code")
+    elif not has_paper_recipe(summary):
+        found.append("not the paper's recipe")
+    if conditions.train_fraction < 1:
+        found.append(conditions.training_images())
+    changes = sorted(summary.changes.items())
+    found += [_change(key, value) for key, value in changes if key != "precision"]
+    return found + sorted(summary.precisions - {"float32"})
+
+
+def _change(key: str, value: object) -> str:
+    if (key, value) == ("train.augment", False):
+        return "no augmentation"
+    if key == "train.epochs":
+        return "1 epoch" if value == 1 else f"{value} epochs"
+    return assignment(key, value)
+
+
+def mask_departure(summary: Summary) -> str:
+    """Say how the open world was masked, beside what the method's release does if that is known."""
+    own = "threshold searched on validation" if summary.masked else "no mask"
+    if summary.fixed_threshold is not None:
+        own = f"threshold fixed at {summary.fixed_threshold}"
+    if has_release_mask(summary):
+        return f"{own}, as in the release"
+    release = release_mask(summary)
+    return f"{own}, where the release has {release}" if release else own
+
+
+def release_mask(summary: Summary) -> str:
+    """Describe the mask of the method's release, or return nothing if it is not known."""
+    thresholds = _release_thresholds(summary)
+    if summary.method not in thresholds:
+        return ""
+    threshold = thresholds[summary.method]
+    return "no mask" if threshold is None else f"the threshold {threshold:.2f}"
+
+
+def has_release_mask(summary: Summary) -> bool:
+    thresholds = _release_thresholds(summary)
+    if summary.method not in thresholds:
+        return False
+    theirs, own = thresholds[summary.method], summary.fixed_threshold
+    if theirs is None:
+        return not summary.masked
+    is_glove = summary.ranking.feasibility.startswith("glove")
+    return is_glove and own is not None and math.isclose(own, theirs, rel_tol=1e-6)
+
+
+def _release_thresholds(summary: Summary) -> dict[str, float | None]:
+    return index()["release_thresholds"].get(official_name(summary.ranking.data.name), {})
