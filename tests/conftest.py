@@ -5,9 +5,20 @@ import torch
 
 torch.set_num_threads(1)  # tiny models only lose by more
 
+# These files have fixtures that take long. An idle worker takes the last tests of another, so a
+# file that comes first is not split, and its fixtures are made once.
+FIRST = ("test_fake_gpu.py", "test_processes.py", "test_resume.py", "test_example_paper.py")
 
-def pytest_collection_finish():
-    gc.freeze()  # each run ends with a collection, which would otherwise walk all of torch
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in FIRST)
+
+
+@pytest.fixture(autouse=True)
+def _short_collections():
+    """Each run ends with a collection, which would otherwise walk every library and fixture."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
