@@ -81,8 +81,8 @@ class Feasibility(Fields):
     source: Name
     name: str | None
     thresholds: dict[str, float] | None = None
-    # In `standard` mode a masked pair scores 0. True if that beats the model's negative scores.
-    masked_pairs_win: bool = False
+    # The share of unseen test images whose own pair is masked. None without a mask.
+    masked_images: dict[str, Fraction] | None = None
 
 
 class RecipeUsed(Fields):
@@ -196,6 +196,15 @@ class Record(Fields):
             _require(self.feasibility is not None, "feasibility")
             _require("threshold" in self.config.eval.model_fields_set, "config.eval.threshold")
         return self
+
+    @property
+    def has_stale_open_world(self) -> bool:
+        """Whether the open world has a mask of the time when a masked pair scored 0.
+
+        That rule also chose thresholds and inference weights, so neither mode's figures stand.
+        """
+        mask = self.feasibility
+        return mask is not None and mask.source != "none" and mask.masked_images is None
 
     def as_dict(self) -> dict[str, Any]:
         """Return the fields that were given, as JSON holds them."""

@@ -21,6 +21,10 @@ def shrink_tiles(monkeypatch):
     monkeypatch.setattr(running_topk, "TILES_AT_ONCE", 50)
 
 
+def float32_share(right):
+    return float(f32(right.sum()) / f32(len(right)))
+
+
 class NaiveEvaluator:
     def __init__(self, case, world, topk):
         pairs = list(map(tuple, case["pairs"].tolist()))
@@ -49,26 +53,49 @@ class NaiveEvaluator:
             "AUC": sum((u2 - u1) * (s1 + s2) / 2 for (s1, u1), (s2, u2) in pairwise(points)),
         }
 
-    def standard(self, threshold):
-        def share(right):
-            return float(f32(right.sum()) / f32(len(right)))
+    def feasible(self, threshold):
+        if threshold is None:
+            return self.candidates
+        return self.seen | (self.case["feasibility"] >= f32(threshold))
 
+    def margins(self, scores, candidates, largest_bias):
+        reachable = self.right(scores, candidates, largest_bias) & ~self.seen_images
+        kth_seen = np.sort(scores[:, self.seen], axis=1)[:, -self.k]
+        return np.sort((kth_seen - scores[self.rows, self.truth])[reachable])
+
+    def reference(self, scores, candidates):
+        d = self.margins(scores, candidates, f32(1e3)) - f32(1e-4)
+        biases = [*d[:: max(len(d) // 20, 1)], f32(1e3)]
+        return self.summary(scores, candidates, biases, float32_share)
+
+    def field(self, threshold):
+        """The field's figures, with its zeroed and doubled scores."""
         scores = self.case["scores"]
         if threshold is not None:
             scores = scores * ((self.case["feasibility"] >= f32(threshold)).astype(f32) + self.seen)
-        reachable = self.right(scores, self.candidates, f32(1e3)) & ~self.seen_images
-        kth_seen = np.sort(scores[:, self.seen], axis=1)[:, -self.k]
-        d = sorted((kth_seen - scores[self.rows, self.truth] - f32(1e-4))[reachable])
-        biases = [*d[:: max(len(d) // 20, 1)], f32(1e3)]
-        best = np.argsort(np.where(self.candidates, -scores, np.inf), kind="stable")[:, : self.k]
-        found = (self.case["pairs"][best] == self.case["labels"][:, None]).any(axis=1)
-        primitives = {"attr_acc": share(found[:, 0]), "obj_acc": share(found[:, 1])}
-        return self.summary(scores, self.candidates, biases, share) | primitives
+        return self.reference(scores, self.candidates)
+
+    def scale_free(self, threshold):
+        scores, candidates = self.case["scores"].astype(np.float64), self.feasible(threshold)
+        d = self.margins(scores, candidates, 1e5)
+        offset = 1e-4 * np.median(abs(d - np.median(d))) + 1e-11 if len(d) else 0
+        biases = [*(d - offset)[:: max(len(d) // 20, 1)], 1e5]
+        return self.summary(scores, candidates, biases, float32_share)
+
+    def standard(self, threshold):
+        scores, candidates = self.case["scores"], self.feasible(threshold)
+        figures, scale_free = self.reference(scores, candidates), self.scale_free(threshold)
+        kinds = (candidates & self.seen, candidates & ~self.seen)
+        top = np.hstack([np.sort(scores[:, kind], axis=1)[:, -self.k :] for kind in kinds])
+        too_large = abs(top[np.isfinite(top)]).max() >= 500
+        if too_large or any(abs(figures[name] - scale_free[name]) > 0.005 for name in figures):
+            figures = scale_free
+        best = np.argsort(np.where(candidates, -scores, np.inf), kind="stable")[:, : self.k]
+        attr, obj = (self.case["pairs"][best] == self.case["labels"][:, None]).any(axis=1).T
+        return figures | {"attr_acc": float32_share(attr), "obj_acc": float32_share(obj)}
 
     def exact(self, threshold):
-        scores, candidates = self.case["scores"].astype(np.float64), self.candidates
-        if threshold is not None:
-            candidates = self.seen | (self.case["feasibility"] >= f32(threshold))
+        scores, candidates = self.case["scores"].astype(np.float64), self.feasible(threshold)
         # An image can only turn where its score crosses one of the other group's k best.
         crossings = {-1e9, 1e9}
         for row, t in zip(scores, self.truth, strict=True):
@@ -80,9 +107,10 @@ class NaiveEvaluator:
 
     def search(self, mode):
         unseen = self.case["feasibility"][~self.seen].astype(np.float64)
+        figures = self.scale_free if mode == "standard" else self.exact
         best, best_auc = -10, 0
         for threshold in np.linspace(unseen.min(), unseen.max(), 50):
-            if (auc := getattr(self, mode)(threshold)["AUC"]) > best_auc:
+            if (auc := figures(threshold)["AUC"]) > best_auc:
                 best, best_auc = threshold, auc
         return best
 
@@ -91,3 +119,6 @@ class NaiveEvaluator:
         for mode, metrics in result.metrics.items():
             expected = getattr(self, mode)(thresholds and thresholds[mode])
             assert metrics == pytest.approx({n: float(v) for n, v in expected.items()}, abs=1e-12)
+            if thresholds:
+                masked = ~self.feasible(thresholds[mode])[self.truth[~self.seen_images]]
+                assert result.masked_images[mode] == masked.mean()

@@ -1,7 +1,9 @@
 """Says whether two runs, or two methods over their seeds, differ by more than noise, and where."""
 
+import logging
 import os
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ from czsl_bench.evaluation.uncertainty import LEVEL, auc_intervals
 from czsl_bench.records import Record
 from czsl_bench.registry import Registry
 from czsl_bench.reporting.ranking import ranking_of
+
+log = logging.getLogger("czsl_bench")
 
 Seeds = Sequence[FinishedRun]  # of one experiment
 
@@ -66,12 +70,17 @@ def _worlds(runs: Sequence[FinishedRun], wanted: str | None) -> list[str]:
         for world in runs[0].record["worlds"]
         if all(world in run.record["worlds"] for run in runs)
     ]
-    if shared and not wanted:
-        return shared
-    world = runs[0].world(wanted)
-    for run in runs:
+    worlds = shared if shared and not wanted else [runs[0].world(wanted)]
+    if len(worlds) > 1 and (stale := [run for run in runs if run.has_stale_open_world]):
+        log.warning(
+            "The open world is left out: in %s masked pairs could still win. "
+            "Repeat the command that made it, which trains nothing.",
+            stale[0].folder,
+        )
+        worlds = ["closed"]
+    for run, world in product(runs, worlds):
         run.world(world)  # raises if the run lacks it
-    return [world]
+    return worlds
 
 
 def _describe(seeds: Seeds) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from czsl_bench.data.check import check_before_training
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.records import RECORD_FILE, SOURCES_FILE, RunRecord, read_record
+from czsl_bench.records import RECORD_FILE, SOURCES_FILE, Record, RunRecord, read_record
 from czsl_bench.registry import Registry
 from czsl_bench.runs.files import LABELS_FILE, find_run_folder, images_name
 from czsl_bench.runs.labels import load_labels
@@ -57,7 +57,18 @@ class FinishedRun:
                 f"{self.folder} has no {wanted} world. Choose {' or '.join(worlds)}, "
                 "or repeat the run with --worlds closed,open."
             )
-        return wanted or min(worlds)
+        world = wanted or min(worlds)
+        if world == "open" and self.has_stale_open_world:
+            command = "score" if self.record.get("external") else "run"
+            raise ConfigError(
+                f"The open world of {self.folder} was scored when masked pairs could still win. "
+                f"Repeat its `{command}` command, which scores it again and trains nothing."
+            )
+        return world
+
+    @property
+    def has_stale_open_world(self) -> bool:
+        return Record.model_validate(self.record).has_stale_open_world
 
     def bias(self, world: str) -> float:
         """The bias for unseen pairs that gave the best `exact` H on validation."""

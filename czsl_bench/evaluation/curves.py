@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from czsl_bench.evaluation.competitors import Competitors, merge_sides
-from czsl_bench.evaluation.packing import merge_topk, pack, unpack_columns, unpack_scores
+from czsl_bench.evaluation.packing import merge_topk, unpack_columns, unpack_scores
 
-# The reference's constants. They are absolute, so `standard` depends on the scale of the scores.
+# The reference's constants. They are absolute, so they suit scores of an ordinary scale only.
 LARGEST_BIAS = np.float32(1e3)
 BIAS_OFFSET = np.float32(1e-4)
 BIAS_STEPS = 20
+TOLERANCE = 0.005  # half a point: the most by which those constants may move a figure
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Curve:
         return {name: float(values.max()) for name, values in best.items()} | {"AUC": self.auc}
 
     def best_bias(self) -> float:
-        return float(np.nan_to_num(self.biases[self._harmonic_means().argmax()]))
+        return float(self.biases[self._harmonic_means().argmax()])
 
     def _harmonic_means(self) -> np.ndarray:
         total = self.seen + self.unseen
@@ -35,6 +36,35 @@ class Curve:
 
 
 def standard_curve(seen: Competitors, unseen: Competitors) -> Curve:
+    """Return the reference's curve, or the scale-free one where its constants decide a figure."""
+    scale_free = scale_free_curve(seen, unseen)
+    if max(map(_largest_magnitude, (seen, unseen))) >= LARGEST_BIAS / 2:
+        return scale_free  # a margin may exceed the largest bias, and float32 may lose the offset
+    reference = _reference_curve(seen, unseen)
+    figures = zip(reference.metrics().values(), scale_free.metrics().values(), strict=True)
+    return reference if all(abs(a - b) <= TOLERANCE for a, b in figures) else scale_free
+
+
+def scale_free_curve(seen: Competitors, unseen: Competitors) -> Curve:
+    """Sample the curve where the reference does, but in float64 and with no absolute constant.
+
+    The offset is in units of the margins' median absolute deviation, which is about 1 for logits.
+    The last bias lies beyond every breakpoint.
+    """
+    ever_right = unseen.breakpoints < np.inf
+    kth_seen = unpack_scores(merge_sides(unseen.seen_topk)[-1]).astype(np.float64)
+    margins = np.sort((kth_seen - unseen.true_scores)[ever_right])
+    spread = np.median(np.abs(margins - np.median(margins))) if len(margins) else 0
+    biases = margins[:: max(len(margins) // BIAS_STEPS, 1)] - float(BIAS_OFFSET) * spread
+    edges = np.concatenate([seen.breakpoints, unseen.breakpoints, biases])
+    biases = np.append(biases, 2 * edges[np.isfinite(edges)].max(initial=0) + 1)
+    # A bias at a breakpoint counts as just below it, so a spread of 0 needs no offset.
+    seen_acc = _float32_share(biases[:, None] <= seen.breakpoints)
+    unseen_acc = _float32_share(biases[:, None] > unseen.breakpoints)
+    return Curve(biases, seen_acc, unseen_acc, _area(seen_acc, unseen_acc))
+
+
+def _reference_curve(seen: Competitors, unseen: Competitors) -> Curve:
     """Sample the curve as the reference does: in float32, just below about 20 breakpoints."""
     ever_right = _right_at(unseen, np.array([LARGEST_BIAS]))[0]
     kth_seen = unpack_scores(merge_sides(unseen.seen_topk)[-1])
@@ -62,21 +92,6 @@ def exact_curve(seen_breakpoints: np.ndarray, unseen_breakpoints: np.ndarray) ->
     return Curve(biases, seen_right / len(seen), unseen_right / len(unseen), auc)
 
 
-def breakpoints(images: Competitors) -> np.ndarray:
-    """Return the bias below which a seen image is right, or above which an unseen one is."""
-    # The bias can't reorder the true pair and the pairs of its own kind, seen or unseen.
-    same_kind, other_kind = images.seen_topk, images.unseen_topk
-    if not images.images_are_seen:
-        same_kind, other_kind = other_kind, same_kind
-    topk = len(same_kind)
-    ahead = (same_kind > pack(images.true_scores, images.true_columns)).sum(axis=(0, 1))
-    rank_to_beat = np.maximum(topk - 1 - ahead, 0)
-    score_to_beat = unpack_scores(merge_sides(other_kind)[rank_to_beat, np.arange(len(ahead))])
-    margins = images.true_scores.astype(np.float64) - score_to_beat
-    margins[(ahead >= topk) | ~images.true_is_candidate] = -np.inf
-    return margins if images.images_are_seen else -margins
-
-
 def primitive_accuracies(
     seen: Competitors, unseen: Competitors, pairs: np.ndarray
 ) -> dict[str, float]:
@@ -88,6 +103,12 @@ def primitive_accuracies(
         found.append((predicted == pairs[images.true_columns]).any(axis=0))
     attr_acc, obj_acc = _float32_share(np.concatenate(found).T).tolist()
     return {"attr_acc": attr_acc, "obj_acc": obj_acc}
+
+
+def _largest_magnitude(images: Competitors) -> float:
+    """Return the largest absolute score among the images' top candidates."""
+    scores = unpack_scores(np.concatenate(images.topk_with_true_pair()))
+    return float(np.abs(scores[np.isfinite(scores)]).max(initial=0))
 
 
 def _right_at(images: Competitors, biases: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ class Evaluator:
         self._coverage.merge(part.coverage)
         self._given[part.rows] = True
 
-    @np.errstate(over="ignore", invalid="ignore")  # float32 sums overflow as the reference's do
+    @np.errstate(invalid="ignore")  # the margin between two scores of −inf is NaN, and is not used
     def finish(self) -> Evaluation:
         """Return the metrics, once every score has been given exactly once."""
         self._coverage.check_complete()

@@ -58,7 +58,6 @@ def evaluate_files(
     elif feasibility is not None:
         thresholds = dict.fromkeys(MODES, test_file.threshold())
     test = test_file.evaluate(world, topk, feasibility, thresholds, allow_neg_inf)
-    test.warn_if_masked_pairs_win()
     return test, val
 
 

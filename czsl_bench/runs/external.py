@@ -118,7 +118,7 @@ def record_scores(
         "versions": {"czsl-bench": version("czsl-bench")},
     }
     if source:
-        found = {"thresholds": test.thresholds, "masked_pairs_win": test.masked_pairs_win}
+        found = {"thresholds": test.thresholds, "masked_images": test.masked_images}
         fields["feasibility"] = source | found
     if test.thresholds and not validation:
         config["eval"]["threshold"] = test.thresholds["exact"]  # tables rank a fixed one apart
@@ -214,6 +214,9 @@ def _with_earlier(fields: dict[str, Any], folder: Path, world: str) -> dict[str,
     if not (folder / RECORD_FILE).exists():
         return fields
     earlier = read_record(folder / RECORD_FILE)
+    if world == "open" and Record.model_validate(earlier).has_stale_open_world:
+        for key in _BY_WORLD:
+            earlier[key].pop("open", None)
     if earlier["worlds"].get(world, fields["worlds"][world]) != fields["worlds"][world]:
         raise ConfigError(
             f"{folder} holds other {world}-world figures for {fields['method']}, seed "

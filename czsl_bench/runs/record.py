@@ -28,8 +28,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
     if "open" in results:
         result, outcome = results["open"]
         feasibility = {**outcome.feasibility_source, "thresholds": result.setting.thresholds}
-        feasibility["masked_pairs_win"] = result.test.masked_pairs_win
-        result.test.warn_if_masked_pairs_win()
+        feasibility["masked_images"] = result.test.masked_images
     side_information = {item for outcome in outcomes for item in outcome.side_information}
     knows_unseen_pairs = plan.needs.unseen_pairs
     if config.train.init_from:

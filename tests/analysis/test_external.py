@@ -154,10 +154,23 @@ def test_a_files_own_mask_and_threshold_are_recorded_and_outlast_the_closed_worl
     found = record(val=None, world="closed")
     assert set(found["worlds"]) == {"closed", "open"}
     assert found["validation"] == {}
-    assert found["feasibility"]["masked_pairs_win"] is True
-    assert found["worlds"]["open"]["standard"]["S"] == 0
+    assert found["feasibility"]["masked_images"] == czsl_bench.score("test.npz").masked_images
+    assert found["worlds"]["open"]["standard"]["S"] > 0
     assert "threshold fixed at 0.5" in ranking_of(Record.model_validate(found), "open").feasibility
     assert czsl_bench.compare(found["run_dir"])["worlds"]["open"]["errors"] == [None]
+
+
+def test_a_stale_open_world_is_scored_again(export, record):
+    export("open")
+    record(world="closed")
+    current = record(feasibility="backbone")
+    path = Path(current["run_dir"], "result.json")
+    stale = json.loads(path.read_text())
+    del stale["feasibility"]["masked_images"]
+    stale["worlds"]["open"]["standard"]["S"] = 0.0
+    path.write_text(json.dumps(stale))
+    assert Record.model_validate(record(world="closed")).has_stale_open_world
+    assert record(feasibility="backbone") == current
 
 
 def swapped(values):

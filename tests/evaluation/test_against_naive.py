@@ -104,7 +104,8 @@ def test_breakpoints_and_bias_say_which_images_are_right(kind, evaluate):
     bias = result.bias["exact"]
     right = np.where(result.seen, bias < result.breakpoints, bias > result.breakpoints)
     assert (right == naive.right(case["scores"].astype(float), naive.candidates, bias)).all()
-    for mode, dtype in (("standard", f32), ("exact", np.float64)):
+    sweep_dtype = np.float64 if kind == "coarser_than_the_offset" else f32
+    for mode, dtype in (("standard", sweep_dtype), ("exact", np.float64)):
         biases = [dtype(result.bias[mode])]
         at_bias = naive.summary(case["scores"].astype(dtype), naive.candidates, biases, np.mean)
         assert at_bias["H"] == pytest.approx(result.metrics[mode]["H"], abs=1e-6)

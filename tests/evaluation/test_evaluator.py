@@ -39,26 +39,23 @@ def test_ties_go_to_the_lower_column(tiny, evaluate):
     assert result.metrics["exact"]["AUC"] == pytest.approx(0.5 * 0.5 / 3)
 
 
-def test_an_infeasible_pair_is_gone_in_exact_mode_but_scores_zero_in_standard(tiny, evaluate):
-    case = tiny | {"feasibility": np.array([0, 0.1, 0.9, 0], np.float32), "threshold": 0.5}
-    assert evaluate(case, world="open").breakpoints.tolist() == [3, 0.5, INF, -1, -1]
-    # Once all scores are negative, the zeroed pair (dry, dog) wins every image.
-    result = evaluate(case | {"scores": tiny["scores"] - 10}, world="open")
-    assert result.metrics["standard"]["U"] == pytest.approx(1 / 3)
-    assert result.metrics["exact"]["U"] == pytest.approx(2 / 3)
+@pytest.mark.parametrize("shift", [0, -10])
+def test_an_infeasible_pair_is_no_candidate_and_its_images_are_wrong(tiny, evaluate, shift):
+    mask = {"feasibility": np.array([0, 0.1, 0.9, 0], np.float32), "threshold": 0.5}
+    result = evaluate(tiny | mask | {"scores": tiny["scores"] + shift}, world="open")
+    assert result.breakpoints.tolist() == [3, 0.5, INF, -1, -1]
+    expected = {"S": 1, "U": 2 / 3, "H": 0, "AUC": 1 / 3, "attr_acc": 1, "obj_acc": 0.8}
+    assert result.metrics["standard"] == pytest.approx(expected)
+    assert result.masked_images == {"standard": 1 / 3, "exact": 1 / 3}
 
 
-def test_the_result_says_when_the_masks_zeros_beat_negative_scores(tiny, evaluate):
-    def flagged(shift, threshold):
-        mask = {"feasibility": np.array([0, 0.1, 0.9, 0], np.float32), "threshold": threshold}
-        case = tiny | mask | {"scores": tiny["scores"] + shift}
-        return evaluate(case, world="open").masked_pairs_win
-
-    assert flagged(shift=-10, threshold=0.5) is True
-    assert flagged(shift=1, threshold=0.5) is False
-    assert flagged(shift=-10, threshold=0.05) is False  # no pair is masked
-    assert flagged(shift=1, threshold=2) is False  # the zeros win by the bias alone
-    assert evaluate(tiny | {"scores": tiny["scores"] - 10}, world="open").masked_pairs_win is False
+@pytest.mark.parametrize("threshold", [0, -10])
+def test_a_threshold_that_masks_nothing_gives_the_unmasked_figures(tiny, evaluate, threshold):
+    mask = {"feasibility": np.array([0, 0.1, 0.9, 0], np.float32), "threshold": threshold}
+    masked, unmasked = evaluate(tiny | mask, world="open"), evaluate(tiny, world="open")
+    assert masked.metrics == unmasked.metrics
+    assert masked.masked_images == {"standard": 0, "exact": 0}
+    assert unmasked.masked_images is None
 
 
 def test_predictions_by_hand(tiny, evaluate):

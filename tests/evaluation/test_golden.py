@@ -5,16 +5,29 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from naive_evaluator import NaiveEvaluator
 
 from czsl_bench.evaluation import score_file
 
 CASES = Path(__file__).with_name("golden")
+SLIPS = (9, 12, 13, 14, 15, 16)  # here `standard` departs from the reference
 
 
 @pytest.fixture(params=range(1, 17))
 def golden(request):
     (path,) = CASES.glob(f"{request.param:02}_*.npz")
     about = json.loads(path.with_suffix(".json").read_text())
+    if request.param in SLIPS:
+        with np.load(path) as file:
+            case = dict(file)
+        naive, threshold = (
+            NaiveEvaluator(case, about["world"], about["topk"]),
+            case.get("threshold"),
+        )
+        reference, sound = about["expected"]["standard"], naive.standard(threshold)
+        assert naive.field(threshold)["AUC"] == pytest.approx(reference["AUC"], abs=1e-6)
+        assert sound["AUC"] > reference["AUC"] + 0.005
+        about["expected"]["standard"] = sound
     expected = {mode: pytest.approx(values, abs=1e-6) for mode, values in about["expected"].items()}
     return path, {"world": about["world"], "topk": about["topk"]}, expected
 

@@ -217,13 +217,6 @@ def test_minus_infinity_is_a_mask(logits, save, caplog):
     assert f"{np.isinf(scores).sum()} scores" in caplog.text
 
 
-def test_zeros_that_beat_negative_scores_get_a_warning(tiny, save, caplog):
-    score_file(save(**MASK, scores=tiny["scores"] + 1))
-    assert "masked pair" not in caplog.text
-    score_file(save(**MASK, scores=tiny["scores"] - 10))
-    assert "a masked pair scores 0" in caplog.text
-
-
 def test_the_threshold_is_chosen_on_validation_and_not_on_test(logits, save):
     seen = logits["pairs"].sum(axis=1) % 4 < 2
     feasibility = np.where(seen, 0, np.linspace(0.1, 0.9, 16)).astype("f4")

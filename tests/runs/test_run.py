@@ -127,7 +127,7 @@ def test_a_finished_run_is_skipped_and_gains_worlds_without_training(run, no_tra
         "source": "none",
         "name": None,
         "thresholds": None,
-        "masked_pairs_win": False,
+        "masked_images": None,
     }
     assert torch.equal(weights(unmasked)["vocabulary"], weights(both)["vocabulary"])
     with pytest.raises(pytest.fail.Exception, match="trained"):
