@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.data.importing.columns import Columns
-from czsl_bench.data.importing.sheets import read_sheet
 from czsl_bench.data.spelling import tidy
+from czsl_bench.data.tables.columns import Columns
+from czsl_bench.data.tables.sheets import read_sheet
 from czsl_bench.errors import DataError
 
 _COLUMNS = ("attribute", "object", "description")

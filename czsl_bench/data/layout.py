@@ -19,7 +19,7 @@ from torch import Tensor
 
 from czsl_bench.data.hashing import hash_files
 from czsl_bench.data.limits import check_open_world, check_vocabulary
-from czsl_bench.data.metadata import Record, image_path, labelled_records
+from czsl_bench.data.metadata import LabelledImage, image_path, labelled_records
 from czsl_bench.data.pair_lists import Pair, read_pair_list, write_pair_list
 from czsl_bench.data.split_files import (
     METADATA,
@@ -115,7 +115,7 @@ class Dataset:
     val: Split
     test: Split
     flaws: FlawCounts = FlawCounts()  # noqa: RUF009 - a tuple is immutable
-    skipped_records: tuple[Record, ...] = ()
+    skipped_records: tuple[LabelledImage, ...] = ()
 
     @property
     def splits(self) -> tuple[Split, Split, Split]:
@@ -181,7 +181,7 @@ def read_dataset(folder: Path, name: str | None = None) -> Dataset:
     return Dataset(name, files.folder, attrs, objs, train, val, test, flaws, skipped)
 
 
-def _pairs_by_split(files: SplitFiles, records: Sequence[Record]) -> dict[str, set[Pair]]:
+def _pairs_by_split(files: SplitFiles, records: Sequence[LabelledImage]) -> dict[str, set[Pair]]:
     """A split that has no pair list takes the pairs of its records."""
     recorded, pairs, absent = {record.pair for record in records}, {}, []
     for split in SPLITS:
@@ -201,11 +201,11 @@ def _pairs_by_split(files: SplitFiles, records: Sequence[Record]) -> dict[str, s
 
 
 def _records_by_split(
-    path: Path, records: Sequence[Record], pairs: Mapping[str, set[Pair]]
-) -> dict[str, list[Record]]:
+    path: Path, records: Sequence[LabelledImage], pairs: Mapping[str, set[Pair]]
+) -> dict[str, list[LabelledImage]]:
     """Return the records of listed pairs. A split is a record's `set`, and is never guessed."""
     listed = set().union(*pairs.values())
-    by_split: dict[str, list[Record]] = {split: [] for split in SPLITS}
+    by_split: dict[str, list[LabelledImage]] = {split: [] for split in SPLITS}
     for record in records:
         if record.pair not in listed:
             continue

@@ -26,7 +26,7 @@ _NUMPY: list[Any] = [
 ]
 
 
-class Record(NamedTuple):
+class LabelledImage(NamedTuple):
     """An image with a label and a split. `number` counts from 1 among all the file's records."""
 
     number: int
@@ -35,7 +35,7 @@ class Record(NamedTuple):
     split: str
 
 
-def labelled_records(path: Path) -> list[Record]:
+def labelled_records(path: Path) -> list[LabelledImage]:
     """Return the file's records, without those that mark their attribute or set as NA."""
     records = []
     for number, record in enumerate(load_records(path), start=1):
@@ -43,7 +43,7 @@ def labelled_records(path: Path) -> list[Record]:
             attr, split = text(record["attr"]), text(record["set"])
             if "NA" not in (attr, split):
                 pair = attr, text(record["obj"])
-                records.append(Record(number, text(record.get("image") or ""), pair, split))
+                records.append(LabelledImage(number, text(record.get("image") or ""), pair, split))
         except (KeyError, TypeError, IndexError, AttributeError) as error:
             raise DataError(
                 f"Record {number} of {path} is {record!r:.200}. Give it an image, attr and obj, "

@@ -11,7 +11,6 @@ from typing import Any
 
 from czsl_bench.data.check import Flaws, flawed
 from czsl_bench.data.hashing import hash_if_found
-from czsl_bench.data.importing.columns import Columns
 from czsl_bench.data.importing.finder import Finder
 from czsl_bench.data.importing.folders import read_folders
 from czsl_bench.data.importing.labels import Row
@@ -24,6 +23,7 @@ from czsl_bench.data.paths import move_in, staging
 from czsl_bench.data.photos import find_unreadable
 from czsl_bench.data.split_files import METADATA, SPLITS, missing_parts
 from czsl_bench.data.statistics import oddities, summarise
+from czsl_bench.data.tables.columns import Columns
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.runtime.files import user_path, writing_to
 from czsl_bench.runtime.progress import progress

@@ -10,11 +10,11 @@ from typing import Any
 
 from ftfy.badness import is_bad
 
-from czsl_bench.data.importing import json_tables
-from czsl_bench.data.importing.columns import REQUIRED, Columns
 from czsl_bench.data.importing.labels import SPLIT_NAMES, Row, check_spellings
-from czsl_bench.data.importing.sheets import Line, read_sheet
 from czsl_bench.data.spelling import tidy
+from czsl_bench.data.tables import json_tables
+from czsl_bench.data.tables.columns import REQUIRED, Columns
+from czsl_bench.data.tables.sheets import Line, read_sheet
 from czsl_bench.errors import DataError, did_you_mean
 
 log = logging.getLogger("czsl_bench")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from czsl_bench.config import WORLDS
-from czsl_bench.data.importing.sheets import read_sheet
+from czsl_bench.data.tables.sheets import read_sheet
 from czsl_bench.errors import ConfigError, DataError, did_you_mean
 from czsl_bench.records import METRICS
 from czsl_bench.registry import name_key

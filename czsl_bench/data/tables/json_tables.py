@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl_bench.data import limits
-from czsl_bench.data.importing.sheets import Line, read_table_bytes
+from czsl_bench.data.tables.sheets import Line, read_table_bytes
 from czsl_bench.data.text import decode
 from czsl_bench.errors import DataError
 
