@@ -1,7 +1,7 @@
 """Failures that a user can put right. The command line prints them briefly and exits with 2."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
 from typing import Any
@@ -89,3 +89,9 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Return a sentence that suggests the nearest known name, or nothing if none is near."""
     near = nearest(name, known)
     return f" Did you mean {near!r}?" if near else ""
+
+
+def some_of(items: Sequence[str], shown: int = 5) -> str:
+    """Name the first few of many things."""
+    more = f"; and {len(items) - shown:,} more" if len(items) > shown else ""
+    return "; ".join(items[:shown]) + more

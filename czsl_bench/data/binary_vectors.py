@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Set
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from czsl_bench.data.limits import unpacked_limit
-from czsl_bench.errors import DataError, ResourceError
+from czsl_bench.errors import DataError, ResourceError, require_extra
 
 _FASTTEXT_MARK = (793712314).to_bytes(4, "little")
 _WORD2VEC_HEADER = re.compile(rb"(\d+) (\d+) *\r?\n")
@@ -25,8 +24,7 @@ def read_binary_vectors(
     path: Path, head: bytes, wanted: Set[str]
 ) -> tuple[dict[str, np.ndarray], int]:
     """Return the vectors of those `wanted` words that the file has, and their width."""
-    if find_spec("gensim") is None:
-        raise DataError(f"{path} is binary, and reading it needs gensim. Run: pip install gensim")
+    require_extra("gensim", "vectors", f"Reading the binary vectors in {path}")
     from gensim.models import KeyedVectors
     from gensim.models.fasttext import load_facebook_vectors
 

@@ -1,7 +1,6 @@
 """Finds the flaws that would spoil a result: unusable, leaked and contradictory images."""
 
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -11,16 +10,13 @@ from typing import Any
 
 from czsl_bench.data.layout import METADATA, Dataset, FlawCounts, Split
 from czsl_bench.data.locate import load_dataset, namesake
-from czsl_bench.data.messages import some_of
 from czsl_bench.data.photos import find_unreadable
 from czsl_bench.data.statistics import departures, oddities, summarise, unscorable
-from czsl_bench.errors import DataError, ResourceError
+from czsl_bench.errors import DataError, ResourceError, some_of
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runtime.files import cache_root, hash_json, write_text
 
 log = logging.getLogger("czsl_bench")
-
-_WORTH_REMEMBERING = 2.0  # seconds of decoding
 
 
 @dataclass(frozen=True)
@@ -59,7 +55,7 @@ def check_dataset(
     registry = registry or Registry()
     data, entry = load_dataset(dataset, data_root, registry)
     data = _without_standard_skips(data, entry, registry)
-    flaws = _find_flaws(data, _unreadable(data))
+    flaws = _find_flaws(data)
     errors, warnings = flaws.messages(), _warnings(data, entry, registry)
     if allow_flaws or _is_official(entry):
         errors, warnings = [], errors + warnings
@@ -76,7 +72,7 @@ def check_before_training(
     with contradictory labels stay, as they do in the papers' figures.
     """
     dataset = _without_standard_skips(dataset, entry, registry)
-    flaws = _find_flaws(dataset, _unreadable_unless_known(dataset))
+    flaws = _find_flaws(dataset)
     if flaws.messages() and not (allow_flaws or _is_official(entry)):
         raise flawed(flaws.messages())
     for warning in flaws.messages() + _warnings(dataset, entry, registry):
@@ -108,9 +104,9 @@ def _without_standard_skips(dataset: Dataset, entry: Entry | None, registry: Reg
     return dataset
 
 
-def _find_flaws(dataset: Dataset, unreadable: Mapping[Path, str]) -> Flaws:
+def _find_flaws(dataset: Dataset) -> Flaws:
     """Return the flaws that can be allowed, and raise for a split that has no image at all."""
-    unusable = {path: f"{path} ({reason})" for path, reason in unreadable.items()}
+    unusable = {path: f"{path} ({reason})" for path, reason in _unreadable(dataset).items()}
     for split in dataset.splits:
         if all(path in unusable for path in split.paths):
             raise DataError(
@@ -163,18 +159,13 @@ def is_standard_split(dataset: Dataset, entry: Entry | None, registry: Registry)
 
 
 def _unreadable(dataset: Dataset) -> dict[Path, str]:
-    return find_unreadable([path for split in dataset.splits for path in split.paths])
-
-
-def _unreadable_unless_known(dataset: Dataset) -> dict[Path, str]:
-    """Decode a large dataset once: the cache records the hashes of a sound one."""
+    """Decode a dataset once: the cache records the hashes of a sound one."""
     note = cache_root() / "checked" / hash_json([s.found_hashes for s in dataset.splits], 32)
     with suppress(OSError):
         if note.exists():
             return {}
-    start = time.monotonic()
-    unreadable = _unreadable(dataset)
-    if not unreadable and time.monotonic() - start > _WORTH_REMEMBERING:
+    unreadable = find_unreadable([path for split in dataset.splits for path in split.paths])
+    if not unreadable:
         with suppress(ResourceError):  # a cache that can't be written only costs time
             write_text(note, "")
     return unreadable

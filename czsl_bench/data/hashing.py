@@ -1,4 +1,4 @@
-"""Hashes image files. Processes that start together do the work once between them."""
+"""Hashes image files, and reads them again only once one of them has changed."""
 
 import json
 import time
@@ -9,7 +9,6 @@ from pathlib import Path
 from filelock import FileLock
 
 from czsl_bench.errors import ResourceError
-from czsl_bench.runtime.environment import is_distributed
 from czsl_bench.runtime.files import cache_root, hash_file, hash_json, write_text
 
 _SETTLED_NS = 2 * 10**9  # a file that changed more recently could change again in the same tick
@@ -25,14 +24,13 @@ def hash_if_found(path: Path) -> str | None:
 
 def hash_files(paths: Sequence[Path]) -> list[str | None]:
     """Return `hash_if_found` of each path."""
-    if is_distributed():
-        with suppress(OSError, ValueError, ResourceError):  # then each process reads every file
-            return _shared_hashes(paths)
+    with suppress(OSError, ValueError, ResourceError):  # a missing file, or no cache
+        return _remembered_hashes(paths)
     return [hash_if_found(path) for path in paths]
 
 
-def _shared_hashes(paths: Sequence[Path]) -> list[str | None]:
-    """The first process leaves the hashes in the cache, for these files as they are now."""
+def _remembered_hashes(paths: Sequence[Path]) -> list[str | None]:
+    """Processes that start together do the work once between them."""
     statuses = [path.stat() for path in paths]
     stamps = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
     names = [str(path.absolute()) for path in paths]

@@ -24,6 +24,7 @@ _NUMPY: list[Any] = [
         for core in ("core", "_core")
     ),
 ]
+_decoded = lru_cache(maxsize=4096)(decode)  # keys and labels recur in every record
 
 
 class LabelledImage(NamedTuple):
@@ -82,11 +83,6 @@ def text(value: Any) -> str:
     if not isinstance(value, str | int):
         raise TypeError(f"{value!r} is not text")
     return str(value)
-
-
-@lru_cache(maxsize=4096)  # keys and labels recur in every record
-def _decoded(name: bytes) -> str:
-    return decode(name, f"The name {name!r} in the metadata")
 
 
 def image_path(name: str, metadata: Path) -> str:

@@ -20,7 +20,7 @@ def read_pair_list(path: Path, recorded: Set[Pair] = frozenset()) -> set[Pair]:
     Its separator is the one that gives the most of the `recorded` pairs, which are those of the
     metadata, and after that the one that parts the most lines in two.
     """
-    numbered = enumerate(read_text(path).rstrip("\x1a").splitlines(), start=1)
+    numbered = enumerate(read_text(path).splitlines(), start=1)
     lines = {number: line for number, line in numbered if _names(line, None) and line.strip(",; ")}
     if not lines:
         raise DataError(f"{path} lists no pairs. Put one `attr obj` on each line.")

@@ -2,13 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from czsl_bench.data.limits import MAX_PIXELS
 from czsl_bench.errors import DataError
@@ -23,23 +23,11 @@ _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "system volu
 _CLUTTER |= {"@eadir", "@__thumb", "@recycle", "@recently-snapshot", "#recycle", "#snapshot"}
 _CLUTTER |= {"thumbs", "_thumbs", "thumbnails", "_thumbnails"}
 
-# By EXIF orientation. Pillow's `exif_transpose` also rewrites the tags, and fails on an odd one.
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-
 
 def open_image(path: Path) -> Image.Image:
     """Return a photo as a viewer shows it: upright, 8-bit RGB, on white where transparent."""
     try:
-        with _opened(path) as file:
-            return as_shown(file)
+        return _decoded(path)
     except Exception as error:  # a decoder may raise anything on a damaged file
         raise DataError(
             f"The image {path} can't be read: {_reason(error)}. "
@@ -89,16 +77,13 @@ def find_unreadable(paths: Sequence[Path]) -> dict[Path, str]:
 
 def _fault(path: Path) -> str | None:
     try:
-        with _opened(path) as file:
-            file.draft(None, (32, 32))  # a JPEG is still read to its end, at an eighth of its size
-            as_shown(file)
+        _decoded(path)
     except Exception as error:
         return _reason(error)
     return None
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _decoded(path: Path) -> Image.Image:
     if not path.is_file():
         raise ValueError("the file is missing")
     with Image.open(path) as file:
@@ -106,26 +91,19 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             raise Image.DecompressionBombError
         if file.format == "EPS":  # a program, which Pillow would hand to Ghostscript
             raise UnidentifiedImageError
-        yield file
+        return as_shown(file)
 
 
 def as_shown(file: Image.Image) -> Image.Image:
-    file.load()  # a TIFF turns itself here, and drops its tag
-    turn = _turn(file)
-    image = file if turn is None else file.transpose(turn)
+    image = file.copy()
+    with suppress(Exception):  # a viewer shows a photo whatever is wrong with its EXIF block
+        ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         image = _eight_bit(image)
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image.convert("RGB")
-
-
-def _turn(file: Image.Image) -> Image.Transpose | None:
-    try:
-        return _TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # a viewer shows a photo with a broken EXIF block unrotated
-        return None
 
 
 def _eight_bit(grey: Image.Image) -> Image.Image:

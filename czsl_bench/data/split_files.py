@@ -1,6 +1,5 @@
 """Finds the metadata, pair lists and images of a dataset, under the names that copies give them."""
 
-import logging
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,8 +8,6 @@ from typing import NamedTuple
 
 from czsl_bench.errors import DataError
 from czsl_bench.runtime.files import user_path
-
-log = logging.getLogger("czsl_bench")
 
 SPLITS = ("train", "val", "test")
 PAIR_LISTS = "compositional-split-natural"
@@ -57,13 +54,11 @@ def find_split_files(path: Path) -> SplitFiles:
             "folder that has them, or make one from your own photos with `czsl-bench data import`."
         )
     metadata = folder / METADATA if folder / METADATA in found else found[0]
-    if metadata.name != METADATA:
-        if len(found) > 1:
-            raise DataError(
-                f"{folder} holds several splits: {', '.join(file.name for file in found)}. "
-                f"To choose one, give its file in place of the dataset, as {found[0]}."
-            )
-        log.info("Reading the split in %s.", metadata)
+    if metadata.name != METADATA and len(found) > 1:
+        raise DataError(
+            f"{folder} holds several splits: {', '.join(file.name for file in found)}. "
+            f"To choose one, give its file in place of the dataset, as {found[0]}."
+        )
     if metadata.name == "metadata.t7":
         name = _OLDER_PAIR_LISTS if (folder / _OLDER_PAIR_LISTS).is_dir() else PAIR_LISTS
     else:

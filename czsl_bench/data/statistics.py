@@ -8,9 +8,9 @@ from tabulate import tabulate
 from torch import Tensor
 
 from czsl_bench.data.layout import SPLITS, Dataset
-from czsl_bench.data.messages import some_of
 from czsl_bench.data.pair_lists import Pair
 from czsl_bench.data.spelling import tidy
+from czsl_bench.errors import some_of
 from czsl_bench.hooks import DatasetSpec
 from czsl_bench.runtime.files import hash_json
 
@@ -128,11 +128,6 @@ def departures(
         yield f"This is not the standard {standard.name} split, but {same_split[0].name}. {_APART}"
     elif standard and (differences := list(_differences(dataset, standard.card))):
         yield f"This is not the standard {standard.name} split: {some_of(differences)}. {_APART}"
-    elif standard and standard.card.get("pairs_hash") not in (None, pairs_hash(dataset)):
-        yield (
-            f"The pair lists have the counts of the standard {standard.name} split, but are not "
-            f"the lists on its card. {_APART}"
-        )
 
 
 def _known_copy(dataset: Dataset, cards: Iterable[DatasetSpec]) -> str | None:
@@ -163,6 +158,8 @@ def _differences(dataset: Dataset, card: Mapping[str, Any]) -> Iterator[str]:
     for what, found, stated in compared:
         if stated not in (None, found):
             yield f"{found:,} {what}, not {stated:,}"
+    if card.get("pairs_hash") not in (None, pairs_hash(dataset)):
+        yield "its pair lists are not those on the card"
     if card.get("split_hash") not in (None, dataset.split_hash):
         yield f"its split hash is {dataset.split_hash}, not {card['split_hash']}"
     if "content_hash" in card and _content_hash(dataset) not in (None, card["content_hash"]):

@@ -5,10 +5,11 @@ import json
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,6 +40,8 @@ ALIASES = {
     "trash_can": "trashcan",
 }
 _LAYOUT = "Each line must be a word and then its numbers, separated by spaces."
+# A word ends before the first number. GloVe 840B has words such as ". . ." and "at a@b.com".
+_NUMBERS = re.compile(r" [-+]?\.?\d[-+.,\deE]*( .*|$)")
 
 
 def read_word_vectors(path: str | Path, names: Sequence[str]) -> Tensor:
@@ -62,7 +65,7 @@ def read_word_vectors(path: str | Path, names: Sequence[str]) -> Tensor:
     for row, (name, options) in enumerate(zip(names, spellings, strict=True)):
         words = next((words for words in options if vectors.keys() >= set(words)), None)
         if words:
-            result[row] = torch.stack([vectors[word] for word in words]).mean(dim=0)
+            result[row] = torch.from_numpy(np.stack([vectors[word] for word in words])).mean(dim=0)
         else:
             absent = [word for word in _parts(_normalise(name)) if word not in vectors]
             missing.append(name if absent == [name] else f"{name} (needs {', '.join(absent)})")
@@ -91,12 +94,11 @@ def _spellings(name: str) -> list[list[str]]:
     return [*phrases, _parts(name), [name.lower()]]
 
 
-def _read(path: Path, wanted: set[str]) -> tuple[dict[str, Tensor], int]:
+def _read(path: Path, wanted: set[str]) -> tuple[dict[str, np.ndarray], int]:
     with _open(path, "rb") as file:
         head = file.read(4096)
     if is_binary(head):
-        arrays, width = read_binary_vectors(path, head, wanted)
-        return {word: torch.from_numpy(array) for word, array in arrays.items()}, width
+        return read_binary_vectors(path, head, wanted)
     # The file may be larger than memory, so its first bytes name its form of Unicode.
     with _open(path, "rt", encoding=json.detect_encoding(head), errors="replace") as file:
         return _read_text(path, file, wanted)
@@ -106,71 +108,41 @@ def _open(path: Path, mode: str, **options: Any) -> Any:
     return (gzip.open if path.suffix == ".gz" else open)(path, mode, **options)
 
 
-def _read_text(path: Path, file: IO[str], wanted: set[str]) -> tuple[dict[str, Tensor], int]:
-    vectors: dict[str, Tensor] = {}
+def _read_text(path: Path, file: IO[str], wanted: set[str]) -> tuple[dict[str, np.ndarray], int]:
+    """Parse the first line, the needed ones, and a last one that may have been cut short."""
+    first_words = {word.partition(" ")[0] for word in wanted}
+    vectors: dict[str, np.ndarray] = {}
     width = 0
-    for number, word, rest in _lines(file):
-        if not width and word.isdecimal() and rest.isdecimal():  # word2vec's "count width"
-            width = int(rest)
+    for number, whole_line in enumerate(file, start=1):
+        # Only spaces and tabs separate: some published words hold other white space.
+        line = _normalise(whole_line.replace("\t", " ").strip(" \n\ufeff\x1a"))
+        is_needed = line.partition(" ")[0] in first_words
+        if not line.strip() or (width and not is_needed and whole_line.endswith("\n")):
             continue
-        word = _normalise(word)
-        if width and word not in wanted and _looks_numeric(rest, width):
+        if not width and (header := re.fullmatch(r"\d+ +(\d+)", line)):  # word2vec's "count width"
+            width = int(header[1])
             continue
-        word, rest = _whole_word(word, rest, width)
-        vector = _parse(rest, f"{path}, line {number}")
+        word, vector = _parse(line, f"{path}, line {number}")
         width = width or len(vector)
         if len(vector) != width:
             raise DataError(
                 f"{path}, line {number}: {len(vector)} numbers, but the file's vectors have "
                 f"{width}. Correct the line, or fetch the file again if it was cut short."
             )
-        if word in wanted and not vectors.setdefault(word, vector).equal(vector):
+        if word in wanted and not np.array_equal(vectors.setdefault(word, vector), vector):
             raise DataError(f"{path}, line {number}: a second vector for {word!r}. Keep only one.")
     if not width:
         raise DataError(f"{path} is empty. {_LAYOUT}")
     return vectors, width
 
 
-def _lines(file: IO[str]) -> Iterator[tuple[int, str, str]]:
-    """Yield the number, the first field and the rest of each line that is not blank."""
-    for number, line in enumerate(file, start=1):
-        # Only spaces and tabs separate: some published words hold other white space.
-        word, _, rest = line.replace("\t", " ").strip(" \n\ufeff\x1a").partition(" ")
-        if rest or word.strip():
-            yield number, word, rest.strip()
-
-
-def _whole_word(word: str, rest: str, width: int) -> tuple[str, str]:
-    """Join to a word the fields before its numbers, as in GloVe 840B's ". . ." and "at a@b.com"."""
-    fields = rest.split()
-    first = next((i for i, field in enumerate(fields) if _is_number(field)), 0)
-    if width not in (0, len(fields) - first):
-        return word, rest
-    return _normalise(" ".join([word, *fields[:first]])), " ".join(fields[first:])
-
-
-def _is_number(field: str) -> bool:
-    try:
-        float(field)
-    except ValueError:
-        return False
-    return True
-
-
-def _looks_numeric(rest: str, width: int) -> bool:
-    """Pass a well-formed line that no name needs, at a fraction of the cost of parsing it."""
-    between = rest.encode().translate(None, b"0123456789+-.eE")
-    return between == b" " * (width - 1) and "  " not in rest and rest[-1:].isdigit()
-
-
-def _parse(rest: str, place: str) -> Tensor:
-    if other := next((field for field in rest.split() if not _is_number(field)), None):
-        shown = repr(other[:30]) if other.isprintable() else "a field of binary data"
-        raise DataError(f"{place}: {shown} is not a number. {_LAYOUT}")
-    numbers = [float(field) for field in rest.split()]
-    if not numbers:
+def _parse(line: str, place: str) -> tuple[str, np.ndarray]:
+    if not (numbers := _NUMBERS.search(line)):
         raise DataError(f"{place}: a word with no numbers. {_LAYOUT}")
-    vector = torch.tensor(numbers, dtype=torch.float32)
-    if not vector.isfinite().all():
+    try:
+        vector = np.array(numbers[0].split(), dtype=np.float32)
+    except ValueError as error:
+        raise DataError(f"{place}: {error!s:.80}. {_LAYOUT}") from error
+    if not np.isfinite(vector).all():
         raise DataError(f"{place}: a number is NaN or infinite. Correct the line.")
-    return vector
+    return " ".join(filter(None, line[: numbers.start()].split(" "))), vector

@@ -1,7 +1,6 @@
 """`run`: a grid of methods, datasets and seeds. It is safe to repeat."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,7 @@ from czsl_bench.config import (
     parse_worlds,
     require_core_values,
 )
-from czsl_bench.data.limits import check_open_world
-from czsl_bench.data.pair_lists import read_pair_list
-from czsl_bench.data.split_files import PAIR_LISTS, pair_list, resolve_data_root
-from czsl_bench.errors import DataError
+from czsl_bench.data.lookup import refuse_huge_open_world
 from czsl_bench.recipes import require_known_recipe
 from czsl_bench.registry import Methods, Registry
 
@@ -57,19 +53,11 @@ def run(
     seed_list, world_list = parse_seeds(seeds), parse_worlds(worlds)
     require_core_values(overrides)
     if "open" in world_list and datasets and isinstance(datasets, str | Path):
-        _refuse_huge_open_worlds(listed("datasets", datasets), data_root)
+        for name in listed("datasets", datasets):
+            refuse_huge_open_world(name, data_root, registry)
 
     from czsl_bench.runs.grid import Grid
 
     grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
     plans = grid.planner.plan(names, datasets, backbone, seed_list, world_list, overrides, recipe)
     return grid.execute(plans, force, dry_run)
-
-
-def _refuse_huge_open_worlds(datasets: list[str | Path], data_root: str | Path | None) -> None:
-    """Look at the training pairs alone. The planner checks the whole dataset later."""
-    for name in datasets:
-        with suppress(DataError, OSError):
-            folder = Path(name) if Path(name).is_dir() else resolve_data_root(data_root) / name
-            attrs, objs = zip(*read_pair_list(pair_list(folder / PAIR_LISTS, "train")), strict=True)
-            check_open_world(len(set(attrs)), len(set(objs)), folder.name)

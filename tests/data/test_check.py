@@ -70,7 +70,6 @@ def test_going_on_leaves_an_unusable_image_out_and_ranks_apart(own_toy, tmp_path
 def test_sound_images_are_decoded_once_until_one_changes(own_toy, tmp_path, monkeypatch):
     calls, decode = [], check.find_unreadable
     monkeypatch.setenv("CZSL_BENCH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(check, "_WORTH_REMEMBERING", -1)
     monkeypatch.setattr(check, "find_unreadable", lambda paths: calls.append(1) or decode(paths))
     plan(own_toy, tmp_path), plan(own_toy, tmp_path)
     assert len(calls) == 1

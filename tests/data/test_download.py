@@ -15,7 +15,6 @@ import requests
 import torch
 from shared_files import shared
 
-from czsl_bench.data.download import fetch
 from czsl_bench.data.layout import METADATA, PAIR_LISTS, read_dataset
 from czsl_bench.data.metadata import load_records
 from czsl_bench.runs.feasibility import feasibility_file
@@ -24,7 +23,7 @@ PADDING = {"padding": random.Random(0).randbytes(1_500_000)}  # several of the l
 
 
 class Handler(BaseHTTPRequestHandler):
-    """Serves `files`. Each of `faults` spoils one answer: a status, "cut" or "no range"."""
+    """Serves `files`. Each of `faults` spoils one answer: a status, or "cut"."""
 
     def do_GET(self):
         server, asked = self.server, self.headers.get("Range")
@@ -32,7 +31,7 @@ class Handler(BaseHTTPRequestHandler):
         fault = server.faults.pop(0) if server.faults else None
         if body is None or isinstance(fault, int):
             return self.send_error(fault or 404)
-        in_range = asked and server.resumes and fault != "no range"
+        in_range = asked and server.resumes
         first, last = asked.removeprefix("bytes=").split("-") if in_range else (0, "")
         start, end = int(first), int(last or len(body) - 1) + 1
         if start >= len(body):
@@ -136,38 +135,21 @@ def test_two_archives_are_arranged(data, server, own_toy, tmp_path, name):
 def test_sources_are_tried_in_order(cgqa, server, toy_folder):
     server.files |= {"page.zip": b"<!DOCTYPE html>", "flat.zip": zipped(files_of(toy_folder))}
     code, err = cgqa("gone.zip", "page.zip", "flat.zip", "good.zip")
-    assert code == 0 and "404" in err and "a web page" in err and "good.zip" not in err
+    assert code == 0 and "404" in err and "no zip or tar archive" in err and "good.zip" not in err
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "faults",
-    [
-        ["cut"],
-        ["cut", 503],
-        ["cut", 503, 503, 429, None, None, 502],
-        ["cut", "no range"],
-        [503, None, "cut", "no range"],
-    ],
-    ids=str,
-)
-def test_a_download_resumes_after_any_passing_fault(cgqa, server, faults):
-    server.faults = list(faults)
+def test_a_lost_connection_is_resumed(cgqa, server):
+    server.faults = ["cut"]
     assert cgqa("good.zip")[0] == 0
-    assert server.faults == []
     assert server.starts[-1] >= 2**19, "what arrived before the cut was fetched again"
 
 
-def test_a_server_that_never_resumes_sends_the_file_again(cgqa, server):
-    server.faults, server.resumes = [503, None, "cut"], False
+def test_a_server_that_cannot_resume_needs_the_partial_file_deleted(cgqa, server, tmp_path):
+    server.faults, server.resumes = ["cut"], False
     code, err = cgqa("good.zip")
-    assert code == 0 and "can't resume" in err
-
-
-def test_a_partial_file_longer_than_the_servers_starts_again(cgqa, server, toy_folder):
-    server.faults = ["cut", *[503] * (fetch.RETRIES + 2)]
-    assert cgqa("good.zip")[0] == 2
-    server.files["good.zip"] = zipped(files_of(toy_folder))
+    [partial] = (tmp_path / "data/.downloads/cgqa").glob("*/*")
+    assert code == 2 and f"{partial}; delete that file" in err
+    partial.unlink()
     assert cgqa("good.zip")[0] == 0
 
 
@@ -182,9 +164,9 @@ def test_an_archive_with_one_bad_member_is_kept(cgqa, server, toy_folder, tmp_pa
 
 
 def test_a_rerun_resumes_and_then_leaves_the_dataset_alone(cgqa, server, tmp_path):
-    server.faults = ["cut", *[503] * (fetch.RETRIES + 2)]
+    server.faults = ["cut", 503]
     code, err = cgqa("good.zip")
-    assert code == 2 and "503. The 524,288 bytes so far are kept" in err
+    assert code == 2 and "The 524,288 bytes so far are kept" in err and "Run this again" in err
     assert not (tmp_path / "data/cgqa").exists()
     assert cgqa("good.zip")[0] == 0 and server.starts[-1] > 0
     assert not (tmp_path / "data/.downloads/cgqa").exists()

@@ -71,10 +71,14 @@ def test_a_workbook_reads_as_the_clean_table(tmp_path):
         ("image,attr,obj\na.jpg,red,car\nb.jpg,dark, blue,car\n", "row 3: 4 cells"),
         ('image,attr,obj,note\na.jpg,red,car,"x\nb.jpg,old,car,\n', "row 2: a quotation mark"),
         ('image,attr,obj,note\na.jpg,red,car,"\nb.jpg,old,car,"\n', "row 2: a quotation mark"),
-        ("image,attr,obj\na.jpg,赤い,車\u3000".encode("shift-jis"), "is not text in UTF-8"),
+        (
+            "image,attr,obj\na.jpg,赤い,車\u3000".encode("shift-jis"),
+            "row 2: the attribute .* garbled",
+        ),
         (CLEAN.encode() + "c.jpg,red,café,test".encode("cp1252"), "row 3: the object .* garbled"),
         (CLEAN + "c.jpg,\x1b[32mred,car,test\n", "row 4: the attribute .* is garbled"),
         ("image,attr,obj\na.jpg,мокрый,кружка".encode("cp1251"), "row 2: the attribute .* garbled"),
+        ("image,attr,obj\na.jpg,old,œuf".encode("utf-16-le"), "row 2: the object .* garbled"),
         (CLEAN + "c.jpg,#REF!,car,test\n", "row 4: the attribute '#REF!' is garbled"),
     ],
 )
@@ -83,7 +87,7 @@ def test_an_ambiguous_table_is_refused_with_its_row(tmp_path, content, message):
         read(tmp_path / "t.csv", content)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32", "cp1252"])
 def test_a_short_table_with_rare_signs_is_not_taken_for_another_encoding(tmp_path, encoding):
     content = "image\tattr\tobj\nIMG_0.JPG\t“Æ”\tœuf\n".encode(encoding)
     assert read(tmp_path / "t.csv", content) == [("IMG_0.JPG", "“æ”", "œuf", None)]

@@ -1,11 +1,12 @@
 import gzip
 import struct
+import sys
 
 import pytest
 import torch
 
 from czsl_bench.data.word_vectors import read_word_vectors
-from czsl_bench.errors import DataError
+from czsl_bench.errors import ConfigError, DataError
 
 PLAIN = "wet 1 2 3\n, 0.5 -1e-2 7\ncafé -4 5.5 6e0\n"
 GLOVE = "grainy 1 0\nleather 3 2\nnubuck 9 9\nfake 0 4\nfur 2 0\ntower 5 5\n"
@@ -66,23 +67,23 @@ def test_all_missing_words_are_listed(read):
         read(GLOVE, "elk", "fur", "Patent.Leather")
 
 
-@pytest.mark.parametrize("word", ["wet", "unneeded"])
+@pytest.mark.parametrize(("word", "end"), [("wet", "\n"), ("unneeded", "")], ids=["needed", "last"])
 @pytest.mark.parametrize(
     ("numbers", "message"),
     [
         ("1 2", "2 numbers, but the file's vectors have 3"),
         ("1  2", "2 numbers"),
         ("1 2 3 4", "4 numbers"),
-        ("1 two 3", "'two' is not a number"),
-        ("1 2,5 3", "'2,5' is not a number"),
-        ("1 2 -", "'-' is not a number"),
+        ("1 two 3", "could not convert .*'two'"),
+        ("1 2,5 3", "could not convert .*'2,5'"),
+        ("1 2 -", "could not convert .*'-'"),
         ("1 nan 3", "a number is NaN"),
         ("", "a word with no numbers"),
     ],
 )
-def test_a_bad_line_is_refused_by_number(read, word, numbers, message):
+def test_a_bad_line_is_refused_by_number(read, word, end, numbers, message):
     with pytest.raises(DataError, match=f"line 3: {message}"):
-        read(f"dry 1 2 3\n\n{word} {numbers}\n", "dry", "wet")
+        read(f"dry 1 2 3\n\n{word} {numbers}{end}", "dry", "wet")
 
 
 @pytest.mark.parametrize(
@@ -125,6 +126,12 @@ def test_a_damaged_binary_file_is_refused_without_its_bytes(read, content):
     with pytest.raises(DataError, match="can't be read as binary word2vec") as refusal:
         read(content, "wet")
     assert "\\x" not in str(refusal.value)
+
+
+def test_a_binary_file_names_the_extra_that_it_needs(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gensim", None)
+    with pytest.raises(ConfigError, match=r"needs gensim.*\[vectors\]"):
+        read(WORD2VEC, "wet")
 
 
 def test_fasttext_composes_a_word_that_it_lacks(tmp_path):

@@ -150,6 +150,7 @@ def test_a_full_disk_under_a_pdf_is_named(run, tmp_path):
 def test_a_huge_vocabulary_is_refused_before_torch_is_imported(tmp_path):
     (lists := tmp_path / "huge" / "compositional-split-natural").mkdir(parents=True)
     (tmp_path / "huge" / "metadata_compositional-split-natural.t7").touch()
+    (tmp_path / "huge" / "images").mkdir()
     (lists / "train_pairs.txt").write_text("".join(f"a{i} o{i}\n" for i in range(5000)))
     words = ["run", "--methods", "csp", "--datasets", "huge", "--data-root", str(tmp_path)]
     script = f"import sys, czsl_bench.cli as c; print(c.main({words}), 'torch' in sys.modules)"

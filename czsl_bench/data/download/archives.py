@@ -23,10 +23,7 @@ from czsl_bench.runtime.progress import progress
 
 _BLOCK = 2**20
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
-
-
-class NotAnArchive(DataError):
-    """A file that is neither a zip nor a tar file."""
+_UNREADABLE = (*_DAMAGE, OSError, RuntimeError, ValueError)  # such as a missing file or a password
 
 
 @dataclass(frozen=True)
@@ -88,20 +85,17 @@ class Archive:
             yield from iter(partial(file.read, _BLOCK), b"")
 
     def _list(self, path: Path, closing: ExitStack) -> Iterator[_Member]:
-        with path.open("rb") as file:
-            head = file.read(512)
-        if head.startswith(b"PK"):
+        # A tar file that ends with a .t7 file would also pass for a zip file.
+        if tarfile.is_tarfile(path):
+            yield from self._list_tar(closing.enter_context(tarfile.open(path)))  # noqa: SIM115
+        elif zipfile.is_zipfile(path):
             zipped = closing.enter_context(zipfile.ZipFile(path))
             for info in zipped.infolist():
                 if not info.filename.endswith(("/", "\\")):
                     plain = not stat.S_ISLNK(info.external_attr >> 16)
                     yield _Member(info.filename, info.file_size, plain, partial(zipped.open, info))
-        elif head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:262] == b"ustar":
-            yield from self._list_tar(closing.enter_context(tarfile.open(path)))  # noqa: SIM115
         else:
-            is_page = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
-            what = "a web page" if is_page else "another kind of file" if head else "empty"
-            raise NotAnArchive(f"{self.label} is {what}, not a zip or tar archive.")
+            raise DataError(f"{self.label} is cut short, or is no zip or tar archive.")
 
     def _list_tar(self, tar: tarfile.TarFile) -> Iterator[_Member]:
         for count, info in enumerate(tar, start=1):
@@ -127,9 +121,5 @@ class Archive:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except _DAMAGE as error:
-            cause = str(error).splitlines()[0].rstrip(":") if str(error) else "it ends early"
-            raise DataError(f"{self.label} is cut short or damaged ({cause}).") from error
-        except (OSError, RuntimeError, ValueError) as error:  # such as a password
-            cause = getattr(error, "strerror", None) or str(error)
-            raise DataError(f"{self.label} can't be read ({cause}).") from error
+        except _UNREADABLE as error:
+            raise DataError(f"{self.label} can't be read, and may be damaged ({error}).") from error

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from czsl_bench.data.check import check_dataset
 from czsl_bench.data.download.parts import Part, choose_parts, gather
 from czsl_bench.data.layout import read_dataset
-from czsl_bench.data.locate import usual_folders
+from czsl_bench.data.lookup import usual_folders
 from czsl_bench.data.paths import move_in, staging
 from czsl_bench.data.split_files import missing_parts, resolve_data_root
 from czsl_bench.errors import ConfigError, DataError, ResourceError, did_you_mean
@@ -41,15 +41,10 @@ def download_dataset(
     """
     registry, root = registry or Registry(), resolve_data_root(data_root)
     specs = {entry.spec.name: entry.spec for entry in registry.entries("datasets")}
-    if name in specs and specs[name].prepare:  # it makes itself on first use
-        return check_dataset(name, data_root=root, registry=registry)
     cards = {each: spec.card for each, spec in specs.items() if "download" in spec.card}
     cards[_GLOVE] = read_yaml(shipped_folder("_cards", "datasets") / "files" / "glove.yaml")
-    if name not in cards and name in specs and "source" in specs[name].card:
-        raise ConfigError(
-            f"There is no download for {name!r}. Put it in {root / name} yourself. "
-            f"Its source: {specs[name].card['source']}"
-        )
+    if name in specs and (specs[name].prepare or name not in cards):
+        return check_dataset(name, data_root=root, registry=registry)  # or it names the source
     if name not in cards:
         raise ConfigError(
             f"There is no download for {name!r}.{did_you_mean(name, cards)} "

@@ -1,14 +1,13 @@
 """The archives that make up a download, and where each may come from."""
 
 import logging
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.data.download.archives import Archive, NotAnArchive
+from czsl_bench.data.download.archives import Archive
 from czsl_bench.data.download.fetch import fetch
 from czsl_bench.data.paths import move_in, staging
 from czsl_bench.errors import ConfigError, DataError
@@ -33,7 +32,7 @@ def choose_parts(on_card: Mapping[str, Any], sources: Iterable[str]) -> list[Par
     for source in sources:
         name, _, url = source.partition("=")
         if "://" in name or not url:
-            name, url = _part_for(source, parts), source
+            name, url = parts[0].name if len(parts) == 1 else "", source
         if name not in on_card:
             raise ConfigError(
                 f"Can't tell which archive the source {source!r} is. "
@@ -43,14 +42,6 @@ def choose_parts(on_card: Mapping[str, Any], sources: Iterable[str]) -> list[Par
             raise ConfigError(f"The source {url!r} is no http(s) address. For a file, use --from.")
         chosen.setdefault(name, []).append(url)
     return [replace(part, sources=chosen.get(part.name, part.sources)) for part in parts]
-
-
-def _part_for(url: str, parts: Sequence[Part]) -> str:
-    """An address with no part's name is the only part, or the one with that file name."""
-    for part in parts:
-        if len(parts) == 1 or Path(url).name in [Path(each).name for each in part.sources]:
-            return part.name
-    return ""
 
 
 def gather(parts: Sequence[Part], archives: Iterable[Path], folder: Path, downloads: Path) -> None:
@@ -99,9 +90,6 @@ def _unpack_download(part: Part, path: Path, url: str, folder: Path) -> None:
         with ExitStack() as closing, staging(folder.parent) as unpacked:
             Archive(path, url, closing).unpack(part.holds, unpacked)
             move_in(unpacked, folder)
-    except NotAnArchive:
-        shutil.rmtree(path.parent, ignore_errors=True)
-        raise
     except DataError as error:
         # The archive may be mostly sound. It is moved so that a rerun can fetch a fresh one.
         kept = path.parent.with_name(f"refused-{path.parent.name}") / path.name

@@ -18,13 +18,12 @@ from czsl_bench.data.importing.splitting import TRAIN_SHARE, cut_split
 from czsl_bench.data.importing.table import hub_tables, read_hub_folder, read_table
 from czsl_bench.data.layout import Dataset, read_dataset, write_layout
 from czsl_bench.data.limits import check_vocabulary
-from czsl_bench.data.messages import some_of
 from czsl_bench.data.paths import move_in, staging
 from czsl_bench.data.photos import find_unreadable
 from czsl_bench.data.split_files import METADATA, SPLITS, missing_parts
 from czsl_bench.data.statistics import oddities, summarise
 from czsl_bench.data.tables.columns import Columns
-from czsl_bench.errors import ConfigError, DataError
+from czsl_bench.errors import ConfigError, DataError, some_of
 from czsl_bench.runtime.files import user_path, writing_to
 from czsl_bench.runtime.progress import progress
 

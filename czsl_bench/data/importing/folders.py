@@ -9,6 +9,7 @@ from czsl_bench.data.importing.labels import SPLIT_NAMES, Row, check_spellings
 from czsl_bench.data.photos import SUFFIXES, is_clutter
 from czsl_bench.data.spelling import tidy
 from czsl_bench.errors import DataError
+from czsl_bench.runtime.files import reading
 
 log = logging.getLogger("czsl_bench")
 
@@ -47,10 +48,8 @@ def read_folders(root: Path) -> list[Row]:
 
 def _files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     """Walk through linked folders too, but not in circles, nor into an imported dataset."""
-    try:
+    with reading(folder):
         children = sorted(folder.iterdir())
-    except OSError as error:
-        raise DataError(f"Can't read {folder}: {error.strerror}. Check its permissions.") from error
     if folder.resolve() in above or (above and any(child.suffix == ".t7" for child in children)):
         return
     for child in children:

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from czsl_bench.data.messages import some_of
-from czsl_bench.errors import DataError
+from czsl_bench.errors import DataError, some_of
 
 Pair = tuple[str, str]
 

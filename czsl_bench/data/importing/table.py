@@ -21,9 +21,11 @@ log = logging.getLogger("czsl_bench")
 
 _HUB_TABLE = "metadata.jsonl"  # of an image folder for Hugging Face's datasets
 _UNLABELLED = ("na", "n/a", "#n/a")  # the field's mark for a record to skip
-# A spreadsheet's error such as #REF!, a terminal's colour code, a lost letter, or a run of
-# accented letters, which is how another alphabet reads in Windows-1252.
-_BROKEN_CELL = re.compile("^#[A-Z/0]+[!?]$|[\x1b\ufffd\ud800-\udfff]|[\u00c0-\u00ff]{4}")
+# A spreadsheet's error such as #REF!, a control code, a lost letter, or a run of accented letters,
+# which is how another alphabet reads in Windows-1252.
+_BROKEN_CELL = re.compile(
+    "^#[A-Z/0]+[!?]$|[\1-\b\x0e-\x1f\x80-\x9f\ufffd\ud800-\udfff]|[\u00c0-\u00ff]{4}"
+)
 
 
 def hub_tables(folder: Path) -> list[Path]:

@@ -49,7 +49,7 @@ def read_json_table(path: Path) -> list[Line]:
 
 def _values(path: Path) -> list[Any]:
     """Return the one value of a JSON file, or each value of a JSON Lines file."""
-    text, values, end = decode(read_table_bytes(path), path).rstrip("\x1a"), [], 0
+    text, values, end = decode(read_table_bytes(path)), [], 0
     try:
         while start := _VALUE_START.search(text, end):
             value, end = _DECODER.raw_decode(text, start.start())

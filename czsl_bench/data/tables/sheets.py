@@ -36,7 +36,7 @@ def read_sheet(
         return _read_workbook(path, content, score, needed)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise DataError(f"{path} is an old or locked Excel file. Save it as .xlsx or CSV.")
-    return list(_read_text(path, decode(content, path), score))
+    return list(_read_text(path, decode(content), score))
 
 
 def read_table_bytes(path: Path, limit: int | None = None) -> bytes:
@@ -56,7 +56,7 @@ def _too_large(path: Path, limit: int) -> DataError:
 
 
 def _read_text(path: Path, text: str, score: HeaderScore) -> Iterator[Line]:
-    lines = io.StringIO(text.replace("\0", "").rstrip("\x1a"), newline=None).readlines()
+    lines = io.StringIO(text, newline=None).readlines()
 
     def reader(some: list[str], separator: str, strict: bool = False) -> Any:
         return csv.reader(some, delimiter=separator, skipinitialspace=True, strict=strict)
