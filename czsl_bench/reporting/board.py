@@ -10,7 +10,12 @@ from czsl_bench.errors import ConfigError, did_you_mean
 from czsl_bench.registry import name_key
 from czsl_bench.reporting.cells import MISSING
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.reporting.papers.match import beside, canonical_backbone, method_id
+from czsl_bench.reporting.papers.match import (
+    beside,
+    canonical_backbone,
+    has_paper_recipe,
+    method_id,
+)
 from czsl_bench.reporting.papers.read import Quote, read_quotes
 from czsl_bench.reporting.ranking import Ranking
 from czsl_bench.reporting.spec import LEADERBOARD, RowSpec, TableSpec
@@ -59,8 +64,9 @@ def select(
         _require_recorded("dataset", spec.datasets, {s.ranking.data.name for s in summaries})
     shown = [summary for summary in summaries if _in_scope(summary, spec)]
     if summaries and not shown and not spec.optional:
+        recipe = "paper recipe, " if spec.published == "only" else ""
         raise ConfigError(
-            "No record has the table's datasets, worlds and backbone together. "
+            f"No record has the table's {recipe}datasets, worlds and backbone together. "
             f"The records are of: {_tasks(summaries)}. Correct the table file."
         )
     if spec.rows:
@@ -125,6 +131,8 @@ def _require_recorded(what: str, names: Iterable[str], recorded: set[str]) -> No
 def _in_scope(summary: Summary, spec: TableSpec) -> bool:
     conditions, data, world, _ = summary.ranking
     if spec.datasets and data.name not in spec.datasets:
+        return False
+    if spec.published == "only" and (data.copy or not has_paper_recipe(summary)):
         return False
     if spec.worlds and world not in spec.worlds:
         return False

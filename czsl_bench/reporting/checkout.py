@@ -51,8 +51,9 @@ def generated_files(root: Path, found: Sequence[tuple[str, Record]]) -> dict[Pat
     """Return what each generated file should hold."""
     folder, summaries = root / "leaderboards", summarise(found, "standard")
     standard, exact = select(summaries), select(summarise(found, "exact"))
-    measured, reported = tables(standard), list(reported_tables())
     headline = select_each(summaries, read_table_file(folder / "readme.yaml"))
+    measured = [table for board in [*headline, standard] for table in tables(board)]
+    reported = list(reported_tables())
     readme = write(headline, "markdown", GITHUB_UNDERLINE) or NO_RECORDS
     return {
         root / "README.md": _between_markers(root / "README.md", readme),

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, field_validator, model_validator
 
@@ -58,7 +58,7 @@ class TableSpec(FileModel):
     quote: Annotated[list[str], CommaList] = []
     optional: bool = False
     fallback: bool = False
-    differences: bool = False  # follow each table with its distance from published figures
+    published: Literal["below", "only"] | None = None  # how the runs meet their papers' figures
 
     @field_validator("rows", mode="before")
     @classmethod
@@ -82,7 +82,7 @@ class TableSpec(FileModel):
         return self
 
 
-LEADERBOARD = TableSpec(differences=True)  # applies where there is no table file
+LEADERBOARD = TableSpec(published="below")  # applies where there is no table file
 
 
 class _Tables(FileModel):

@@ -4,6 +4,14 @@ import re
 import pytest
 
 from czsl_bench.cli import main
+from czsl_bench.config import MODES
+
+
+def _mask(source, name, threshold, share):
+    if source == "none":
+        return {"source": source, "name": name}
+    thresholds, shares = dict.fromkeys(MODES, threshold), dict.fromkeys(MODES, share)
+    return {"source": source, "name": name, "thresholds": thresholds, "masked_images": shares}
 
 
 def _record(
@@ -17,7 +25,7 @@ def _record(
         fields["validation"] = _record(auc=val, worlds=worlds)["worlds"]
     metrics = {"S": auc + 0.3, "U": auc + 0.2, "H": auc + 0.1, "AUC": auc}
     scales = {"closed": 1, "open": 0.5}
-    feasibility = {"source": "backbone", "name": "siglip-b16", "thresholds": {"standard": seed}}
+    feasibility = _mask("backbone", "siglip-b16", seed, 0.0)
     return {
         "format": 1,
         "method": method,
@@ -79,7 +87,7 @@ def paper_run():
             "recipe": {"name": "ut-zappos", "kind": "paper", "changes": changes},
             "config": config,
             "config_hash": str(changes),
-            "feasibility": {"source": source, "name": None},
+            "feasibility": _mask(source, None, changes.get("eval.threshold", 0.45), 0.25),
         }
         return _record(method, **usual | fields)
 

@@ -109,7 +109,7 @@ def test_a_checkout_regenerates_its_files_and_readme(command, checkout, grids):
     assert snapshot() == before
 
 
-def test_the_readme_holds_what_its_command_prints(command, checkout, record, save, grids):
+def test_the_readme_holds_what_its_command_prints(command, checkout, paper_run, save, grids):
     shipped = Path(__file__).parents[2] / "leaderboards" / "readme.yaml"
     table = save("leaderboards/readme.yaml", shipped.read_text("utf-8"))
 
@@ -121,18 +121,12 @@ def test_the_readme_holds_what_its_command_prints(command, checkout, record, sav
         assert Path("README.md").read_text("utf-8") == README.replace("old", printed)
         return printed
 
-    save("leaderboards/records/a.json", record(dataset="set-cards"))
-    assert "Measured on set-cards" in block()
-
-    rebuilt = {"dataset": "ut-zappos-rebuilt", "standard_split": True}
-    resnet = {"backbone": "timm:local-dir:resnet18.tv_in1k@b71522cc902b", "image_size": 224}
-    save("leaderboards/records/b.json", record("compcos", **rebuilt, **resnet))
-    save("leaderboards/records/c.json", record("cge", worlds=["closed"], **rebuilt, **resnet))
-    save("leaderboards/records/d.json", record(**rebuilt))
-    assert "set-cards" not in block()
-    siglip, reproduction = grids(block())
-    assert list(siglip) == ["csp"]
-    assert reproduction["cge"][5:] == ["–"] * 4
+    save("leaderboards/records/a.json", paper_run())
+    save("leaderboards/records/old.json", paper_run("clip", content_hash="849aa1d30790"))
+    (rows,) = grids(block())
+    assert list(rows) == [r"csp \*"]
+    page = Path("leaderboards/leaderboard.html").read_text("utf-8")
+    assert page.index("published and measured") < page.index("Measured on")
 
 
 @pytest.mark.slow

@@ -138,18 +138,19 @@ def _notes(table: Table) -> str:
 def _tabular(table: Table) -> Iterator[str]:
     symbols, span = table.symbols(), len(table.metrics)
     left = ["Method", *map(_escape, [*table.checks, *table.details])]
-    width = len(left) + span * len(table.columns)
+    end = len(left) + span * len(table.columns)  # of the figures
+    width = end + len(table.remarks)
     headings = [rf"\multicolumn{{{span}}}{{c}}{{{_escape(name)}}}" for name in table.columns]
     metrics = [rf"\multicolumn{{1}}{{c}}{{{_escape(name)}}}" for name in table.metrics]
-    starts = range(len(left) + 1, width, span)
-    align = "l" + "c" * len(table.checks) + "l" * len(table.details) + "r" * (width - len(left))
+    starts = range(len(left) + 1, end + 1, span)
+    align = "l" + "c" * len(table.checks) + "l" * len(table.details) + "r" * (end - len(left))
 
-    yield rf"\begin{{tabular}}{{{align}}}"
+    yield rf"\begin{{tabular}}{{{align}{'l' * len(table.remarks)}}}"
     yield r"\toprule"
     if any(table.columns):
         yield _line([""] * len(left) + headings)
         yield " ".join(rf"\cmidrule(lr){{{start}-{start + span - 1}}}" for start in starts)
-    yield _line(left + metrics * len(table.columns))
+    yield _line(left + metrics * len(table.columns) + list(map(_escape, table.remarks)))
     columns = zip(*(row.cells() for block in table.blocks for row in block.rows), strict=True)
     widest_errors = [max((cell.error for cell in column), key=len) for column in columns]
     for block in table.blocks:
@@ -173,7 +174,8 @@ def _row(row: Row, symbols: dict[Mark, str], widest_errors: Sequence[str]) -> st
     if row.display.cite:
         label += rf"~\cite{{{row.display.cite}}}"
     texts = map(_escape, [*row.display.checks, *row.details])
-    return _line([label, *texts, *map(_cell, row.cells(), widest_errors)])
+    cells = map(_cell, row.cells(), widest_errors)
+    return _line([label, *texts, *cells, *map(_escape, row.remarks)])
 
 
 def _line(cells: Sequence[str]) -> str:

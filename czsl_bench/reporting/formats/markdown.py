@@ -37,6 +37,9 @@ def _grid(table: Table, block: Block, symbols: dict[Mark, str], underline: str) 
     for column in table.columns:
         first, *others = table.metrics
         headings += [f"{column} {first}" if len(table.columns) > 1 else first, *others]
+    align = ["left", *["center"] * len(table.checks), *["left"] * len(table.details)]
+    align += ["right"] * (len(headings) - len(align)) + ["left"] * len(table.remarks)
+    headings += table.remarks
     lines = []
     for section, rows in block.sections().items():
         if section:
@@ -44,9 +47,8 @@ def _grid(table: Table, block: Block, symbols: dict[Mark, str], underline: str) 
         for row in rows:
             label = _escape(" ".join([row.label, *(symbols[mark] for mark in row.marks)]))
             cells = [_cell(cell, underline) for cell in row.cells()]
-            lines.append([label, *row.display.checks, *map(_escape, row.details), *cells])
-    align = ["left", *["center"] * len(table.checks), *["left"] * len(table.details)]
-    align += ["right"] * (len(headings) - len(align))
+            details, remarks = map(_escape, row.details), map(_escape, row.remarks)
+            lines.append([label, *row.display.checks, *details, *cells, *remarks])
     headings = list(map(_escape, headings))
     return tabulate(lines, headings, "pipe", disable_numparse=True, colalign=align)
 

@@ -29,17 +29,23 @@ function sortBy(heading) {
   for (const [, row] of keyed) table.tBodies[0].append(row);
 }
 
+// A panel that states no world holds both.
+function isWanted(element, facet) {
+  const chosen = form.elements[facet].value;
+  return !chosen || !element.dataset[facet] || element.dataset[facet] === chosen;
+}
+
 function filter() {
   const words = form.elements.search.value.toLowerCase().split(/[\s,]+/).filter(Boolean);
+  for (const row of document.querySelectorAll("[data-name]")) {
+    const name = row.dataset.name.toLowerCase();
+    row.hidden = words.length > 0 && !words.some((word) => name.includes(word));
+    curves.get(row)?.classList.toggle("filtered", row.hidden);
+  }
+  for (const plot of document.querySelectorAll(".bars")) plot.hidden = !isWanted(plot, "world");
   for (const panel of panels) {
-    const rows = [...panel.querySelector("tbody").rows];
-    for (const row of rows) {
-      const name = row.dataset.name.toLowerCase();
-      row.hidden = words.length > 0 && !words.some((word) => name.includes(word));
-      curves.get(row)?.classList.toggle("filtered", row.hidden);
-    }
-    const wanted = FACETS.every((f) => ["", panel.dataset[f]].includes(form.elements[f].value));
-    panel.hidden = !wanted || rows.every((row) => row.hidden);
+    const wanted = FACETS.every((facet) => isWanted(panel, facet));
+    panel.hidden = !wanted || !panel.querySelector("tbody tr:not([hidden])");
   }
   for (const section of document.querySelectorAll("section")) {
     section.hidden = !section.querySelector("article:not([hidden])");

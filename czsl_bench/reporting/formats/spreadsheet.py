@@ -23,7 +23,7 @@ def spreadsheet(boards: Sequence[Board], reported: Sequence[Quote] = ()) -> str:
     lines, published = [], []
     for board in boards:
         for summary in board.summaries:
-            own = published_for(summary) if board.spec.differences else []
+            own = published_for(summary) if board.spec.published else []
             lines += [_measured(summary), *(_difference(summary, figure) for figure in own)]
             published += own
     quoted = [figure for board in boards for own in board.quotes.values() for figure in own]

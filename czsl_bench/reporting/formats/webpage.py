@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from czsl_bench.config import WORLDS
 from czsl_bench.records import Curve
-from czsl_bench.reporting.cells import MISSING, one_line
+from czsl_bench.reporting.cells import MISSING, Cell, one_line
 from czsl_bench.reporting.summary import Summary
 from czsl_bench.reporting.tables.layout import Result, Row, Table
 
@@ -29,10 +30,20 @@ class Panel(NamedTuple):
     chart: Chart | None
 
 
+class BarPlot(NamedTuple):
+    """Published beside measured AUC, in one world."""
+
+    world: str
+    names: list[str]  # of each row's bars
+    rows: list[tuple[Row, list[Cell]]]
+    longest: float  # of both worlds, so that they share a scale
+
+
 def webpage(tables: Sequence[Table]) -> str:
     return _template().render(
         tables=tables,
         panels=_panels,
+        bar_plots=_bar_plots,
         costs=["Parameters", "Time", "Memory"],
         missing=MISSING,
         side=_SIDE,
@@ -74,6 +85,18 @@ def _panels(table: Table) -> Iterator[Panel]:
                 if rows:
                     chart = _chart(summaries) if summaries else None
                     yield Panel(dataset, block.world, title, rows, chart)
+
+
+def _bar_plots(table: Table) -> Iterator[BarPlot]:
+    if table.kind != "overview":
+        return
+    rows = [row for block in table.blocks for row in block.rows]
+    figures = [float(cell.value) for row in rows for cell in row.cells() if cell.value != MISSING]
+    for world in WORLDS:
+        own = [i for i, name in enumerate(table.metrics) if name.lower().startswith(world)]
+        bars = [(row, [row.cells()[i] for i in own]) for row in rows]
+        if shown := [each for each in bars if any(cell.value != MISSING for cell in each[1])]:
+            yield BarPlot(world, [table.metrics[i] for i in own], shown, max(figures) or 1)
 
 
 def _chart(summaries: Sequence[Summary]) -> Chart:

@@ -24,6 +24,13 @@ def canonical_backbone(name: str) -> str:
     return index()["same_weights"].get(name, name)
 
 
+def papers_name(backbone: str) -> str:
+    """Return what papers call a backbone, such as CLIP ViT-L/14."""
+    name = canonical_backbone(backbone)
+    names = (key for key, known in index()["backbones"].items() if known["name"] == name)
+    return min(names, key=len, default=backbone)
+
+
 def official_name(dataset: str) -> str:
     """Return the benchmark whose figures a dataset takes."""
     return index()["rebuilt_from"].get(dataset, dataset)
@@ -32,8 +39,8 @@ def official_name(dataset: str) -> str:
 def has_paper_recipe(summary: Summary) -> bool:
     """A record that does not state its recipe's kind names the benchmark that it was for."""
     recipe = summary.runs[0].recipe
-    if kind := recipe.model_dump().get("kind"):
-        return kind == "paper"
+    if recipe.kind:
+        return recipe.kind == "paper"
     return recipe.name == official_name(summary.ranking.data.name)
 
 
@@ -106,10 +113,10 @@ class _Backbone(NamedTuple):
 @cache
 def _backbone(figure: Quote) -> _Backbone:
     name = canonical_backbone(figure.backbone)
-    for papers_name, known in index()["backbones"].items():
+    for key, known in index()["backbones"].items():
         if known.get("only_for", figure.method) != figure.method:
             continue
-        if name_key(name) in (name_key(papers_name), name_key(known["name"])):
+        if name_key(name) in (name_key(key), name_key(known["name"])):
             tuned = None if name == known["name"] else known.get("tuned")
             return _Backbone(known["name"], figure.image_size or known["image_size"], True, tuned)
     return _Backbone(name, figure.image_size)

@@ -31,6 +31,7 @@ class Row(NamedTuple):
     results: Sequence[Result | None]  # one for each of the table's columns
     section: str = ""  # the heading that the row stands under, if any
     display: Display = Display()
+    remarks: tuple[str, ...] = ()
 
     def cells(self) -> list[Cell]:
         blank = [Cell(MISSING)] * len(METRICS)
@@ -57,6 +58,7 @@ class Table:
     notes: Sequence[str] = ()  # sentences that belong to no mark
     metrics: Sequence[str] = METRICS  # the headings of the figures under each column
     checks: Sequence[str] = ()  # the headings of the ✓ and ✗ columns
+    remarks: Sequence[str] = ()  # the headings of the columns of text after the figures
     label: str = ""  # for LaTeX's \ref
     bare: bool = False  # in LaTeX, a tabular with no float around it
 

@@ -1,7 +1,8 @@
 """What a reader must know about measured figures: the rows' marks, and a table's notes."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
+from czsl_bench.reporting.cells import MISSING
 from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.summary import Summary, assignment
 from czsl_bench.reporting.tables.layout import Mark, Result, Row, world_title
@@ -56,6 +57,21 @@ def marks(summary: Summary) -> Iterator[Mark]:
         yield Mark("¶", f"chosen on validation by a search of {summary.tuning_trials} trials")
     if summary.chosen_from > 1:
         yield Mark("¶", f"chosen on validation among {summary.chosen_from} settings")
+
+
+def threshold_text(summary: Summary) -> str:
+    """Give the threshold, with the share of unseen test images whose own pair it masks."""
+    masks = [run.feasibility for run in summary.runs if run.feasibility]
+    thresholds = [(mask.thresholds or {}).get(summary.mode) for mask in masks]
+    shares = [100 * mask.masked_images[summary.mode] for mask in masks if mask.masked_images]
+    return f"{_span(thresholds, 2)} ({_span(shares, 1)}%)"
+
+
+def _span(values: Iterable[float | None], digits: int) -> str:
+    """Write the least and the greatest of the seeds' values, or one if they print alike."""
+    known = sorted(value for value in values if value is not None)
+    ends = dict.fromkeys(f"{value:.{digits}f}" for value in known[:1] + known[-1:])
+    return " to ".join(ends) or MISSING
 
 
 def changes_text(summary: Summary, without: Sequence[str] = ()) -> str:
