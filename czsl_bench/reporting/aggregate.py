@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from czsl_bench.config import EXECUTION_KEYS
 from czsl_bench.errors import DataError
@@ -50,6 +50,7 @@ def summarise(found: Sequence[tuple[str, Record]], mode: str) -> list[Summary]:
         _Found(ranking_of(run, world, known, ambiguous), run, source)
         for source, run in found
         for world in run.worlds
+        if world == "closed" or not run.has_stale_open_world
     ]
     by_data = group_by(results, lambda each: each.ranking.data)
     facts = {
@@ -84,9 +85,11 @@ def _summaries_of_method(
     for each, config in zip(found, ids, strict=True):
         rows.setdefault((each.ranking, config), []).append(each)
     runs = {key: _distinct_runs(rows[key]) for key in sorted(rows)}
-    names = _config_names({config: own[0] for (_, config), own in runs.items()})
+    settings = {config: dotted_settings(own[0]) for (_, config), own in runs.items()}
+    varied = _varied_keys(settings)
+    names = _config_names(settings, varied)
     for (ranking, config), own in runs.items():
-        yield Summary(ranking, own[0].method, names[config], own, mode, facts, len(names))
+        yield Summary(ranking, own[0].method, names[config], own, mode, facts, len(names), varied)
 
 
 def _distinct_runs(found: Sequence[_Found]) -> list[Record]:
@@ -145,16 +148,20 @@ def _order_and_mask(run: Record) -> tuple[str, ...]:
     return run.content_hash, *(str(settings.get(key)) for key in MASK_KEYS)
 
 
-def _config_names(examples: Mapping[_ConfigId, Record]) -> dict[_ConfigId, str]:
+def _varied_keys(settings: Mapping[_ConfigId, Mapping[str, Any]]) -> list[str]:
+    first, *others = settings.values()
+    ignored = ignored_keys(any(config.batch_size for config in settings)) | MASK_KEYS
+    keys = sorted(set(first).union(*others) - ignored)
+    return [key for key in keys if any(other.get(key) != first.get(key) for other in others)]
+
+
+def _config_names(
+    settings: Mapping[_ConfigId, Mapping[str, Any]], varied: Sequence[str]
+) -> dict[_ConfigId, str]:
     """Name each config by the keys on which they differ, or by its hash if those don't tell."""
-    if len(examples) == 1:
-        return dict.fromkeys(examples, "")
-    settings = {config: dotted_settings(run) for config, run in examples.items()}
-    first = next(iter(settings.values()))
-    ignored = ignored_keys(any(config.batch_size for config in examples))
-    keys = sorted(set().union(*settings.values()) - ignored - MASK_KEYS)
-    varied = [key for key in keys if any(s.get(key) != first.get(key) for s in settings.values())]
-    several_versions = len({config.version for config in examples}) > 1
+    if len(settings) == 1:
+        return dict.fromkeys(settings, "")
+    several_versions = len({config.version for config in settings}) > 1
 
     parts = {}
     for config, own in settings.items():

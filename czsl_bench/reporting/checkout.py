@@ -21,7 +21,7 @@ from czsl_bench.reporting.tables import tables
 from czsl_bench.reporting.tables.layout import Table
 from czsl_bench.reporting.tables.quoted import reported_tables
 
-NO_RECORDS = "No measured results are committed.\n"
+NO_RECORDS = "There are no results to show.\n"
 _START, _END = "<!-- leaderboard -->", "<!-- /leaderboard -->"
 _INTRODUCTION = (
     "Made by `czsl-bench leaderboard`; don't edit it. "

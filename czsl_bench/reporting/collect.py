@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,16 @@ def collect(paths: Iterable[Path], *, strict: bool = False) -> list[tuple[str, R
             log.warning("%s holds no whole result record.", path)
         found += own
     return found
+
+
+def warn_of_stale_open_worlds(found: Sequence[tuple[str, Record]]) -> None:
+    if stale := [source for source, run in found if run.has_stale_open_world]:
+        log.warning(
+            "Open-world results that an earlier evaluator scored are left out: %d, first in %s. "
+            "Repeat the command that made them, which rescores them without training.",
+            len(stale),
+            stale[0],
+        )
 
 
 def _search(folder: Path, strict: bool) -> Iterator[tuple[str, Record]]:

@@ -4,14 +4,15 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from czsl_bench.config import MODES, listed, require_choice
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.records import Record, RecordDict, parse_record
 from czsl_bench.reporting import checkout
 from czsl_bench.reporting.aggregate import summarise
-from czsl_bench.reporting.board import select, select_each
-from czsl_bench.reporting.collect import collect
+from czsl_bench.reporting.board import select_each
+from czsl_bench.reporting.collect import collect, warn_of_stale_open_worlds
 from czsl_bench.reporting.formats import FORMATS, format_of, write
 from czsl_bench.reporting.formats.markdown import GITHUB_UNDERLINE
 from czsl_bench.reporting.papers.read import quote_source
@@ -27,16 +28,12 @@ def render(
     records: Iterable[RecordDict], format: str = "markdown", metric: str = "standard"
 ) -> str:
     """Return the leaderboard of records that are in memory, such as those that `run` returns."""
-    require_choice("metric", metric, MODES)
-    found = []
-    for number, record in enumerate(records, 1):
-        source = f"record {number}"
-        found.append((source, parse_record(record, source, Record)))
-    return write([select(summarise(found, metric))], format_of(None, format))
+    given = list(records)
+    return leaderboard(given, format=format, metric=metric) if given else ""
 
 
 def leaderboard(
-    results: Paths = (),
+    results: Paths | RecordDict | Iterable[RecordDict] = (),
     *,
     format: str | None = None,
     metric: str = "standard",
@@ -49,6 +46,8 @@ def leaderboard(
 ) -> str:
     """Return the leaderboard of the records in `results`, and write it to `output` if given.
 
+    `results` are folders, files, or records such as those that `run` returns.
+
     `format` defaults to that of the output's suffix, else markdown. Without `results` it reads a
     checkout's committed records, or results/ outside one. With no `output` and none of the last
     four options either, it regenerates the checkout's files. `check` writes nothing, and raises
@@ -57,7 +56,7 @@ def leaderboard(
     `methods` and `datasets` choose among the records. `quote` names files of figures from papers,
     to stand beside the measured rows. `table` is a YAML file that names and orders the rows.
     """
-    paths = [user_path(path) for path in _one_or_several(results)]
+    given = _one_or_several(results)
     table_file = None if table is None else user_path(table)
     specs = [
         _with_flags(spec, quote, datasets)
@@ -67,12 +66,12 @@ def leaderboard(
     target = None if output is None else _target(output, inputs)
     format = format_of(target, format)
     require_choice("metric", metric, MODES)
-    root = None if paths else checkout.find_checkout(Path.cwd())
+    root = None if given else checkout.find_checkout(Path.cwd())
     regenerates = root and not any([target, methods, datasets, quote, table])
     if check and not (target or regenerates):
         raise ConfigError("--check needs a file to compare with. Name it with --output.")
 
-    found = checkout.committed_records(root) if root else _find(paths)
+    found = checkout.committed_records(root) if root else _find(given)
     method_names = [] if methods is None else listed("methods", methods)
     boards = select_each(summarise(found, metric), specs, method_names)
     text = write(boards, format, GITHUB_UNDERLINE if table else "u") or checkout.NO_RECORDS
@@ -93,8 +92,8 @@ def _with_flags(
     return spec.model_copy(update={"quote": sources, "datasets": headings})
 
 
-def _one_or_several(given: Paths) -> list[str | Path]:
-    return [given] if isinstance(given, str | os.PathLike) else list(given)
+def _one_or_several(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | os.PathLike | Mapping) else list(given)
 
 
 def _target(output: str | Path, inputs: Iterable[Path | None]) -> Path:
@@ -109,14 +108,22 @@ def _target(output: str | Path, inputs: Iterable[Path | None]) -> Path:
     return path
 
 
-def _find(paths: Sequence[Path]) -> list[tuple[str, Record]]:
-    if not paths and not Path("results").is_dir():
+def _find(given: Sequence[str | Path | RecordDict]) -> list[tuple[str, Record]]:
+    if not given and not Path("results").is_dir():
         raise DataError(
             "There is no results folder here. Make one with `czsl-bench run`, "
             "or name the folders or files that hold your records."
         )
-    if not (found := collect(paths or [Path("results")])):
+    found = []
+    for number, item in enumerate(given or ["results"], 1):
+        if isinstance(item, str | os.PathLike):
+            found += collect([user_path(item)])
+        else:
+            source = f"record {number}"
+            found.append((source, parse_record(item, source, Record)))
+    if not found:
         raise DataError("No result records were found. Name the --out folder of a finished run.")
+    warn_of_stale_open_worlds(found)
     return found
 
 

@@ -30,13 +30,16 @@ class Conditions(NamedTuple):
             backbone += f" (weights {self.weights})"
         if self.random_weights:
             backbone += " (RANDOM WEIGHTS)"
-        if self.train_fraction < 1:
-            images += f", {self.training_images()}"
+        if amount := self.training_images():
+            images += f", {amount}"
         if self.protocol != 1:
             scoring += f", protocol {self.protocol}"
         return backbone, images, scoring
 
     def training_images(self) -> str:
+        """Describe how many images trained, or return nothing if all did."""
+        if self.train_fraction == 1:
+            return ""
         return f"{100 * self.train_fraction:.10g}% of the training images"
 
 

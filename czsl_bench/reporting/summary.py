@@ -15,9 +15,10 @@ from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.ranking import Ranking, Section
 
 MASK_KEYS = {"eval.feasibility", "eval.threshold"}  # they matter in the open world only
+AMOUNT_KEYS = {"train.fraction"}  # they limit the training images
 # A table's headings state these, so its rows carry no mark for them.
 _IN_HEADINGS = {"backbone.name", "backbone.image_size", "backbone.random_weights"}
-_IN_HEADINGS |= {"eval.topk", "eval.order", "train.fraction", *MASK_KEYS}
+_IN_HEADINGS |= {"eval.topk", "eval.order", *AMOUNT_KEYS, *MASK_KEYS}
 _SECTIONS = {  # by (transductive, backbone_tuned)
     (False, False): Section.FROZEN,
     (False, True): Section.TUNED,
@@ -66,12 +67,13 @@ class Summary:
     mode: str  # of the metrics
     dataset: DatasetFacts
     num_configs: int  # of this method on this dataset, among all the records
+    varied_keys: Sequence[str]  # the settings in which those configs differ
     chosen_from: int = 1  # how many configs it was the best of on validation
     ranked: bool = True
     display: Display = field(default_factory=Display)
 
     def __post_init__(self) -> None:
-        runs, world = self.runs, self.ranking.world
+        runs, world, mode = self.runs, self.ranking.world, self.mode
         self.seeds = sorted({run.seed for run in runs})
 
         # How the runs trained
@@ -81,14 +83,17 @@ class Summary:
         self.unaugmented = any(run.trained_parameters and not run.augmentation for run in runs)
         self.side_information = sorted({item for run in runs for item in run.side_information})
         self.tuning_trials = max((run.tuning.trials for run in runs if run.tuning), default=None)
+        self.tuned_keys = {key for run in runs if run.tuning for key in run.tuning.keys}
         self.code_hashes = sorted({run.code_hash for run in runs if run.code_hash})
         self.precisions = {run.precision for run in runs if run.precision}
 
         # How they were scored
         self.label_order = any(run.config.eval.order == "labels" for run in runs)
         self.transductive = any(run.transductive for run in runs)
-        feasibility = runs[0].feasibility if world == "open" else None
-        self.masked = feasibility is not None and feasibility.source != "none"
+        masks = [run.feasibility for run in runs if run.feasibility and world == "open"]
+        self.masked = any(mask.source != "none" for mask in masks)
+        self.thresholds = [m.thresholds[mode] for m in masks if m.thresholds]
+        self.masked_images = [100 * m.masked_images[mode] for m in masks if m.masked_images]
         self.fixed_threshold = runs[0].config.eval.threshold if self.masked else None
         self.audited = all(run.audit for run in runs)
         self.external = any(run.external for run in runs)
@@ -145,12 +150,6 @@ class Summary:
             return Section.LABEL_ORDER
         return _SECTIONS[self.transductive, self.backbone_tuned]
 
-    @property
-    def masked_pairs_win(self) -> bool:
-        """Whether the zeros of masked pairs beat negative scores, which spoils these metrics."""
-        affected = self.ranking.world == "open" and self.mode == "standard"
-        return affected and any(map(_masked_pairs_win, self.runs))
-
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Every setting, by dotted key."""
@@ -169,13 +168,15 @@ class Summary:
         return {key: value for key, value in self.overrides.items() if key not in _IN_HEADINGS}
 
 
-def _masked_pairs_win(run: Record) -> bool:
-    feasibility, metrics = run.feasibility, run.worlds["open"]
-    if feasibility is None or feasibility.source == "none":
-        return False
-    if "masked_pairs_win" in feasibility.model_fields_set:
-        return feasibility.masked_pairs_win
-    return metrics.standard.S == 0 and metrics.exact.S > 0  # the sign of it in an older record
+def best_on_validation(summaries: Sequence[Summary]) -> Summary | None:
+    """Return the summary with the best mean validation AUC, the first of equals.
+
+    Return None if there is a choice to make and a summary lacks validation scores.
+    """
+    if len(summaries) == 1:
+        return summaries[0]
+    aucs = [summary.validation[-1].mean for summary in summaries if summary.validation]
+    return summaries[aucs.index(max(aucs))] if len(aucs) == len(summaries) else None
 
 
 def average(values: Sequence[float]) -> Score:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from czsl_bench.cli import main
-from czsl_bench.reporting.leaderboard import render
+from czsl_bench.reporting.leaderboard import leaderboard, render
 
 README = "Before\n\n<!-- leaderboard -->\nold\n<!-- /leaderboard -->\n\nAfter\n"
 
@@ -34,6 +34,13 @@ def test_folders_files_and_lists_are_read_together(command, record, save):
     save("one.json", record("c"))
     expected = render([record(name) for name in "abc"])
     assert command("out", "list.json", "one.json", "out/deep") == (0, expected, "")
+
+
+def test_records_in_memory_are_read_like_files(record, save):
+    runs = [record("a", run_dir="somewhere"), record("b")]
+    expected = leaderboard(save("runs.json", runs))
+    assert leaderboard(runs) == leaderboard([runs[0], save("b.json", runs[1])]) == expected
+    assert leaderboard(runs[1]) == leaderboard("b.json")
 
 
 def test_bad_records_in_a_folder_are_named_and_left_alone(command, record, save):

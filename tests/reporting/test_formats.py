@@ -35,7 +35,7 @@ def awkward(record):
             side_information=[name],
             selection={"rule": name},
             recipe={"changes": {name: name}},
-            feasibility={"source": name, "name": name},
+            feasibility=record()["feasibility"] | {"source": name, "name": name},
             cost={"wall_seconds": 1, "peak_memory_bytes": 1, "hardware": {"name": name}},
         )
         for name in NAMES
@@ -98,7 +98,7 @@ def test_latex_ranks_and_escapes(record):
 def test_latex_continues_a_table_that_is_longer_than_a_page(record):
     text = render([record(f"m{i}") for i in range(30)], "latex")
     first, second = text.split("(continued)")
-    assert (first.count("\nm"), second.count("\nm")) == (40, 20)
+    assert (first.count("\nm"), second.count("\nm")) == (39, 21)
     assert "Open world" in second and "Closed world" not in second
 
 

@@ -13,7 +13,6 @@ from czsl_bench.reporting.leaderboard import render
 
 AUDITED = {"audit": {"images": 16, "finding": None}}
 LABEL_ORDER = {"config": {"eval": {"threshold": None, "order": "labels"}}, "transductive": True}
-MASKED = {"source": "backbone", "name": "siglip-b16", "masked_pairs_win": True}
 FACTS = [
     ({"protocol": 2}, "protocol 2", "protocol", "2"),
     ({"transductive": True}, "Transductive", "transductive", "True"),
@@ -31,7 +30,6 @@ FACTS = [
     ({"candidates": {"open": 1920}}, "1,920 candidate pairs", "candidates", "1920"),
     ({"prompt": "a photo of x y"}, "a photo of x y", "prompt", "a photo of x y"),
     ({"tuning": {"trials": 20, "keys": []}}, "search of 20 trials", "tuning_trials", "20"),
-    ({"feasibility": MASKED}, "beat negative scores", "masked_pairs_win", "True"),
 ]
 
 
@@ -164,12 +162,27 @@ def test_rows_that_were_not_audited_are_named(record):
     )
 
 
-def test_an_older_record_shows_that_masked_pairs_won(record, grids):
-    old = record()
-    old["worlds"]["open"]["standard"]["S"] = 0.0
-    assert [list(grid) for grid in grids(render([old]))] == [["csp"], ["csp ∅"]]
-    assert "∅" not in render([old], metric="exact")
-    assert "∅" not in render([old | {"feasibility": {"source": "none", "name": None}}])
+@pytest.mark.parametrize("metric", ["standard", "exact"])
+def test_an_open_world_of_the_earlier_mask_is_left_out(record, grids, caplog, metric):
+    old = record("old", auc=0.4)
+    del old["feasibility"]["masked_images"]
+    unmasked = record("unmasked", feasibility={"source": "none", "name": None})
+    blocks = grids(render([old, record(), unmasked], metric=metric))
+    assert [list(rows) for rows in blocks] == [["old", "csp", "unmasked"], ["csp"], ["unmasked"]]
+    assert "left out: 1, first in record 1" in caplog.text
+
+
+def test_a_mask_is_stated_with_the_images_that_it_removes(record):
+    def masked(method, seed, threshold, share):
+        mask = {"source": "glove", "name": None, "thresholds": {"standard": threshold, "exact": 0}}
+        shares = {"masked_images": {"standard": share, "exact": 0}}
+        return record(method, seed=seed, feasibility=mask | shares)
+
+    records = [masked("a", 0, 0.53, 0.339), masked("b", 0, 0.4, 0), masked("b", 1, 0.52, 0.2)]
+    for format in ("markdown", "html"):
+        assert "0.40 to 0.52 (0.0 to 20.0%) for b; 0.53 (33.9%) for a." in render(records, format)
+    opened = [(row["threshold"], row["masked_images"]) for row in lines(records)[1::2]]
+    assert opened == [("0.53", "33.9"), ("0.4 0.52", "10.0")]
 
 
 def test_what_one_record_says_of_a_dataset_holds_for_older_ones(record):

@@ -69,7 +69,7 @@ def test_a_list_redirected_by_powershell_is_read(record, tmp_path):
 def test_the_trainers_records_make_a_table(toy_folder, grids):
     records = run("clip", toy_folder, backbone="tiny-clip", overrides=["precision=float32"])
     text = leaderboard()
-    assert text == render(records)
+    assert text == render(records) == leaderboard(records)
     (cells,) = grids(text)[1].values()
     assert cells[1] == f"{100 * records[0]['worlds']['open']['standard']['S']:.1f}"
     assert "RANDOM WEIGHTS" in text

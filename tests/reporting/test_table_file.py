@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from czsl_bench import leaderboard
+from czsl_bench.errors import ConfigError
 
 QUOTES = """world,dataset,method,backbone,S,U,H,AUC,source
 closed,cards,Rival,siglip-b16,64.3,57.8,52.8,34.9,Paper A
@@ -127,6 +128,56 @@ def test_overrides_name_the_setting_that_has_no_others(table, grids):
         return grids(table(f"rows: [{{method: mine, overrides: {overrides}}}]"))[0].popitem()[1][-1]
 
     assert (auc("{}"), auc("{method.lora: false}")) == ("30.0", "40.0")
+
+
+@pytest.fixture
+def changed(record):
+    def changed(changes, **fields):
+        config = {"method": {}, "train": {}, "eval": {"threshold": None}}
+        for key, value in changes.items():
+            section, name = key.split(".")
+            config[section][name] = value
+        return record(val=0.1, config=config, recipe={"changes": changes}, lr=changes, **fields)
+
+    return changed
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        [{"method.graph": False}, {"method.lora": False}],
+        [{"method.graph": False}, {"method.graph": False, "method.lora": False}],
+        [{"method.sampling": "random"}],
+        [{"train.lr": 0.1}, {"train.lr": 0.2}],
+    ],
+)
+def test_an_ablation_cannot_pass_for_the_full_method(table, changed, settings):
+    with pytest.raises(ConfigError, match="No record fits"):
+        table("rows: [{method: csp, name: Full, overrides: {}}]", results=map(changed, settings))
+
+
+def test_the_full_method_may_have_shared_or_tuned_settings(table, changed, grids):
+    def auc(*records):
+        return grids(table("rows: [{method: csp, overrides: {}}]", results=records))[0].popitem()[
+            1
+        ][-1]
+
+    rank, ablation = {"method.rank": 4}, changed({"method.rank": 4, "method.lora": False})
+    assert auc(changed(rank, auc=0.3), ablation) == "30.0"
+    assert auc(changed(rank, auc=0.3, tuning={"trials": 5, "keys": ["method.rank"]})) == "30.0"
+
+
+def test_the_note_on_several_settings_names_what_differs(table, record):
+    runs = [
+        record(seed=seed, val=0.1, lr=name, config={"precision": name}, worlds=["closed"])
+        for seed, name in enumerate(["float32", "bfloat16"])
+    ]
+    assert "2 settings of csp (they differ in precision)" in table("rows: [csp]", results=runs)
+
+
+def test_a_caption_with_dollars_and_braces_is_plain_text(table):
+    text = table(r"caption: 'Gain of ${\Delta}$ AUC'", format="latex")
+    assert r"\caption{Gain of \$\{\textbackslash{}Delta\}\$ AUC.}" in text
 
 
 def test_the_worlds_can_stand_side_by_side(table, grids):

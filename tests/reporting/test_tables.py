@@ -55,7 +55,13 @@ def test_runs_that_are_not_comparable_share_no_ranking(record, field, value, sho
     "other",
     [
         {"feasibility": {"source": "none", "name": None}},
-        {"feasibility": {"source": "backbone", "name": "other"}},
+        {
+            "feasibility": {
+                "source": "backbone",
+                "name": "other",
+                "masked_images": {"standard": 0, "exact": 0},
+            }
+        },
         {"config": {"eval": {"threshold": 0.0}}},
     ],
 )

@@ -69,3 +69,14 @@ def test_a_leak_wins_no_study(record, grids):
     assert [each.variant for each in results if each.chosen] == ["large"]
     (rows,) = grids(markdown(variant_tables("Batches", results, None)))
     assert list(rows)[3:] == ["*Transductive*", "mixing", "*Label order, not ranked*", "sorted"]
+
+
+def test_an_amount_of_data_is_named_once_and_is_no_choice(record, grids):
+    def run(fraction):
+        config = {"train": {"fraction": fraction}, "eval": {"threshold": None}}
+        return str(fraction), record(lr=fraction, val=fraction / 2, config=config)
+
+    results = results_of([run(0.25), run(1.0)], ["closed"])
+    text = markdown(variant_tables("Data", results, "train.fraction"))
+    assert list(grids(text)[0]) == ["train.fraction = 0.25", "train.fraction = 1.0"]
+    assert "**" not in text and not any(result.chosen for result in results)

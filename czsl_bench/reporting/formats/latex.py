@@ -43,7 +43,7 @@ _COMMANDS = {
     "≈": r"$\approx$",
     "≤": r"$\leq$",
     "≥": r"$\geq$",
-    "∅": r"$\emptyset$",
+    "△": r"$\bigtriangleup$",
     "◊": r"$\diamond$",
     "×": r"$\times$",
     "✓": r"\checkmark{}",

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import Any
 
 from czsl_bench.records import METRICS, Flaws
@@ -106,12 +107,13 @@ def _measured(summary: Summary) -> Line:
         "code_hash": _distinct(summary.code_hashes),
         "candidates": _distinct(summary.candidates),
         "prompt": summary.prompt,
-        "masked_pairs_win": summary.masked_pairs_win,
+        "masked_images": fmean(summary.masked_images) if summary.masked else None,
         "tuning_trials": summary.tuning_trials,
         "validation_AUC": summary.validation[-1].mean if summary.validation else None,
         "settings": summary.num_configs,
         "chosen_from": summary.chosen_from,
         "ranked": summary.ranked,
+        "threshold": _distinct(summary.thresholds),
     }
 
 

@@ -17,8 +17,8 @@ def departures(summary: Summary) -> list[str]:
         found.append("scores made by other code")
     elif not has_paper_recipe(summary):
         found.append("not the paper's recipe")
-    if conditions.train_fraction < 1:
-        found.append(conditions.training_images())
+    if amount := conditions.training_images():
+        found.append(amount)
     changes = sorted(summary.changes.items())
     found += [_change(key, value) for key, value in changes if key != "precision"]
     return found + sorted(summary.precisions - {"float32"})

@@ -59,7 +59,7 @@ def published_for(summary: Summary) -> list[Quote]:
     """Return what the shipped tables report for the summary's own method and task."""
     if summary.mode != "standard" or summary.label_order:  # papers print the standard metrics
         return []
-    if summary.ranking.conditions.train_fraction < 1 and not has_paper_recipe(summary):
+    if summary.ranking.conditions.training_images() and not has_paper_recipe(summary):
         return []
     tuned = bool(summary.backbone_tuned)
     return _published(

@@ -9,6 +9,7 @@ from czsl_bench.reporting.papers.departures import departures, mask_departure
 from czsl_bench.reporting.papers.match import differences, published_for
 from czsl_bench.reporting.summary import Summary
 from czsl_bench.reporting.tables.layout import Mark, Result, Row, Table, join_columns
+from czsl_bench.reporting.tables.notes import several_datasets
 from czsl_bench.reporting.tables.quoted import note_marks
 
 
@@ -43,10 +44,10 @@ def shared_departures(summaries: Sequence[Summary]) -> list[str]:
 
 def _departure_notes(summaries: Sequence[Summary]) -> list[str]:
     shared = shared_departures(summaries)
-    several_datasets = len({summary.ranking.data for summary in summaries}) > 1
+    with_dataset = several_datasets(summaries)
     notes = [f"Departures from the paper: {'; '.join(shared)}."] if shared else []
     for summary in summaries:
-        where = f" on {summary.ranking.data.name}" if several_datasets else ""
+        where = f" on {summary.ranking.data.name}" if with_dataset else ""
         if own := [each for each in departures(summary) if each not in shared]:
             notes.append(f"Departures of {summary.label}{where}: {'; '.join(own)}.")
     return list(dict.fromkeys(notes))

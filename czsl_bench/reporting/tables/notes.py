@@ -51,8 +51,6 @@ def marks(summary: Summary) -> Iterator[Mark]:
         yield Mark("≈", f"its seeds ran on different code: {', '.join(summary.code_hashes)}")
     if summary.repeats_differ:
         yield Mark("≈", "a seed ran more than once, with different scores; its mean counts")
-    if summary.masked_pairs_win:
-        yield Mark("∅", "masked pairs score 0 and beat negative scores; see the exact metrics")
     if summary.tuning_trials is not None:
         yield Mark("¶", f"chosen on validation by a search of {summary.tuning_trials} trials")
     if summary.chosen_from > 1:
@@ -61,16 +59,13 @@ def marks(summary: Summary) -> Iterator[Mark]:
 
 def threshold_text(summary: Summary) -> str:
     """Give the threshold, with the share of unseen test images whose own pair it masks."""
-    masks = [run.feasibility for run in summary.runs if run.feasibility]
-    thresholds = [(mask.thresholds or {}).get(summary.mode) for mask in masks]
-    shares = [100 * mask.masked_images[summary.mode] for mask in masks if mask.masked_images]
-    return f"{_span(thresholds, 2)} ({_span(shares, 1)}%)"
+    return f"{_span(summary.thresholds, 2)} ({_span(summary.masked_images, 1)}%)"
 
 
-def _span(values: Iterable[float | None], digits: int) -> str:
+def _span(values: Iterable[float], digits: int) -> str:
     """Write the least and the greatest of the seeds' values, or one if they print alike."""
-    known = sorted(value for value in values if value is not None)
-    ends = dict.fromkeys(f"{value:.{digits}f}" for value in known[:1] + known[-1:])
+    ordered = sorted(values)
+    ends = dict.fromkeys(f"{value:.{digits}f}" for value in ordered[:1] + ordered[-1:])
     return " to ".join(ends) or MISSING
 
 
@@ -113,7 +108,9 @@ def config_notes(summaries: Sequence[Summary]) -> list[str]:
             datasets = " and ".join(sorted({summary.ranking.data.name for summary in alike}))
             where = f" on {datasets}" if len(alike) < len(own) else ""
             if count > 1:
-                counts.append(f"{count} settings of {method}{where}")
+                keys = sorted({key for summary in alike for key in summary.varied_keys})
+                how = f" (they differ in {', '.join(keys)})" if keys else ""
+                counts.append(f"{count} settings of {method}{where}{how}")
     if not counts:
         return []
     note = f"The records hold {', '.join(counts)}."
@@ -137,6 +134,8 @@ def run_notes(summaries: Sequence[Summary]) -> list[str]:
     for prompt, own in sorted(group_by(summaries, lambda summary: summary.prompt).items()):
         if prompt:
             notes.append(f"Prompt of {_labels(own)}: “{prompt}”.")
+    if masked := [summary for summary in summaries if summary.masked]:
+        notes.append(_threshold_note(masked))
     if len(precisions := _by_precision(summaries)) > 1:
         listing = "; ".join(f"{name} for {_labels(own)}" for name, own in precisions.items())
         notes.append(f"The rows differ in precision: {listing}.")
@@ -146,6 +145,18 @@ def run_notes(summaries: Sequence[Summary]) -> list[str]:
         which = "all measured rows" if len(unaudited) == len(summaries) else _labels(unaudited)
         notes.append(f"Not audited: {which}.")
     return notes
+
+
+def _threshold_note(masked: Sequence[Summary]) -> str:
+    parts, with_dataset = [], several_datasets(masked)
+    for text, own in sorted(group_by(masked, threshold_text).items()):
+        names = {f"{s.label} on {s.ranking.data.name}" if with_dataset else s.label for s in own}
+        parts.append(text if len(own) == len(masked) else f"{text} for {', '.join(sorted(names))}")
+    return f"Threshold (share of unseen test images whose own pair it masks): {'; '.join(parts)}."
+
+
+def several_datasets(summaries: Sequence[Summary]) -> bool:
+    return len({summary.ranking.data for summary in summaries}) > 1
 
 
 def _by_precision(summaries: Sequence[Summary]) -> dict[str, list[Summary]]:

@@ -7,7 +7,7 @@ from czsl_bench.records import Record
 from czsl_bench.reporting.aggregate import summarise
 from czsl_bench.reporting.cells import score_cells
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.reporting.summary import Display, Score, Summary
+from czsl_bench.reporting.summary import AMOUNT_KEYS, Display, Score, Summary
 from czsl_bench.reporting.tables.layout import Block, Mark, Result, Row, Table, without_lone_heading
 from czsl_bench.reporting.tables.measured import column_names
 from czsl_bench.reporting.tables.notes import (
@@ -69,10 +69,14 @@ def _validation_auc(result: VariantResult) -> float:
 
 
 def _task(result: VariantResult) -> tuple[object, ...]:
-    """Variants compete if they face the same task, even with different backbones or masks."""
+    """Variants compete if they face the same task, even with different backbones or masks.
+
+    An amount of training data is part of the task, and no choice.
+    """
     summary = result.summary
     conditions, data, world, _ = summary.ranking
-    return summary.method, conditions.topk, conditions.protocol, data, world, summary.transductive
+    scoring = conditions.topk, conditions.protocol, world, summary.transductive
+    return summary.method, data, conditions.training_images(), scoring
 
 
 def variant_tables(title: str, results: Sequence[VariantResult], axis: str | None) -> list[Table]:
@@ -105,17 +109,23 @@ def variant_name(variant: str, axis: str | None) -> str:
 
 
 def shared_traits(results: Sequence[VariantResult]) -> list[str]:
-    return [each[0] for each in zip(*map(_traits, results), strict=True) if len(set(each)) == 1]
+    columns = zip(*map(_traits, results), strict=True)
+    return [each[0] for each in columns if each[0] and len(set(each)) == 1]
 
 
 def _traits(result: VariantResult) -> tuple[str, ...]:
     """Return what a figure must be read with, besides its variant and data."""
-    return result.summary.method, *result.summary.ranking.conditions.phrases()
+    conditions = result.summary.ranking.conditions
+    backbone, _, scoring = conditions.phrases()
+    size, amount = f"{conditions.image_size} px", conditions.training_images()
+    return result.summary.method, backbone, size, amount, scoring
 
 
 def _labelled(result: VariantResult, shared: Collection[str], axis: str | None) -> VariantResult:
     """Name the result's summary by what the table's title does not say."""
-    parts = (*_traits(result), variant_name(result.variant, axis))
+    parts = [*_traits(result), variant_name(result.variant, axis)]
+    if axis in AMOUNT_KEYS:  # the variant's name gives the amount
+        parts.remove(result.summary.ranking.conditions.training_images())
     label = ", ".join(part for part in parts if part and part not in shared)
     summary = replace(result.summary, display=Display(label or result.summary.method))
     return replace(result, summary=summary)
