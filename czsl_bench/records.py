@@ -76,6 +76,10 @@ class Selection(Fields):
     closed: Choices | None = None
     open: Choices | None = None
 
+    def of(self, world: str) -> Choices:
+        """Return a world's choices, which every record of a run has."""
+        return getattr(self, world)
+
 
 class Feasibility(Fields):
     source: Name
@@ -206,6 +210,9 @@ class Record(Fields):
         mask = self.feasibility
         return mask is not None and mask.source != "none" and mask.masked_images is None
 
+    def with_tuning(self, tuning: Mapping[str, Any]) -> Self:
+        return self.model_validate(self.as_dict() | {"tuning": dict(tuning)})
+
     def as_dict(self) -> dict[str, Any]:
         """Return the fields that were given, as JSON holds them."""
         return self.model_dump(mode="json", exclude_unset=True)
@@ -251,11 +258,8 @@ def parse_record(content: Any, source: str, schema: type[R]) -> R:
         raise _damaged(source, f"{path or 'its content'} is missing or wrong") from error
 
 
-def read_record(path: Path, schema: type[Record] = Record) -> dict[str, Any]:
-    """Return a record file's content, unchanged, once it has passed the schema."""
-    content = read_json(path)
-    parse_record(content, str(path), schema)
-    return content
+def read_record(path: Path, schema: type[Record] = Record) -> Record:
+    return parse_record(read_json(path), str(path), schema)
 
 
 def write_record(path: Path, record: RecordDict) -> None:

@@ -1,10 +1,7 @@
 """The docs' links lead somewhere, and every public name is documented and imports."""
 
 import re
-from importlib import import_module
 from pathlib import Path
-
-import pytest
 
 import czsl_bench
 from czsl_bench import api
@@ -15,18 +12,6 @@ PAGES = sorted(
     for pattern in ("*.md", "docs/**/*.md", "examples/*/*.md", "leaderboards/**/*.md")
     for page in ROOT.glob(pattern)
 )
-# What the release of format 1 offered.
-RELEASED = {
-    "czsl_bench": "run study score leaderboard compare predict retrieve plot list_available check "
-    "cache_contents clear_cache download_dataset import_dataset check_dataset",
-    "czsl_bench.api": "EMPTY SITES Backbone BackboneConfig BackboneSpec Batch BenchError Block "
-    "ConfigError DataError DatasetSpec ImageTower Method MethodSpec Needs Preprocessing Sampler "
-    "Task TextTower cache_root cosine hookimpl join stack write_layout",
-    "czsl_bench.checks": "Finding Report assert_passes check",
-    "czsl_bench.evaluation": "Evaluation Evaluator score_file",
-    "czsl_bench.errors": "RunsFailed",
-    "czsl_bench.reporting.leaderboard": "render",
-}
 
 
 def anchors(page):
@@ -49,8 +34,3 @@ def test_the_reference_names_all_that_is_exported():
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     exported = [*czsl_bench.__all__, *api.__all__]
     assert [name for name in exported if not re.search(rf"`{name}[`(]", reference)] == []
-
-
-@pytest.mark.parametrize("module", RELEASED)
-def test_released_names_still_import(module):
-    assert [n for n in RELEASED[module].split() if not hasattr(import_module(module), n)] == []

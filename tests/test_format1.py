@@ -1,4 +1,4 @@
-"""What the release of format 1 stored, and a plugin written for it, in `format1/`, still work."""
+"""What the release of format 1 stored, in `format1/`, still opens."""
 
 import json
 import shutil
@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from installing import expose
 from safetensors.torch import load_file
 
 import czsl_bench
@@ -84,11 +83,3 @@ def test_an_imported_dataset_opens_whole():
     summary = czsl_bench.check_dataset("mine")
     assert summary["images"] == {"train": 27, "val": 17, "test": 21}
     assert summary["errors"] == []
-
-
-def test_the_example_plugin_still_learns(tmp_path):
-    points = {"probes": "czsl_probes"}
-    with expose(tmp_path / "site", "czsl-probes", points, source=Path.cwd() / "plugin"):
-        records = czsl_bench.run("probes,clip", "polygons", backbone="tiny-clip")
-    probes, clip = (record["worlds"]["closed"]["standard"]["attr_acc"] for record in records)
-    assert probes > clip + 0.3

@@ -20,7 +20,6 @@ from czsl_bench.analysis.seeds import (
 from czsl_bench.config import require
 from czsl_bench.errors import ConfigError
 from czsl_bench.evaluation.uncertainty import LEVEL, auc_intervals
-from czsl_bench.records import Record
 from czsl_bench.registry import Registry
 from czsl_bench.reporting.ranking import ranking_of
 
@@ -51,7 +50,7 @@ def compare(
     runs = [run for seeds in experiments for run in seeds]
     for run in runs:
         require_same_dataset(runs[0], run)
-    if runs[0].record["topk"] != runs[-1].record["topk"]:
+    if runs[0].record.topk != runs[-1].record.topk:
         raise ConfigError(
             "The runs differ in eval.topk, so they count different images as right. "
             "Give two that agree."
@@ -65,10 +64,8 @@ def compare(
 
 def _worlds(runs: Sequence[FinishedRun], wanted: str | None) -> list[str]:
     """Return `wanted`, or else each world that all the runs have."""
-    shared = [
-        world
-        for world in runs[0].record["worlds"]
-        if all(world in run.record["worlds"] for run in runs)
+    shared: list[str] = [
+        world for world in runs[0].record.worlds if all(world in run.record.worlds for run in runs)
     ]
     worlds = shared if shared and not wanted else [runs[0].world(wanted)]
     if len(worlds) > 1 and (stale := [run for run in runs if run.has_stale_open_world]):
@@ -86,10 +83,10 @@ def _worlds(runs: Sequence[FinishedRun], wanted: str | None) -> list[str]:
 def _describe(seeds: Seeds) -> dict[str, Any]:
     record = seeds[0].record
     return {
-        **{key: record[key] for key in ("method", "dataset", "backbone", "config_hash")},
-        "external": record.get("external", False),
-        "seed": record["seed"] if len(seeds) == 1 else None,
-        "seeds": [run.record["seed"] for run in seeds],
+        **{key: getattr(record, key) for key in ("method", "dataset", "backbone", "config_hash")},
+        "external": record.external,
+        "seed": record.seed if len(seeds) == 1 else None,
+        "seeds": [run.record.seed for run in seeds],
         "run_dir": os.path.commonpath([run.folder for run in seeds]),
     }
 
@@ -104,7 +101,7 @@ def _compare_world(experiments: Sequence[Seeds], world: str, top: int) -> dict[s
     # An external record that was made without validation scores has no bias to count errors at.
     mistakes = [
         Mistakes(own, [run.bias(world) for run in seeds])
-        if all(run.record["selection"].get(world) for run in seeds)
+        if all(getattr(run.record.selection, world) for run in seeds)
         else None
         for seeds, own in zip(experiments, images, strict=True)
     ]
@@ -134,7 +131,7 @@ def _unlike(first: Seeds, second: Seeds, world: str) -> list[str]:
 
 def _conditions(seeds: Seeds, world: str) -> list[str | None]:
     """Describe what two experiments must agree on to be ranked together; None where unknown."""
-    records = [Record.model_validate(run.record) for run in seeds]
+    records = [run.record for run in seeds]
     first = records[0]
     ranking = ranking_of(first, world)
     backbone, _, _ = ranking.conditions.phrases()

@@ -1,6 +1,5 @@
 """Opens a finished run's folder, and finds its dataset again."""
 
-import json
 import zipfile
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,9 +13,9 @@ from czsl_bench.data.check import check_before_training
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError, DataError
-from czsl_bench.records import RECORD_FILE, SOURCES_FILE, Record, RunRecord, read_record
+from czsl_bench.records import RECORD_FILE, Record, RunRecord, read_record
 from czsl_bench.registry import Registry
-from czsl_bench.runs.files import LABELS_FILE, find_run_folder, images_name
+from czsl_bench.runs.folder import RunFolder, find_run_folder
 from czsl_bench.runs.labels import load_labels
 
 
@@ -32,26 +31,30 @@ class Places:
 @dataclass(frozen=True)
 class FinishedRun:
     folder: Path
-    record: dict[str, Any]
+    record: Record
     places: Places
 
     @classmethod
     def open(cls, run: str | Path, places: Places) -> Self:
         """Open a run's folder, its record, or a folder above it that holds no other run."""
         folder = find_run_folder(run)
-        if read_record(folder / RECORD_FILE).get("external"):
+        if read_record(folder / RECORD_FILE).external:
             raise ConfigError(
                 f"{folder} was made from saved scores, and holds no model. Name a run of `run`."
             )
         return cls(folder, read_record(folder / RECORD_FILE, RunRecord), places)
 
     @property
+    def files(self) -> RunFolder:
+        return RunFolder(self.folder)
+
+    @property
     def label(self) -> str:
-        return f"{self.record['method']}, seed {self.record['seed']}"
+        return f"{self.record.method}, seed {self.record.seed}"
 
     def world(self, wanted: str | None) -> str:
         """Return `wanted`, or else the closed world if the run has it."""
-        worlds = list(self.record["worlds"])
+        worlds: list[str] = list(self.record.worlds)
         if wanted is not None and wanted not in worlds:
             raise ConfigError(
                 f"{self.folder} has no {wanted} world. Choose {' or '.join(worlds)}, "
@@ -72,11 +75,11 @@ class FinishedRun:
 
     def bias(self, world: str) -> float:
         """The bias for unseen pairs that gave the best `exact` H on validation."""
-        return self.record["selection"][world]["bias"]["exact"]
+        return self.record.selection.of(world).bias.exact
 
     def per_image(self, world: str) -> dict[str, np.ndarray]:
         """Return the test images' `breakpoints`, `seen` and `labels`, with `attrs` and `objs`."""
-        path = self.folder / images_name(world)
+        path = self.files.images(world)
         try:
             with np.load(path) as file:
                 found = {name: file[name] for name in {*file, "breakpoints", "seen", "labels"}}
@@ -91,18 +94,15 @@ class FinishedRun:
     @cached_property
     def sources(self) -> dict[str, Any]:
         """Where the run's inputs were; without the file, they are looked for by name."""
-        try:
-            return dict(json.loads((self.folder / SOURCES_FILE).read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return {}
+        return self.files.sources()
 
     @cached_property
     def kept_labels(self) -> tuple[Dataset, Tensor | None] | None:
         """The run's labels and feasibility, from its own folder. Older runs did not keep them."""
-        path = self.folder / LABELS_FILE
+        path = self.files.labels
         if not path.exists():
             return None
-        return load_labels(path, self.record["dataset"], self.record["config_hash"])
+        return load_labels(path, self.record.dataset, self.record.config_hash)
 
     @property
     def vocabulary(self) -> Dataset:
@@ -115,23 +115,24 @@ class FinishedRun:
         record, places, before = self.record, self.places, self.sources.get("dataset")
         registry = places.registry or Registry()
         unmoved = before and Path(before).exists() and not places.data_root
-        source = places.dataset or (Path(str(before)) if unmoved else record["dataset"])
+        source = places.dataset or (Path(str(before)) if unmoved else record.dataset)
         advice = "Give the folder that the run used with --datasets."
         try:
             dataset, card = load_dataset(source, places.data_root, registry)
-            if dataset.split_hash != record["split_hash"]:
+            if dataset.split_hash != record.split_hash:
                 dataset = check_before_training(dataset, card, registry, allow_flaws=True)
         except DataError as error:
             raise DataError(f"{self.folder} needs its dataset. {error} {advice}") from error
-        if dataset.split_hash != record["split_hash"]:
+        if dataset.split_hash != record.split_hash:
             raise DataError(
                 f"{dataset.folder} is not the split that {self.folder} ran on. {advice}"
             )
-        return replace(dataset, name=record["dataset"])
+        return replace(dataset, name=record.dataset)
 
 
 def require_same_images(first: FinishedRun, second: FinishedRun) -> None:
-    if any(first.record[key] != second.record[key] for key in ("split_hash", "content_hash")):
+    one, other = first.record, second.record
+    if (one.split_hash, one.content_hash) != (other.split_hash, other.content_hash):
         raise ConfigError(
             f"{first.folder} and {second.folder} were tested on different splits or images. "
             "Give runs of one dataset."

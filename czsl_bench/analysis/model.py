@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +31,7 @@ from czsl_bench.loading.inputs import Inputs
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runs.code import code_hash
 from czsl_bench.runs.feasibility import load_source
-from czsl_bench.runs.files import checkpoint_name, initial_name
-from czsl_bench.runs.sources import portable_config
+from czsl_bench.runs.identity import portable_config
 from czsl_bench.runtime.hardware import Compute, choose_compute
 from czsl_bench.runtime.tensor_files import DamagedFile
 from czsl_bench.training.build import method_class
@@ -52,12 +50,12 @@ class TrainedModel:
     def __init__(self, run: FinishedRun, world: str, overrides: Overrides = ()) -> None:
         self.run, self.dataset, record = run, run.vocabulary, run.record
         registry = run.places.registry or Registry()
-        entry = registry.get("methods", record["method"])
+        entry = registry.get("methods", record.method)
         config, compute = _recorded_config(run, entry, world, parse_overrides(overrides))
         backbone = load_backbone(config.backbone, compute, registry)
-        if record.get("backbone_hash") not in (None, backbone.weights_hash):
+        if record.backbone_hash not in (None, backbone.weights_hash):
             raise WeightsError(
-                f"The weights of {record['backbone']} are not those that {run.folder} ran on. "
+                f"The weights of {record.backbone} are not those that {run.folder} ran on. "
                 "Restore them, or repeat the run."
             )
         if run.kept_labels:
@@ -65,29 +63,28 @@ class TrainedModel:
         own_world = world if method_class(entry).needs(config.method).per_world else None
         initial_state = None
         if config.train.init_from:
-            with _kept_file(run.folder / initial_name(own_world)) as path:
+            with _kept_file(run.files.model(own_world).initial) as path:
                 initial_state, _ = load_checkpoint(path)
         self._model = Model(
             entry,
             config,
             self.dataset,
             backbone,
-            seed=record["seed"],
+            seed=record.seed,
             world=world,
             feasibility=_feasibility(run, config, backbone) if world == "open" else None,
             initial_state=initial_state,
         )
         self.method = self._model.method
-        if record["trained_parameters"]:
+        if record.trained_parameters:
             self._restore(own_world)
-        self.scorer = self._model.scorer()
-        self.scorer.transductive |= record.get("transductive", False)
-        self.setting = Setting(world, record["selection"][world]["inference"])
+        self.scorer = self._model.scorer(transductive=record.transductive)
+        self.setting = Setting(world, record.selection.of(world).inference)
 
         plugins = [entry, registry.get("backbones", config.backbone.name)]
-        if registry.has("datasets", record["dataset"]):
-            plugins.append(registry.get("datasets", record["dataset"]))
-        if record["code_hash"] != code_hash(type(self.method), plugins):
+        if registry.has("datasets", record.dataset):
+            plugins.append(registry.get("datasets", record.dataset))
+        if record.code_hash != code_hash(type(self.method), plugins):
             log.warning("The code has changed since %s was trained, so scores may too.", run.label)
 
         self.pairs = self.dataset.world_pairs(world)
@@ -97,10 +94,10 @@ class TrainedModel:
 
     def _restore(self, world: str | None) -> None:
         record = self.run.record
-        owner = {"method": record["method"], "seed": record["seed"], "world": world}
-        if training_hash := record.get("training_hash") or self.run.sources.get("training_hash"):
+        owner = {"method": record.method, "seed": record.seed, "world": world}
+        if training_hash := record.training_hash or self.run.sources.get("training_hash"):
             owner["training_hash"] = training_hash
-        with _kept_file(self.run.folder / checkpoint_name(world)) as path:
+        with _kept_file(self.run.files.model(world).checkpoint) as path:
             restore_state(self.method, load_checkpoint(path, owner)[0])
 
     def candidates(self, split: Split) -> Tensor:
@@ -111,10 +108,10 @@ class TrainedModel:
             listed = self.seen_grid.clone()
             listed[split.pairs.unbind(dim=1)] = True
             return listed[self.pairs.unbind(dim=1)]
-        feasibility, recorded = self._model.feasibility, self.run.record["feasibility"]
-        if feasibility is None:
+        feasibility, recorded = self._model.feasibility, self.run.record.feasibility
+        if feasibility is None or not (recorded and recorded.thresholds):
             return torch.ones_like(self.seen)
-        threshold = torch.tensor(recorded["thresholds"]["exact"], dtype=torch.float32)
+        threshold = torch.tensor(recorded.thresholds["exact"], dtype=torch.float32)
         return self.seen | (feasibility.float().flatten().cpu() >= threshold)
 
     def _inputs(self, split: Split) -> Inputs:
@@ -152,8 +149,8 @@ def choose_images(run: FinishedRun, photos: Photos, split: str | None) -> Split:
         nothing = torch.empty(0, 2, dtype=torch.long)
         return Split("photos", Path(), names, nothing, nothing)
     require_choice("split", split, SPLITS)
-    same_in_any_order = run.dataset.images_hash == run.record.get("images_hash")
-    if not same_in_any_order and run.dataset.content_hash != run.record["content_hash"]:
+    same_in_any_order = run.dataset.images_hash == run.record.images_hash
+    if not same_in_any_order and run.dataset.content_hash != run.record.content_hash:
         raise DataError(
             f"The images in {run.dataset.folder} have changed since the run. "
             "Give the folder that it used with --datasets."
@@ -175,7 +172,8 @@ def _feasibility(run: FinishedRun, config: Config, backbone: Backbone) -> Tensor
     if run.kept_labels:
         return run.kept_labels[1]
     feasibility, source = load_source(config.eval.feasibility, run.dataset, backbone)
-    if source["name"] != (recorded := run.record["feasibility"]["name"]):
+    recorded = run.record.feasibility and run.record.feasibility.name
+    if source["name"] != recorded:
         raise DataError(
             f"The run's feasibility came from {recorded}, and here it would come from "
             f"{source['name']}. Restore that file."
@@ -188,9 +186,10 @@ def _recorded_config(
 ) -> tuple[Config, Compute]:
     """The record's settings hold, whatever the recipe says today."""
     cls, free = method_class(entry), set(EXECUTION_KEYS)
-    if run.record.get("transductive"):
+    if run.record.transductive:
         free.remove("eval.batch_size")
-    recorded = {key: value for key, value in flatten(run.record["config"]) if key not in free}
+    stored = run.record.as_dict()["config"]
+    recorded = {key: value for key, value in flatten(stored) if key not in free}
     files = {key: path for key, path in run.sources.get("files", {}).items() if key in recorded}
     layers = [(f"the record in {run.folder}", recorded | files), ("the overrides", overrides)]
     config = merge(cls.Config, layers)
@@ -199,9 +198,7 @@ def _recorded_config(
     free.add("precision")
     if world == "closed" or (run.kept_labels and "eval.feasibility" not in overrides):
         free.add("eval.feasibility")
-    without_start = replace(config, train=replace(config.train, init_from=None))
-    settings = dict(flatten(portable_config(without_start, compute.precision)))
-    settings["train.init_from"] = config.train.init_from  # the run's folder keeps that checkpoint
+    settings = dict(flatten(portable_config(config, compute.precision, config.train.init_from)))
     expected = added_defaults(config.method) | recorded
     as_given = as_dotted(config)  # a plain word, if a file of that name has appeared since
     for key, value in settings.items():

@@ -67,7 +67,7 @@ def predictions_of(model: TrainedModel, images: Split, top: int) -> list[dict[st
         if len(images.labels):
             truth = images.labels[row]
             rank = _rank(scores, int(place[*truth]))
-            correct = rank is not None and rank <= model.run.record["topk"]
+            correct = rank is not None and rank <= model.run.record.topk
             found |= {"truth": model.name(truth), "rank": rank, "correct": correct}
         best = [{**model.name(pairs[i]), "score": float(scores[i])} for i in _best(scores, top)]
         predictions[row] = {**found, "top": best}
@@ -148,7 +148,7 @@ def retrieve(
     finished = FinishedRun.open(run, Places(dataset, data_root, registry))
     wanted = torch.tensor(_find_pair(pair, finished.vocabulary))
     if not (finished.vocabulary.world_pairs("closed") == wanted).all(dim=1).any():
-        if world == "closed" or "open" not in finished.record["worlds"]:
+        if world == "closed" or "open" not in finished.record.worlds:
             raise ConfigError(
                 f"{pair!r} is in no pair list, so it takes the open world. "
                 "Give --world open, and a run that has that world."

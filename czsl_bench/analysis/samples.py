@@ -38,8 +38,8 @@ def gallery_rows(
         right = [each for each in shuffled if each["correct"]]
         wrong = [each for each in shuffled if not each["correct"]]
         title = (
-            f"{run.label}, on {run.record['dataset']}, {own} world: "
-            f"{len(right)} of {len(found)} test images are right at top-{run.record['topk']}"
+            f"{run.label}, on {run.record.dataset}, {own} world: "
+            f"{len(right)} of {len(found)} test images are right at top-{run.record.topk}"
         )
         cases = _alternate_pairs(right)[:_SUCCESSES] + _alternate_pairs(wrong)[:_FAILURES]
         photos = [open_image(test.paths[test.images.index(case["image"])]) for case in cases]
@@ -115,7 +115,7 @@ def _features(model: TrainedModel, encoded: Any) -> tuple[Tensor, Tensor, bool]:
     if isinstance(encoded, Tensor) and encoded.ndim == 2:
         return encoded, encoded, False
     raise ConfigError(
-        f"{model.run.record['method']} has neither attribute and object features nor one vector "
+        f"{model.run.record.method} has neither attribute and object features nor one vector "
         "for an image. Plot another run, or give the method `primitive_features`."
     )
 

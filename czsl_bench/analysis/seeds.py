@@ -9,9 +9,9 @@ import numpy as np
 
 from czsl_bench.analysis.finished import FinishedRun, Places
 from czsl_bench.errors import ConfigError
-from czsl_bench.records import Record, read_record
+from czsl_bench.records import read_record
 from czsl_bench.reporting.ranking import ranking_of
-from czsl_bench.runs.files import find_records
+from czsl_bench.runs.folder import find_records
 
 PerImage = dict[str, np.ndarray]  # the arrays of a run's images-WORLD.npz
 
@@ -22,7 +22,7 @@ _EXPERIMENT_FIELDS = {"method", "dataset", "backbone", "config_hash", "protocol"
 def open_seeds(given: str | Path, places: Places) -> list[FinishedRun]:
     """Open one run, or all the finished seeds under a folder that holds one experiment."""
     files = find_records(given)
-    runs = sorted((_open(file, places) for file in files), key=lambda run: run.record["seed"])
+    runs = sorted((_open(file, places) for file in files), key=lambda run: run.record.seed)
     first = _experiment(runs[0])
     for run in runs[1:]:
         if differing := [key for key, value in _experiment(run).items() if value != first[key]]:
@@ -30,7 +30,7 @@ def open_seeds(given: str | Path, places: Places) -> list[FinishedRun]:
                 f"{given} holds several experiments: {runs[0].folder} and {run.folder} differ in "
                 f"{differing[0]}. Name one run, or copy one experiment's seeds to a new folder."
             )
-    seed, count = Counter(run.record["seed"] for run in runs).most_common(1)[0]
+    seed, count = Counter(run.record.seed for run in runs).most_common(1)[0]
     if count > 1:
         raise ConfigError(f"{given} holds seed {seed} {count} times. Move the copies out of it.")
     return runs
@@ -40,7 +40,7 @@ def require_alike(seeds: Sequence[FinishedRun], world: str) -> None:
     """Refuse seeds that share a hash, but would not share a row of a table."""
     facts: dict[str, list[Any]] = {
         "feasibility": [ranking_of(run.record, world).feasibility for run in seeds],
-        "backbone_tuned": [run.record.get("backbone_tuned") for run in seeds],
+        "backbone_tuned": [run.record.backbone_tuned for run in seeds],
     }
     for name, values in facts.items():
         if len(set(values) - {None}) > 1:
@@ -52,24 +52,24 @@ def require_alike(seeds: Sequence[FinishedRun], world: str) -> None:
 
 def _open(file: Path, places: Places) -> FinishedRun:
     record = read_record(file)
-    if record.get("external"):  # it may lack validation's choices, which a run must have
+    if record.external:  # it may lack validation's choices, which a run must have
         return FinishedRun(file.parent, record, places)
     return FinishedRun.open(file, places)
 
 
 def _experiment(run: FinishedRun) -> dict[str, object]:
-    return Record.model_validate(run.record).model_dump(include=_EXPERIMENT_FIELDS)
+    return run.record.model_dump(include=_EXPERIMENT_FIELDS)
 
 
 def require_same_dataset(reference: FinishedRun, run: FinishedRun) -> None:
     """Refuse runs whose datasets differ in more than the order of their records."""
     first, second = reference.record, run.record
-    if first["split_hash"] == second["split_hash"]:
-        if first["content_hash"] == second["content_hash"]:
+    if first.split_hash == second.split_hash:
+        if first.content_hash == second.content_hash:
             return
-        if not first.get("images_hash") or not second.get("images_hash"):
+        if not first.images_hash or not second.images_hash:
             raise _cannot_align(reference, run)
-        if first["images_hash"] == second["images_hash"]:
+        if first.images_hash == second.images_hash:
             return
     raise ConfigError(
         f"{reference.folder} and {run.folder} were tested on different splits or images. "
@@ -84,7 +84,7 @@ def aligned_images(
     wanted, aligned = reference.per_image(world), []
     for run in runs:
         images = run.per_image(world)
-        if run.record["content_hash"] != reference.record["content_hash"]:
+        if run.record.content_hash != reference.record.content_hash:
             if "image_hashes" not in images or "image_hashes" not in wanted:
                 raise _cannot_align(reference, run)
             rows = _sorted_rows(images)[np.argsort(_sorted_rows(wanted))]

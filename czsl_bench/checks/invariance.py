@@ -63,9 +63,8 @@ def batch(case: CheckCase) -> None:
 def restart(case: CheckCase) -> None:
     """A transductive method starts each split and world from its trained state."""
     for table, _ in case.tables:
-        scorer, val = table.model.scorer(), table.model.inputs(case.dataset.val)
+        scorer, val = table.model.scorer(batch_size=len(IMAGES)), table.model.val
         setting = scorer.setting(table.world)
-        scorer.config = replace(scorer.config, batch_size=len(IMAGES))
         first, _, second = (
             torch.cat([block for _, block in scorer.scores(inputs, setting)])[None]
             for inputs in (val, table.model.inputs(case.dataset.test), val)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import torch
-from filelock import FileLock
 from torch import Tensor
 
 from czsl_bench.backbones.loading import load_backbone
@@ -26,9 +25,8 @@ from czsl_bench.records import FORMAT, PROTOCOL, RECORD_FILE, Record, read_recor
 from czsl_bench.registry import Registry
 from czsl_bench.runs.external_match import dataset_indices, require_match
 from czsl_bench.runs.feasibility import load_source
-from czsl_bench.runs.files import LOCK_FILE, images_name, run_folder
-from czsl_bench.runs.folder import write_per_image
-from czsl_bench.runs.record import count_candidates, curve_fields
+from czsl_bench.runs.folder import run_folder
+from czsl_bench.runs.record import count_candidates, curve_fields, write_per_image
 from czsl_bench.runtime.files import hash_json, portable_name, user_path, writing_to
 
 log = logging.getLogger("czsl_bench")
@@ -126,20 +124,20 @@ def record_scores(
     folder = run_folder(
         user_path(out), data.name, fields["backbone"], name, fields["config_hash"], seed
     )
-    with writing_to(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / LOCK_FILE):
-            record = Record.model_validate(_with_earlier(fields, folder, world)).as_dict()
+    with writing_to(folder.path):
+        folder.path.mkdir(parents=True, exist_ok=True)
+        with folder.lock():
+            record = Record.model_validate(_with_earlier(fields, folder.path, world)).as_dict()
             choices = record["selection"].get(world)
             bias = choices["bias"]["exact"] if choices else None
-            write_per_image(folder / images_name(world), data, test, bias)
-            write_record(folder / RECORD_FILE, record)
+            write_per_image(folder.images(world), data, test, bias)
+            write_record(folder.record_file, record)
     if record["backbone_tuned"] is None:
         log.info(
             "Tables rank frozen and tuned backbones apart. "
             "Say which this is with --backbone-tuned or --no-backbone-tuned."
         )
-    return record | {"run_dir": str(folder.resolve())}
+    return record | {"run_dir": str(folder.path.resolve())}
 
 
 def _image_size(config: BackboneConfig, registry: Registry) -> int:
@@ -213,7 +211,7 @@ def _with_earlier(fields: dict[str, Any], folder: Path, world: str) -> dict[str,
     """Keep what the folder's record already has, and refuse to replace its figures."""
     if not (folder / RECORD_FILE).exists():
         return fields
-    earlier = read_record(folder / RECORD_FILE)
+    earlier = read_record(folder / RECORD_FILE).as_dict()
     if world == "open" and Record.model_validate(earlier).has_stale_open_world:
         for key in _BY_WORLD:
             earlier[key].pop("open", None)

@@ -1,155 +1,253 @@
-"""The files of one run. The record is written last, so a folder that has one is finished."""
+"""A run's folder: the name of every file in it, its lock and its state. It needs no torch.
+
+The record is written last, so a folder that has one, and nothing unfinished, is finished.
+"""
+
+from __future__ import annotations
 
 import json
-import logging
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 from filelock import FileLock, Timeout
 
-from czsl_bench.data.layout import Dataset
-from czsl_bench.evaluation import Evaluation
-from czsl_bench.records import RECORD_FILE, SOURCES_FILE, RunRecord, read_record, write_record
-from czsl_bench.runs.experiment import Outcome
-from czsl_bench.runs.files import (
-    FAILURE_FILE,
-    FINISHING_FILE,
-    FORCED_FILE,
-    LABELS_FILE,
-    LOCK_FILE,
-    RERUNNING_FILE,
-    has_unfinished,
-    images_name,
+from czsl_bench.errors import ConfigError, DataError
+from czsl_bench.records import (
+    RECORD_FILE,
+    SOURCES_FILE,
+    Record,
+    RunRecord,
+    read_record,
+    write_record,
 )
-from czsl_bench.runs.labels import save_labels
-from czsl_bench.runs.plan import RunPlan
-from czsl_bench.runs.sources import named_files
-from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
-from czsl_bench.runtime.files import atomic_path, write_text, writing_to
+from czsl_bench.runtime.files import reading, user_path, write_text, writing_to
 
-log = logging.getLogger("czsl_bench")
+if TYPE_CHECKING:
+    from czsl_bench.runs.identity import Identity
 
+RunState = Literal["finished", "forced", "failed", "interrupted", "damaged"]
 
-def write_per_image(path: Path, dataset: Dataset, test: Evaluation, bias: float | None) -> None:
-    """Save each test image's result. `bias` is validation's `exact` one, if there is any."""
-    arrays: dict[str, Any] = {
-        "breakpoints": test.breakpoints,
-        "seen": test.seen,
-        "labels": dataset.test.labels.numpy(),
-        "attrs": dataset.attrs,
-        "objs": dataset.objs,
-        "image_hashes": np.array(dataset.test.content_hashes, "S16"),  # the first 16 digits
-    }
-    if bias is not None:
-        arrays["predicted"] = test.predictions(bias)
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, **arrays)
+_FINISHING = ".finishing"  # while it exists, the other files may not be the record's
+_FORCED = ".forced"  # the run is to be trained again
+_RERUNNING = "unfinished-forced"  # that training has begun
+_FAILURE = "failure.txt"
 
 
+class ModelFiles:
+    """The files of one model. `world` is None unless the method trains once per world.
+
+    A new file has its own name until the run finishes, so that a failed rerun loses nothing.
+    The .st files are safetensors too, which a user's glob for checkpoints should not find.
+    """
+
+    def __init__(self, folder: Path, world: str | None) -> None:
+        self.suffix = suffix = f"-{world}" if world else ""
+        self.checkpoint = folder / f"checkpoint{suffix}.safetensors"
+        self.epochs = folder / f"epochs{suffix}.csv"
+        self.initial = folder / f"initial{suffix}.st"
+        self.last_state = folder / f"last-state{suffix}.st"
+        self.new_checkpoint = folder / f"unfinished-{self.checkpoint.name}"
+        self.new_epochs = folder / f"unfinished-{self.epochs.name}"
+        self.new_last_state = folder / f"unfinished{suffix}-last.safetensors"
+        self._folder = folder
+
+    def resume_point(self, step: int) -> Path:
+        return self._folder / f"unfinished{self.suffix}-step{step:09d}.safetensors"
+
+    def resume_points(self) -> list[Path]:
+        """Return the saved states of an unfinished training, the newest first."""
+        return sorted(self._folder.glob(f"unfinished{self.suffix}-step*.safetensors"), reverse=True)
+
+    def drop_resume_points(self) -> None:
+        for path in self.resume_points():
+            path.unlink()
+
+    def finish(self) -> None:
+        """Give the new files their final names."""
+        self.drop_resume_points()
+        for new, final in (
+            (self.new_epochs, self.epochs),
+            (self.new_last_state, self.last_state),
+            (self.new_checkpoint, self.checkpoint),
+        ):
+            with suppress(FileNotFoundError):
+                new.replace(final)
+
+
+@dataclass(frozen=True)
 class RunFolder:
-    def __init__(self, plan: RunPlan) -> None:
-        self.plan, self.path = plan, plan.folder
+    path: Path
 
-    @contextmanager
-    def locked(self, processes: Processes) -> Iterator[None]:
-        """Lock the run's folder. If another command holds the lock, wait for it."""
-        lock = FileLock(self.path / LOCK_FILE)
+    @property
+    def record_file(self) -> Path:
+        return self.path / RECORD_FILE
 
-        def taken(seconds: float) -> bool:
-            with writing_to(self.path), suppress(Timeout):
-                self.path.mkdir(parents=True, exist_ok=True)
-                lock.acquire(seconds)
-                for leftover in self.path.glob(".*tmp*"):  # of a process that was killed
-                    leftover.unlink()
-                (self.path / FAILURE_FILE).unlink(missing_ok=True)
-            return lock.is_locked
+    @property
+    def labels(self) -> Path:
+        return self.path / "labels.st"
 
+    def images(self, world: str) -> Path:
+        return self.path / f"images-{world}.npz"
+
+    def model(self, world: str | None) -> ModelFiles:
+        return ModelFiles(self.path, world)
+
+    def neighbours(self) -> list[RunFolder]:
+        """Return the other runs of this dataset, backbone, method and seed."""
+        seed = self.path.name.rpartition("-")[2]
+        paths = sorted(self.path.parent.glob(f"*-{seed}"))
+        return [RunFolder(path) for path in paths if path != self.path]
+
+    def record(self, schema: type[Record] = RunRecord) -> Record | None:
+        return read_record(self.record_file, schema) if self._has(RECORD_FILE) else None
+
+    def sources(self) -> dict[str, Any]:
+        """Return where the run's inputs were, and what lets other runs use its model, if known."""
         try:
-            if not processes.run_on_main(lambda: taken(0)):
-                log.info("Another command is running %s; waiting for it.", self.plan.label)
-                while not processes.run_on_main(lambda: taken(10)):
-                    pass  # short waits keep the other processes within their timeout
-            yield
-        finally:
-            lock.release()
+            return dict(json.loads((self.path / SOURCES_FILE).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
 
-    def record(self) -> dict[str, Any] | None:
-        path = self.path / RECORD_FILE
-        return read_record(path, RunRecord) if path.exists() else None
+    def write_sources(self, sources: Mapping[str, Any]) -> None:
+        write_text(self.path / SOURCES_FILE, json.dumps(sources, indent=2) + "\n")
 
-    def has_unfinished(self) -> bool:
-        return has_unfinished(self.path)
+    def state(self) -> RunState:
+        """Say how the last command left the folder."""
+        try:
+            record = self.record(Record)
+        except DataError:
+            return "damaged"
+        if self._has(_FORCED):
+            return "forced"
+        if record and not self._has(_FINISHING) and not any(self.path.glob("unfinished*")):
+            return "finished"
+        return "failed" if self._has(_FAILURE) else "interrupted"
 
     def has_progress(self) -> bool:
+        """Say whether there are weights that the next command would go on from."""
         kept = "unfinished*.safetensors" if self.is_forced else "*.safetensors"
-        return not self._has(FORCED_FILE) and any(self.path.glob(kept))
+        return not self._has(_FORCED) and any(self.path.glob(kept))
 
     def _has(self, *names: str) -> bool:
         return any((self.path / name).exists() for name in names)
 
+    def lock(self) -> FileLock:
+        """Return the lock that a command holds while it writes here."""
+        return FileLock(self.path / ".lock")
+
+    def acquire(self, lock: FileLock, seconds: float) -> bool:
+        """Wait so long for the lock, and then clear away what an earlier command left."""
+        with writing_to(self.path), suppress(Timeout):
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(seconds)
+            for leftover in self.path.glob(".*tmp*"):  # of a process that was killed
+                leftover.unlink()
+            (self.path / _FAILURE).unlink(missing_ok=True)
+            if self._has(_FORCED):  # from here on, a forced run resumes like any other
+                for path in self.path.glob("unfinished*"):
+                    path.unlink()
+                (self.path / _FORCED).replace(self.path / _RERUNNING)
+        return lock.is_locked
+
+    def is_running(self) -> bool:
+        lock = self.lock()
+        try:
+            if Path(lock.lock_file).exists():
+                lock.acquire(timeout=0)
+                lock.release()
+        except OSError as error:  # any other is a read-only disk, on which nothing can be running
+            return isinstance(error, Timeout)
+        return False
+
     def force(self) -> None:
         """Mark the run to be trained again, by whichever command or job reaches it next."""
-        with writing_to(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            (self.path / FORCED_FILE).touch()
+        write_text(self.path / _FORCED, "")
 
     @property
     def is_forced(self) -> bool:
-        return self._has(FORCED_FILE, RERUNNING_FILE)
+        return self._has(_FORCED, _RERUNNING)
 
-    def start_over_if_forced(self) -> None:
-        """Drop earlier progress once, so that a forced run resumes like any other."""
-        if self._has(FORCED_FILE):
-            for path in self.path.glob("unfinished*"):
-                path.unlink()
-            (self.path / FORCED_FILE).replace(self.path / RERUNNING_FILE)
-
-    def note_tuning(self, tuning: Mapping[str, Any]) -> None:
-        """Add to the run's record, if it has one, which search chose its settings."""
-        if not self._has(RECORD_FILE):
-            return
-        with self.locked(SINGLE_PROCESS):
-            record = read_record(self.path / RECORD_FILE, RunRecord)
-            write_record(self.path / RECORD_FILE, record | {"tuning": dict(tuning)})
+    def failure(self) -> str:
+        return (self.path / _FAILURE).read_text(encoding="utf-8").strip()
 
     def note_failure(self, error: Exception) -> None:
         """Leave the message for `list runs`, if the folder can take it."""
         with suppress(OSError):
-            (self.path / FAILURE_FILE).write_text(f"{error}\n", encoding="utf-8")
+            (self.path / _FAILURE).write_text(f"{error}\n", encoding="utf-8")
 
-    def finish(self, record: Mapping[str, Any], outcomes: Sequence[Outcome]) -> None:
-        plan = self.plan
-        write_text(self.path / FINISHING_FILE, "")
-        for outcome in outcomes:
-            for result in outcome.results:
-                path, bias = self.path / images_name(result.setting.world), result.val.bias["exact"]
-                write_per_image(path, plan.dataset, result.test, bias)
-        save_labels(
-            self.path / LABELS_FILE,
-            outcomes[-1].dataset,
-            outcomes[-1].feasibility,  # the open world comes last
-            plan.config_hash,
+    def note_tuning(self, tuning: Mapping[str, Any]) -> None:
+        """Add to the run's record, if it has one, which search chose its settings."""
+        if record := self.record():
+            with writing_to(self.path), self.lock():
+                record = self.record() or record
+                write_record(self.record_file, record.with_tuning(tuning).as_dict())
+
+    @contextmanager
+    def finishing(self, record: Record, models: Iterable[ModelFiles]) -> Iterator[None]:
+        """Let the caller write the files that go with `record`, and then write that."""
+        write_text(self.path / _FINISHING, "")
+        yield
+        if self._has(_RERUNNING):
+            self.record_file.unlink(missing_ok=True)  # it is not the new model's
+            (self.path / _RERUNNING).unlink()
+        for files in models:
+            files.finish()
+        write_record(self.record_file, record.as_dict())
+        (self.path / _FINISHING).unlink()
+
+
+def run_folder(
+    out: Path, dataset: str, backbone: str, method: str, config_hash: str, seed: int
+) -> RunFolder:
+    safe = (re.sub(r"[^\w.+@-]", "_", name) for name in (dataset, backbone, method))
+    return RunFolder(out.joinpath(*safe, f"{config_hash}-seed{seed}"))
+
+
+def locate(out: Path, identity: Identity) -> RunFolder:
+    names = identity.dataset, identity.backbone, identity.method
+    return run_folder(out, *names, identity.config_hash, identity.seed)
+
+
+def as_stored(out: Path, identity: Identity) -> Identity:
+    """Return the identity that the experiment has in `out`.
+
+    One that was stored before a plugin backbone's weights were hashed keeps its hash without them.
+    """
+    if identity.backbone_hash is None:
+        return identity
+    earlier = replace(identity, backbone_hash=None)
+    seeds = list(locate(out, earlier).path.parent.glob(f"{earlier.config_hash}-seed*"))
+    for path in seeds:
+        with suppress(DataError):
+            if read_record(path / RECORD_FILE).backbone_hash not in (None, identity.backbone_hash):
+                return identity
+    return earlier if seeds else identity
+
+
+def find_records(run: str | Path) -> list[Path]:
+    """Return the record of a run, given it or its folder, or else every record under a folder."""
+    path = user_path(run)
+    path = path.parent if path.name == RECORD_FILE else path
+    own = path / RECORD_FILE
+    with reading(path):
+        found = [own] if own.is_file() else sorted(path.glob(f"**/{RECORD_FILE}"))
+    if not found:
+        raise DataError(
+            f"{path} is not the folder of a finished run. Give one that holds {RECORD_FILE}; "
+            "`czsl-bench list runs` shows them."
         )
-        write_text(self.path / SOURCES_FILE, json.dumps(self._sources(), indent=2) + "\n")
-        if self._has(RERUNNING_FILE):
-            (self.path / RECORD_FILE).unlink(missing_ok=True)  # it is not the new model's
-            (self.path / RERUNNING_FILE).unlink()
-        for outcome in outcomes:
-            outcome.files.finish(outcome.history)
-        write_record(self.path / RECORD_FILE, record)
-        (self.path / FINISHING_FILE).unlink()
+    return found
 
-    def _sources(self) -> dict[str, Any]:
-        """Where the run's inputs were on this machine, and what lets other runs reuse its model."""
-        plan = self.plan
-        metadata = plan.dataset.folder / Path(plan.dataset_source).name  # if it chose one split
-        return {
-            "dataset": str((metadata if metadata.is_file() else plan.dataset.folder).resolve()),
-            "files": named_files(plan.config),
-            "training_hash": plan.training_hash,
-            "hash_without_epochs": plan.hash_without_epochs,
-            "epochs": plan.config.train.epochs,
-        }
+
+def find_run_folder(run: str | Path) -> Path:
+    """Return a finished run's folder, given it, its record, or a folder that holds no other run."""
+    found = find_records(run)
+    if len(found) > 1:
+        raise ConfigError(f"{run} holds {len(found)} runs. Name one, such as {found[0].parent}.")
+    if found[0].with_name(_FINISHING).exists():
+        raise DataError(f"{found[0].parent} is half rewritten. Repeat its `run` command first.")
+    return found[0].parent

@@ -7,8 +7,8 @@ from typing import Any
 
 from czsl_bench.config import Overrides
 from czsl_bench.errors import ConfigError, RunsFailed
+from czsl_bench.records import Record
 from czsl_bench.registry import Registry
-from czsl_bench.runs.folder import RunFolder
 from czsl_bench.runs.launch.launcher import Launcher, make_launcher
 from czsl_bench.runs.one_run import attempt, preview
 from czsl_bench.runs.plan import Planner, RunPlan
@@ -43,11 +43,9 @@ class Grid:
         """Return the record, or the preview, of each plan in turn."""
         if dry_run:
             return [preview(plan, force) for plan in plans]
-        if (
-            force and is_main_process()
-        ):  # all at once, so that no old result outlives an interruption
-            for plan in plans:
-                RunFolder(plan).force()
+        if force and is_main_process():
+            for plan in plans:  # all at once, so that no old result outlives an interruption
+                plan.folder.force()
         outcomes = (
             self.launcher.run(plans, self.planner) if self.launcher else self._run_here(plans)
         )
@@ -58,14 +56,14 @@ class Grid:
                 if number < len(plans):
                     log.warning("%s failed; going on with the rest.", plan.label)
             else:
-                records.append({**outcome, "run_dir": str(plan.folder.resolve())})
+                records.append(outcome.as_dict() | {"run_dir": str(plan.folder.path.resolve())})
         if failures:
             raise RunsFailed(records, failures)
         return records
 
-    def _run_here(self, plans: Sequence[RunPlan]) -> Iterator[dict[str, Any] | Exception]:
+    def _run_here(self, plans: Sequence[RunPlan]) -> Iterator[Record | Exception]:
         processes = init_processes([plan.compute.device for plan in plans])
-        own = [(plan.config_hash, plan.seed, plan.worlds, plan.code_hash) for plan in plans]
+        own = [(plan.folder.path.name, plan.worlds, plan.code_hash) for plan in plans]
         if any(other != own for other in processes.all_gather(own)):
             raise ConfigError(
                 "The processes disagree on what to run. Give every machine the same command, "
@@ -75,4 +73,4 @@ class Grid:
             log.info(
                 "[%d/%d] %s, with the %s recipe", number, len(plans), plan.label, plan.recipe.kind
             )
-            yield attempt(plan, self.planner.registry, processes)
+            yield attempt(plan, processes)

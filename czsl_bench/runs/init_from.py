@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from czsl_bench.errors import ConfigError
-from czsl_bench.records import RECORD_FILE, Record, parse_record, read_json
-from czsl_bench.runs.files import checkpoint_name, find_run_folder, initial_name
+from czsl_bench.records import RECORD_FILE, Record, read_record
+from czsl_bench.runs.folder import RunFolder, find_run_folder
 from czsl_bench.runtime.files import hash_json, portable_name
 from czsl_bench.training.checkpoints import State, load_checkpoint
 
@@ -20,13 +20,13 @@ class SourceRun:
     @classmethod
     def open(cls, init_from: str) -> Self:
         path = find_run_folder(init_from) / RECORD_FILE
-        return cls(path.parent, parse_record(read_json(path), str(path), Record))
+        return cls(path.parent, read_record(path))
 
     def _files(self, world: str | None) -> list[Path]:
         """Return the source's own starting point, if it had one, and then what it trained."""
         for own in (world, None, "closed"):
-            paths = [self.folder / initial_name(own), self.folder / checkpoint_name(own)]
-            if found := [path for path in paths if path.is_file()]:
+            files = RunFolder(self.folder).model(own)
+            if found := [path for path in (files.initial, files.checkpoint) if path.is_file()]:
                 return found
         raise ConfigError(
             f"train.init_from: {self.folder} has no checkpoint. Name a run of a method that trains."

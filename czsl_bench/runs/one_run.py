@@ -2,85 +2,116 @@
 
 import gc
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from czsl_bench.config import WORLDS, flatten
 from czsl_bench.errors import BenchError, PluginError, ResourceError, as_resource_error
-from czsl_bench.registry import Registry
+from czsl_bench.records import Record
 from czsl_bench.runs.announce import announce
 from czsl_bench.runs.cost import CostMeter
-from czsl_bench.runs.experiment import Experiment
+from czsl_bench.runs.experiment import build, fit, score_test, select
 from czsl_bench.runs.feasibility import feasibility_file
-from czsl_bench.runs.folder import RunFolder
 from czsl_bench.runs.plan import RunPlan
-from czsl_bench.runs.record import make_record
+from czsl_bench.runs.record import Outcome, finish
+from czsl_bench.runs.trackers import tracking
 from czsl_bench.runtime.distributed import Processes
 from czsl_bench.runtime.files import portable_name
 from czsl_bench.runtime.seeds import repeatable
 
 log = logging.getLogger("czsl_bench")
 
-_FINISHED = "Finished earlier; --force runs it again."
 
-
-def attempt(plan: RunPlan, registry: Registry, processes: Processes) -> dict[str, Any] | Exception:
+def attempt(plan: RunPlan, processes: Processes) -> Record | Exception:
     """Return the run's record, or why it failed."""
-    outcome = processes.attempt(
-        lambda: _run(plan, registry, processes), lambda e: explained(e, plan)
-    )
-    if isinstance(outcome, Exception) and processes.is_main:
-        RunFolder(plan).note_failure(outcome)
+    result = processes.attempt(lambda: _run(plan, processes), lambda error: explained(error, plan))
+    if isinstance(result, Exception) and processes.is_main:
+        plan.folder.note_failure(result)
     gc.collect()
-    return outcome
+    return result
 
 
-def _run(plan: RunPlan, registry: Registry, processes: Processes) -> dict[str, Any]:
-    folder = RunFolder(plan)
-
-    def look() -> tuple[dict[str, Any] | None, bool, bool]:
-        folder.start_over_if_forced()
-        earlier = _earlier_record(folder)
-        return earlier, _is_finished(folder, earlier), folder.is_forced
-
+def _run(plan: RunPlan, processes: Processes) -> Record:
     # A finished run needs no lock, so its results folder may be read-only.
     if record := processes.run_on_main(lambda: finished_record(plan)):
-        log.info(_FINISHED)
+        log.info("Finished earlier; --force runs it again.")
         return record
-    with folder.locked(processes):
-        earlier, finished, force = processes.run_on_main(look)
-        if earlier and finished:
-            log.info(_FINISHED)
-            return _noting_old_code(earlier, plan)
+    with _locked(plan, processes):
+        if record := processes.run_on_main(lambda: finished_record(plan)):
+            return record  # the command that held the lock has finished it
+        earlier = processes.run_on_main(lambda: _earlier_record(plan))
         # A record never loses a world that it had.
-        worlds = [w for w in WORLDS if w in plan.worlds or (earlier and w in earlier["worlds"])]
+        worlds = [w for w in WORLDS if w in plan.worlds or (earlier and w in earlier.worlds)]
         groups = [[world] for world in worlds] if plan.needs.per_world else [worlds]
-        if plan.config.memory_gb is None:
-            budget = min(processes.all_gather(plan.compute.within_free_memory().memory))
-            plan = replace(plan, compute=replace(plan.compute, memory=budget))
+        plan = _within_free_memory(plan, processes)
         announce(plan)
         with CostMeter(plan.compute.device) as cost, repeatable(plan.compute.device):
-            outcomes = [
-                Experiment(plan, group, registry, processes).run(reuse=not force)
-                for group in groups
-            ]
-
-        def finish() -> dict[str, Any]:
-            record = make_record(plan, outcomes, cost)
-            if earlier and "tuning" in earlier:
-                record["tuning"] = earlier["tuning"]
-            folder.finish(record, outcomes)
-            return _noting_old_code(record, plan)
-
-        return processes.run_on_main(finish)
+            outcomes = [_run_model(plan, group, processes) for group in groups]
+        return processes.run_on_main(
+            lambda: _noting_old_code(finish(plan, outcomes, cost, earlier), plan)
+        )
 
 
-def finished_record(plan: RunPlan) -> dict[str, Any] | None:
+def _run_model(plan: RunPlan, worlds: Sequence[str], processes: Processes) -> Outcome:
+    model = build(plan, worlds, processes)
+    with tracking(plan, model) as trackers:
+        test = model.inputs(plan.dataset.test)  # before training can change the tower
+        trained = fit(plan, model, trackers.log_epochs)
+        chosen = select(model, worlds)
+        results = score_test(chosen, test)
+        trackers.log_results(trained.history, results)
+    return Outcome.of(model, trained, chosen.audit, results)
+
+
+@contextmanager
+def _locked(plan: RunPlan, processes: Processes) -> Iterator[None]:
+    """Lock the run's folder. If another command holds the lock, wait for it."""
+    folder, lock = plan.folder, plan.folder.lock()
+    try:
+        if not processes.run_on_main(lambda: folder.acquire(lock, 0)):
+            log.info("Another command is running %s; waiting for it.", plan.label)
+            while not processes.run_on_main(lambda: folder.acquire(lock, 10)):
+                pass  # short waits keep the other processes within their timeout
+        yield
+    finally:
+        lock.release()
+
+
+def _within_free_memory(plan: RunPlan, processes: Processes) -> RunPlan:
+    if plan.config.memory_gb is not None:
+        return plan
+    budget = min(processes.all_gather(plan.compute.within_free_memory().memory))
+    return replace(plan, compute=replace(plan.compute, memory=budget))
+
+
+def finished_record(plan: RunPlan) -> Record | None:
     """Return the run's record, if nothing is left to do."""
-    folder = RunFolder(plan)
-    earlier = _earlier_record(folder)
-    return _noting_old_code(earlier, plan) if earlier and _is_finished(folder, earlier) else None
+    record = _earlier_record(plan)
+    if not record or plan.folder.state() != "finished" or set(plan.worlds) - set(record.worlds):
+        return None
+    if "open" in plan.worlds and record.feasibility:
+        # The config hash holds only the word "glove", since the closed world runs without the file.
+        file = feasibility_file(plan.config.eval.feasibility, plan.dataset)
+        if file and record.feasibility.name != portable_name(str(file)):
+            return None
+    return _noting_old_code(record, plan)
+
+
+def _noting_old_code(record: Record, plan: RunPlan) -> Record:
+    if record.code_hash != plan.code_hash:
+        log.warning("The code of %s has changed since this model was trained.", record.method)
+    return record
+
+
+def _earlier_record(plan: RunPlan) -> Record | None:
+    try:
+        return plan.folder.record()
+    except BenchError as error:
+        if plan.folder.is_forced:
+            return None
+        raise type(error)(f"{error} --force replaces it.") from error
 
 
 def preview(plan: RunPlan, force: bool) -> dict[str, Any]:
@@ -88,13 +119,12 @@ def preview(plan: RunPlan, force: bool) -> dict[str, Any]:
     return {
         "method": plan.method.spec.name,
         "dataset": plan.dataset.name,
-        "backbone": plan.portable_config["backbone"]["name"],
-        "recipe": plan.recipe.kind,
+        "backbone": plan.identity.backbone,
         "seed": plan.seed,
         "status": "would run" if force else _status(plan),
         "steps": plan.schedule.total,
-        "run_dir": str(plan.folder.resolve()),
-        "settings": dict(flatten(plan.portable_config)),
+        "run_dir": str(plan.folder.path.resolve()),
+        "settings": dict(flatten(plan.identity.config)),
     }
 
 
@@ -105,34 +135,7 @@ def _status(plan: RunPlan) -> str:
     except BenchError as error:
         log.warning("%s", error)
         return "would fail"
-    return "would resume" if RunFolder(plan).has_progress() else "would run"
-
-
-def _is_finished(folder: RunFolder, record: Mapping[str, Any] | None) -> bool:
-    plan = folder.plan
-    if not record or folder.has_unfinished() or not set(plan.worlds) <= set(record["worlds"]):
-        return False
-    # The config hash holds only the word "glove", since the closed world runs without the file.
-    file = "open" in plan.worlds and feasibility_file(plan.config.eval.feasibility, plan.dataset)
-    return not file or record["feasibility"]["name"] == portable_name(str(file))
-
-
-def _noting_old_code(record: dict[str, Any], plan: RunPlan) -> dict[str, Any]:
-    if record["code_hash"] != plan.code_hash:
-        log.warning(
-            "The code of %s has changed since this model was trained. --force trains it again.",
-            plan.method.spec.name,
-        )
-    return record
-
-
-def _earlier_record(folder: RunFolder) -> dict[str, Any] | None:
-    try:
-        return folder.record()
-    except BenchError as error:
-        if folder.is_forced:
-            return None
-        raise type(error)(f"{error} --force replaces it.") from error
+    return "would resume" if plan.folder.has_progress() else "would run"
 
 
 def explained(error: Exception, plan: RunPlan) -> Exception:

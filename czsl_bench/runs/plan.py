@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.added_settings import identifying_settings
 from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.config import (
+    BackboneConfig,
     Config,
     Overrides,
     listed,
@@ -22,20 +22,20 @@ from czsl_bench.data.check import check_before_training, is_standard_split
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.limits import check_open_world
 from czsl_bench.data.locate import load_dataset
-from czsl_bench.errors import DataError, require_extra
+from czsl_bench.errors import ConfigError, require_extra
+from czsl_bench.hooks import BackboneSpec
 from czsl_bench.method import Method
 from czsl_bench.recipes import Recipe, resolve_recipe
-from czsl_bench.records import PROTOCOL, RECORD_FILE, read_record
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runs.code import code_hash
 from czsl_bench.runs.feasibility import feasibility_file
-from czsl_bench.runs.files import run_folder
-from czsl_bench.runs.sources import portable_config
-from czsl_bench.runs.suitability import require_suitable
-from czsl_bench.runtime.files import hash_json, user_path
+from czsl_bench.runs.folder import RunFolder, as_stored, locate
+from czsl_bench.runs.identity import Identity, identify
+from czsl_bench.runs.init_from import SourceRun
+from czsl_bench.runtime.files import user_path
 from czsl_bench.runtime.hardware import Compute, choose_compute
 from czsl_bench.task import Needs
-from czsl_bench.training.build import method_class
+from czsl_bench.training.build import method_class, require_trained_alike
 from czsl_bench.training.schedule import Schedule
 
 log = logging.getLogger("czsl_bench")
@@ -45,6 +45,7 @@ log = logging.getLogger("czsl_bench")
 class RunPlan:
     """One method on one dataset with one seed."""
 
+    registry: Registry
     method: Entry
     method_class: type[Method]
     dataset: Dataset
@@ -61,6 +62,7 @@ class RunPlan:
     variant: str = ""  # its name in a study
     standard_split: bool | None = None  # None: the dataset has no card
     backbone_hash: str | None = None  # of a plugin backbone's weights, which its name does not fix
+    source: SourceRun | None = None  # that `train.init_from` names
 
     @property
     def config(self) -> Config:
@@ -77,59 +79,42 @@ class RunPlan:
 
     @cached_property
     def schedule(self) -> Schedule:
-        train = self.config.train
-        return Schedule(train, len(self.dataset.train.fraction(train.fraction)))
-
-    @property
-    def method_version(self) -> int:
-        version = self.method_class.version
-        return version if isinstance(version, int) else 1  # a plugin's own use of the name
+        return Schedule.of(self.config.train, self.dataset)
 
     @cached_property
-    def portable_config(self) -> dict[str, Any]:
-        """The config with its precision resolved, and its files named by content."""
-        return portable_config(self.config, self.compute.precision)
-
-    def _hash_without(self, ignored: set[str]) -> str:
-        settings = identifying_settings(self.portable_config, self.config.method)
-        if self.needs.transductive:
-            settings["eval.batch_size"] = self.config.eval.batch_size
-        if self.backbone_hash:
-            settings["backbone.weights"] = self.backbone_hash
-        versions = {"protocol": PROTOCOL, "version": self.method_version}
-        settings |= {key: number for key, number in versions.items() if number != 1}
-        settings = {key: value for key, value in settings.items() if key not in ignored}
-        return hash_json([settings, self.dataset.split_hash, self.dataset.content_hash])
-
-    @property
-    def _evaluation_keys(self) -> set[str]:
-        """The keys that have no say in training, or in which epoch is selected."""
-        masks = set() if self.needs.per_world else {"eval.feasibility", "eval.threshold"}
-        return masks | {"eval.order"}
-
-    @cached_property
-    def config_hash(self) -> str:
-        """Shared by the seeds of one experiment."""
-        return self._hash_without(set())
-
-    @cached_property
-    def training_hash(self) -> str:
-        """Shared by experiments that train alike and differ only in evaluation."""
-        selects_no_epoch = self.needs.transductive and self.schedule.validates_once
-        return self._hash_without(
-            self._evaluation_keys | ({"eval.batch_size"} if selects_no_epoch else set())
+    def identity(self) -> Identity:
+        identity = identify(
+            self.method.spec.name,
+            self.method_class,
+            self.config,
+            self.dataset,
+            seed=self.seed,
+            precision=self.compute.precision,
+            init_from=self.source.name if self.source else None,
+            backbone_hash=self.backbone_hash,
         )
+        return as_stored(self.out, identity)
 
     @cached_property
-    def hash_without_epochs(self) -> str:
-        """Shared by trainings that differ only in `train.epochs`."""
-        return self._hash_without(self._evaluation_keys | {"train.epochs"})
+    def folder(self) -> RunFolder:
+        return locate(self.out, self.identity)
 
     @cached_property
-    def folder(self) -> Path:
-        backbone, method = self.portable_config["backbone"]["name"], self.method.spec.name
-        return run_folder(
-            self.out, self.dataset.name, backbone, method, self.config_hash, self.seed
+    def base(self) -> "RunPlan | None":
+        """The plan of the method that this one is `trained_as`, with the same settings."""
+        if (name := self.needs.trained_as) is None:
+            return None
+        entry = self.registry.get("methods", name)
+        cls, plugins = method_class(entry), [entry, *self.plugins[1:]]
+        require_trained_alike(self.method_class, cls, name)
+        own = {each.name: getattr(self.config.method, each.name) for each in fields(cls.Config)}
+        return replace(
+            self,
+            method=entry,
+            method_class=cls,
+            recipe=replace(self.recipe, config=replace(self.config, method=cls.Config(**own))),
+            plugins=plugins,
+            code_hash=code_hash(cls, plugins),
         )
 
 
@@ -182,7 +167,7 @@ class Planner:
                 spec = card.spec if card else None
                 resolved = resolve_recipe(registry, entry, cls.Config, spec, own, recipe)
                 config = resolved.config
-                require_suitable(entry.spec.name, cls, config, registry)
+                _require_suitable(entry.spec.name, cls, config, registry)
                 if "open" in world_list or config.eval.feasibility != "glove":
                     feasibility_file(config.eval.feasibility, dataset)
                 for name in config.tracker_names:
@@ -190,6 +175,7 @@ class Planner:
                 backbone_entry = registry.get("backbones", config.backbone.name)
                 plugins = [entry, backbone_entry, *filter(None, [card])]
                 first = RunPlan(
+                    registry=registry,
                     method=entry,
                     method_class=cls,
                     dataset=dataset,
@@ -204,9 +190,9 @@ class Planner:
                     overrides=own,
                     code_hash=self._code_hash(cls, plugins),
                     standard_split=is_standard_split(dataset, card, registry),
+                    backbone_hash=self._backbone_hash(config.backbone),
+                    source=SourceRun.open(start) if (start := config.train.init_from) else None,
                 )
-                if not backbone_entry.is_built_in:
-                    first = self._with_backbone_hash(first)
                 for seed in seed_list:
                     plan = replace(first, seed=seed)
                     plans[plan.folder] = plan
@@ -218,26 +204,14 @@ class Planner:
             self._code_hashes[key] = code_hash(cls, plugins)
         return self._code_hashes[key]
 
-    def _with_backbone_hash(self, plan: RunPlan) -> RunPlan:
-        """Put a plugin backbone's weights into the hash, unless that would orphan earlier runs."""
-        config = plan.config.backbone
+    def _backbone_hash(self, config: BackboneConfig) -> str | None:
+        """Hash a plugin backbone's weights. A built-in one's name fixes them."""
+        if self.registry.get("backbones", config.name).is_built_in:
+            return None
         if repr(config) not in self._backbone_hashes:
             backbone = load_backbone(config, registry=self.registry)
             self._backbone_hashes[repr(config)] = backbone.weights_hash
-        weights = self._backbone_hashes[repr(config)]
-
-        earlier = list(plan.folder.parent.glob(f"{plan.config_hash}-seed*"))
-        recorded = {_recorded_backbone_hash(folder) for folder in earlier}
-        if not earlier or not recorded <= {None, weights}:
-            return replace(plan, backbone_hash=weights)
-        if None in recorded:
-            log.warning(
-                "Earlier runs of %s don't say which weights %s had. If those have changed, add "
-                "--force.",
-                plan.method.spec.name,
-                config.name,
-            )
-        return plan
+        return self._backbone_hashes[repr(config)]
 
     def _datasets(self, given: Any) -> dict[str | Path, tuple[Dataset, Entry | None]]:
         is_folder = isinstance(given, str) and Path(given).is_dir()  # its name may hold a comma
@@ -253,8 +227,30 @@ class Planner:
         return {name: self._loaded[name] for name in names}
 
 
-def _recorded_backbone_hash(folder: Path) -> str | None:
-    try:
-        return read_record(folder / RECORD_FILE).get("backbone_hash")
-    except DataError:
+def _require_suitable(name: str, method: type[Method], config: Config, registry: Registry) -> None:
+    """Refuse a backbone or an augmentation that the method can't use."""
+    needs = method.needs(config.method)
+
+    def lack(backbone: BackboneSpec) -> str | None:
+        if method.needs_text_tower and backbone.text_tower is False:
+            return "it has no text tower"
+        if backbone.image_blocks is not None and backbone.image_blocks < needs.image_blocks:
+            return (
+                f"it has {backbone.image_blocks} image blocks, and the method's settings need "
+                f"{needs.image_blocks}"
+            )
         return None
+
+    if reason := lack(registry.get("backbones", config.backbone.name).spec):
+        usable = [
+            entry.spec.name for entry in registry.entries("backbones") if not lack(entry.spec)
+        ]
+        raise ConfigError(
+            f"{name} can't use backbone {config.backbone.name!r}: {reason}. "
+            f"Choose --backbone from: {', '.join(usable)}."
+        )
+    if config.train.augment and config.train.augmentation == "views" and not needs.views:
+        raise ConfigError(
+            f"train.augmentation=views draws an image's extra views anew, and {name} has none "
+            "here. Choose perspective or crop, or set train.augment=false."
+        )

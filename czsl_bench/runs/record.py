@@ -1,38 +1,139 @@
-"""Assembles a finished run's result record."""
+"""Writes a finished run's record, and the files that go with it."""
 
 import platform
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from czsl_bench.config import flatten
 from czsl_bench.data.layout import Dataset
 from czsl_bench.evaluation import Evaluation
-from czsl_bench.records import FORMAT, PROTOCOL, RunRecord
+from czsl_bench.records import FORMAT, PROTOCOL, Audit, Record, RunRecord
 from czsl_bench.runs.cost import CostMeter
-from czsl_bench.runs.experiment import Outcome, WorldResult
-from czsl_bench.runs.init_from import SourceRun
+from czsl_bench.runs.experiment import WorldResult
+from czsl_bench.runs.identity import named_files
+from czsl_bench.runs.labels import save_labels
 from czsl_bench.runs.plan import RunPlan
+from czsl_bench.runs.weights import Trained, Weights
+from czsl_bench.runtime.files import atomic_path
+from czsl_bench.training.checkpoints import save_checkpoint
+from czsl_bench.training.loop import History
+from czsl_bench.training.model import Model
 
 _LIBRARIES = ("czsl-bench", "torch", "open_clip_torch", "torch_geometric", "timm")
 
 
-def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> dict[str, Any]:
-    config, first, settings = plan.config, outcomes[0], dict(flatten(plan.portable_config))
+@dataclass(frozen=True)
+class Outcome:
+    """All that the record needs of a model, once the model itself is gone."""
+
+    world: str | None  # None unless the method trains once per world
+    results: list[WorldResult]
+    history: History
+    earlier_seconds: float  # of training that an earlier command did
+    audit: Audit
+    dataset: Dataset  # with the training images that the model had
+    feasibility: Tensor | None
+    feasibility_source: dict[str, str | None]
+    trained_parameters: int
+    image_size: int
+    pretrained: bool
+    backbone_hash: str
+    backbone_tuned: bool
+    side_information: tuple[str, ...]
+    prompt: str | None
+
+    @classmethod
+    def of(cls, model: Model, trained: Trained, audit: Audit, results: list[WorldResult]) -> Self:
+        parameters = sum(param.numel() for param in model.trained.values())
+        return cls(
+            world=model.own_world,
+            results=results,
+            history=trained.history,
+            earlier_seconds=trained.earlier_seconds,
+            audit=audit,
+            dataset=model.dataset,
+            feasibility=model.feasibility,
+            feasibility_source=dict(model.feasibility_source or {}),
+            trained_parameters=parameters if model.trains else 0,
+            image_size=model.backbone.image.preprocessing.size,
+            pretrained=model.backbone.pretrained,
+            backbone_hash=model.backbone.weights_hash,
+            backbone_tuned=model.tunes_backbone,
+            side_information=tuple(model.method.side_information),
+            prompt=None if model.trains else model.method.zero_shot_prompt,
+        )
+
+
+def finish(
+    plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter, earlier: Record | None
+) -> Record:
+    """Write the run's files, and return its record. `earlier` is the one that it replaces."""
+    folder, last = plan.folder, outcomes[-1]  # the open world comes last
+    record = _make_record(plan, outcomes, cost)
+    if earlier and earlier.tuning:
+        record = record.with_tuning(earlier.tuning.model_dump())
+    with folder.finishing(record, [folder.model(outcome.world) for outcome in outcomes]):
+        for outcome in outcomes:
+            for result in outcome.results:
+                path = folder.images(result.setting.world)
+                write_per_image(path, plan.dataset, result.test, result.val.bias["exact"])
+            if outcome.history.epochs:
+                Weights(plan, outcome.world).keep_epochs(outcome.history)
+            if plan.source:
+                state = plan.source.state(outcome.world)
+                save_checkpoint(folder.model(outcome.world).initial, state, {})
+        save_labels(folder.labels, last.dataset, last.feasibility, record.config_hash)
+        folder.write_sources(_sources(plan))
+    return record
+
+
+def _sources(plan: RunPlan) -> dict[str, Any]:
+    metadata = plan.dataset.folder / Path(plan.dataset_source).name  # if it chose one split
+    return {
+        "dataset": str((metadata if metadata.is_file() else plan.dataset.folder).resolve()),
+        "files": named_files(plan.config),
+        "training_hash": plan.identity.training_hash,
+        "hash_without_epochs": plan.identity.hash_without_epochs,
+        "epochs": plan.config.train.epochs,
+    }
+
+
+def write_per_image(path: Path, dataset: Dataset, test: Evaluation, bias: float | None) -> None:
+    """Save each test image's result. `bias` is validation's `exact` one, if there is any."""
+    arrays: dict[str, Any] = {
+        "breakpoints": test.breakpoints,
+        "seen": test.seen,
+        "labels": dataset.test.labels.numpy(),
+        "attrs": dataset.attrs,
+        "objs": dataset.objs,
+        "image_hashes": np.array(dataset.test.content_hashes, "S16"),  # the first 16 digits
+    }
+    if bias is not None:
+        arrays["predicted"] = test.predictions(bias)
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def _make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> Record:
+    config, first, settings = plan.config, outcomes[0], dict(flatten(plan.identity.config))
     results = {r.setting.world: (r, outcome) for outcome in outcomes for r in outcome.results}
     selecting_world = "own" if plan.needs.per_world else "closed"
-    audit = next((each.audit for each in outcomes if each.audit["finding"]), first.audit)
-    feasibility = None
+    audit = next((each.audit for each in outcomes if each.audit.finding), first.audit)
+    feasibility: dict[str, Any] | None = None
     if "open" in results:
         result, outcome = results["open"]
         feasibility = {**outcome.feasibility_source, "thresholds": result.setting.thresholds}
         feasibility["masked_images"] = result.test.masked_images
     side_information = {item for outcome in outcomes for item in outcome.side_information}
     knows_unseen_pairs = plan.needs.unseen_pairs
-    if config.train.init_from:
-        source = SourceRun.open(config.train.init_from)
+    if source := plan.source:
         side_information |= set(
             source.side_information(plan.dataset.split_hash, config.train.fraction)
         )
@@ -41,7 +142,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "format": FORMAT,
         "protocol": PROTOCOL,
         "method": plan.method.spec.name,
-        "method_version": plan.method_version,
+        "method_version": plan.method_class.version,
         "dataset": plan.dataset.name,
         "backbone": settings["backbone.name"],
         "backbone_hash": first.backbone_hash,
@@ -60,7 +161,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "topk": config.eval.topk,
         "feasibility": feasibility,
         "candidates": {world: count_candidates(plan.dataset, world) for world in results},
-        "transductive": audit["finding"] is not None,
+        "transductive": audit.finding is not None,
         "audit": audit,
         "external": False,
         "prompt": first.prompt,
@@ -82,10 +183,10 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         "content_hash": plan.dataset.content_hash,
         "images_hash": plan.dataset.images_hash,
         "flaws": plan.dataset.flaws._asdict(),
-        "config_hash": plan.config_hash,
-        "training_hash": plan.training_hash,
+        "config_hash": plan.identity.config_hash,
+        "training_hash": plan.identity.training_hash,
         "code_hash": _code_hash(plan, outcomes),
-        "config": plan.portable_config,
+        "config": plan.identity.config,
         "versions": {
             "python": platform.python_version(),
             **{library: version(library) for library in _LIBRARIES},
@@ -99,7 +200,7 @@ def make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> 
         },
         "curves": {world: curve_fields(result.test) for world, (result, _) in results.items()},
     }
-    return RunRecord.model_validate(fields).as_dict()
+    return RunRecord.model_validate(fields)
 
 
 def count_candidates(dataset: Dataset, world: str) -> int:

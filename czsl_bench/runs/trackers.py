@@ -3,14 +3,16 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from czsl_bench.config import flatten
 from czsl_bench.errors import ResourceError
+from czsl_bench.runs.experiment import WorldResult
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.training.loop import History
+from czsl_bench.training.model import Model
 
 log = logging.getLogger("czsl_bench")
 
@@ -27,8 +29,11 @@ class Trackers:
             self._epochs = row["epoch"]
             self._log({k: value for k, value in row.items() if k != "epoch" and value is not None})
 
-    def log_test(self, world: str, metrics: Mapping[str, float]) -> None:
-        self._log({f"test/{world}/{name}": value for name, value in metrics.items()})
+    def log_results(self, history: History, results: Sequence[WorldResult]) -> None:
+        self.log_epochs(history)
+        for result in results:
+            world, metrics = result.setting.world, result.test.metrics["standard"]
+            self._log({f"test/{world}/{name}": value for name, value in metrics.items()})
 
     def _log(self, values: Mapping[str, float]) -> None:
         for tracker in self.started:
@@ -37,13 +42,13 @@ class Trackers:
 
 
 @contextmanager
-def tracking(plan: RunPlan, world: str | None) -> Iterator[Trackers]:
-    """Start the plan's trackers, for the model of `world` if the method trains per world."""
-    trackers = Trackers()
+def tracking(plan: RunPlan, model: Model) -> Iterator[Trackers]:
+    """Start the plan's trackers for one model, in the main process."""
+    trackers, suffix = Trackers(), plan.folder.model(model.own_world).suffix
     try:
-        for name in plan.config.tracker_names:
+        for name in plan.config.tracker_names if model.processes.is_main else ():
             try:
-                trackers.started.append(_start(name, plan, f"-{world}" if world else ""))
+                trackers.started.append(_start(name, plan, suffix))
             except Exception as error:
                 raise ResourceError(
                     f"The {name} tracker did not start: {error}. Put that right "
@@ -63,16 +68,16 @@ def _start(name: str, plan: RunPlan, suffix: str) -> Any:
     PartialState(cpu=plan.compute.device.type == "cpu")  # the trackers' logging needs one
     tracker: Any
     if name == "tensorboard":
-        shutil.rmtree(plan.folder / f"{name}{suffix}", ignore_errors=True)
-        tracker = TensorBoardTracker(f"{name}{suffix}", plan.folder)
+        shutil.rmtree(plan.folder.path / f"{name}{suffix}", ignore_errors=True)
+        tracker = TensorBoardTracker(f"{name}{suffix}", plan.folder.path)
     else:
-        group = f"{plan.method.spec.name}-{plan.dataset.name}-{plan.config_hash}{suffix}"
+        group = f"{plan.method.spec.name}-{plan.dataset.name}-{plan.identity.config_hash}{suffix}"
         tracker = WandBTracker(
             os.environ.get("WANDB_PROJECT", "czsl-bench"),
             name=f"{group}-seed{plan.seed}",
             group=group,
-            dir=plan.folder,
-            config=dict(flatten(plan.portable_config)),
+            dir=plan.folder.path,
+            config=dict(flatten(plan.identity.config)),
         )
     tracker.start()
     return tracker

@@ -22,8 +22,7 @@ from czsl_bench.config import (
 )
 from czsl_bench.errors import BenchError, ConfigError
 from czsl_bench.registry import Methods, Registry
-from czsl_bench.runs.experiment import Experiment
-from czsl_bench.runs.folder import RunFolder
+from czsl_bench.runs.experiment import build, fit, select
 from czsl_bench.runs.grid import Grid
 from czsl_bench.runs.one_run import explained
 from czsl_bench.runs.plan import Planner, RunPlan, this_machine
@@ -118,7 +117,7 @@ def tune(
         records = grid.execute([plan for plan, _ in winners], force, dry_run)
     finally:  # also if a seed fails, so that no tuned run passes for an untuned one
         for plan, tuning in winners:
-            RunFolder(plan).note_tuning(tuning)
+            plan.folder.note_tuning(tuning)
     for (_, tuning), record in zip(winners, records, strict=True):
         record["tuning"] = tuning
     return TuneResult(tried, best if len(best) > 1 else best[searches[0].label], records)
@@ -145,7 +144,13 @@ class _Search:
         own = (key for key in space if is_known_key(key, base.method_class.Config))
         self.space = {key: self._typed(key, space[key]) for key in own}
         # Trials are shared only by commands that would give each of them the same score.
-        identity = [base.config_hash, base.code_hash, base.seed, base.worlds[0], repr(self.space)]
+        identity = [
+            base.identity.config_hash,
+            base.code_hash,
+            base.seed,
+            base.worlds[0],
+            repr(self.space),
+        ]
         self.folder = base.out / ".tune" / f"{base.method.spec.name}-{hash_json(identity)}"
 
     def _typed(self, key: str, values: Range | list[Any]) -> Range | list[Any]:
@@ -219,4 +224,7 @@ class _Search:
                 raise optuna.TrialPruned
 
         with repeatable(plan.compute.device):
-            return Experiment(plan, plan.worlds[:1], self.planner.registry).validate(report)
+            model = build(plan, plan.worlds[:1])
+            fit(plan, model, report)
+            ((_, result),) = select(model, plan.worlds[:1]).settings
+        return result.metrics["standard"]["AUC"]

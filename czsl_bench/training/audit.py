@@ -1,17 +1,47 @@
 """Tests whether an image's scores depend on the other images that are evaluated."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import torch
 from torch import Tensor
 
+from czsl_bench.loading.inputs import Inputs
 from czsl_bench.method import Method
+from czsl_bench.records import Audit
+from czsl_bench.runtime.seeds import seed_everything
+from czsl_bench.training.method_calls import encode, grid_samples, score
+from czsl_bench.training.scorer import Scorer, evaluation_order
 from czsl_bench.training.snapshot import restored_afterwards
 
 _SPREAD_TOLERANCE, _SIZE_TOLERANCE = 1e-3, 1e-5  # relative
 _SMALLEST_BATCH, _LARGEST_BATCH = 4, 16
 _VAL_IMAGES_PER_ROW = 200  # between those, the batch grows with the split
+_AUDITED_PAIRS = 2048  # at most, of each world
+
+
+def audit(scorer: Scorer, val: Inputs, worlds: Sequence[str]) -> Audit:
+    """Test a sample of `val` in this process. The scorer keeps the worlds that it prepares."""
+    if scorer.declared:
+        return Audit(images=0, finding="as the method declares")
+    method = scorer.method
+    rows = evaluation_order(val.split, "shuffled")[: sample_size(len(val.split))]
+    prepared = scorer.chunks.fitting(lambda: [scorer.prepared(world) for world in worlds])
+
+    def scores_of(images: Tensor, seed: int) -> Tensor:
+        seed_everything(seed)
+        encoded, tables = encode(method, images), []
+        for inference in grid_samples(method):
+            blocks = []
+            for each in prepared:
+                columns = torch.arange(0, each.count, -(-each.count // _AUDITED_PAIRS))
+                blocks.append(score(method, encoded, each, columns, len(images), inference).clone())
+            tables.append(torch.cat(blocks, dim=1))
+        return torch.stack(tables)
+
+    sample = next(val.batches([(rows, 0)]))
+    finding = scorer.chunks.fitting(lambda: find_dependence(method, sample, scores_of))
+    return Audit(images=len(rows), finding=finding)
 
 
 def sample_size(num_images: int) -> int:

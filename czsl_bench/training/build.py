@@ -26,6 +26,9 @@ _SIGNATURES = {
     "end_step": 1,
     "end_epoch": 1,
 }
+# The class that declares `trained_as` may change these, and must leave them alone in training.
+_SCORING_MEMBERS = {"prepare", "score"}
+_HARMLESS_MEMBERS = {"Config", "needs", "version", "held_bytes", "primitive_features"}
 
 
 def method_class(entry: Entry) -> type[Method]:
@@ -48,6 +51,8 @@ def method_class(entry: Entry) -> type[Method]:
         raise refuse(
             f"has a `Config` that can't be used ({reason}). Give it plain types"
         ) from error
+    if not isinstance(cls.version, int):
+        raise refuse("has a `version` that is no integer. Give your own attribute another name")
     for member, count in _SIGNATURES.items():
         try:
             inspect.signature(getattr(cls, member)).bind(*range(count + 1))
@@ -57,6 +62,23 @@ def method_class(entry: Entry) -> type[Method]:
                 f"has a `{member}` that can't be called. Write {member}({expected})"
             ) from error
     return cls
+
+
+def require_trained_alike(own: type[Method], base: type[Method], name: str) -> None:
+    """Refuse a method that is `trained_as` another, and overrides what training could use."""
+    if not issubclass(own, base):
+        raise PluginError(f"It is trained as {name!r}, and is no subclass of it. Make it one.")
+    between = [cls for cls in own.__mro__ if cls not in base.__mro__]
+    declaring = next((cls for cls in between if "needs" in vars(cls)), None)
+    for cls in between:
+        allowed = _HARMLESS_MEMBERS | (_SCORING_MEMBERS if cls is declaring else set())
+        for member in vars(cls):
+            is_interface = member == "__init__" or not member.startswith("_")
+            if is_interface and hasattr(base, member) and member not in allowed:
+                raise PluginError(
+                    f"It is trained as {name!r}, so its own `{member}` would have no effect. "
+                    "Make `needs` return trained_as=None, or name a method that has that change."
+                )
 
 
 def make_task(

@@ -1,7 +1,7 @@
 """Checkpoints: all state that training changes, and no frozen weight."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -129,52 +129,3 @@ class ResumePoint(NamedTuple):
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = value.clone()
         return cls(parts, about)
-
-
-class ResumePoints:
-    """The last two states of an unfinished training, in files that start with `stem`.
-
-    `owner` identifies the run in each file. Without a state of its own, the training starts
-    from what `shorter_run` returns.
-    """
-
-    def __init__(
-        self,
-        stem: Path,
-        owner: Mapping[str, Any],
-        shorter_run: Callable[[], ResumePoint | None] = lambda: None,
-    ) -> None:
-        self.stem, self.owner, self.shorter_run = stem, owner, shorter_run
-        self.last = stem.with_name(f"{stem.name}-last.safetensors")
-
-    def _newest_first(self) -> list[Path]:
-        return sorted(self.stem.parent.glob(f"{self.stem.name}-step*.safetensors"), reverse=True)
-
-    def exist(self) -> bool:
-        return bool(self._newest_first())
-
-    def save(self, step: int, point: ResumePoint) -> None:
-        path = self.stem.with_name(f"{self.stem.name}-step{step:09d}.safetensors")
-        point.save(path, self.owner)
-        before = next((other for other in self._newest_first() if other < path), None)
-        for other in set(self._newest_first()) - {path, before}:
-            other.unlink()
-
-    def save_last(self, point: ResumePoint) -> None:
-        """Keep the state after the last step, from which a run of more epochs can go on."""
-        point.save(self.last, self.owner)
-
-    def load(self) -> ResumePoint | None:
-        """Return the newest state that is whole and the run's own, if there is one."""
-        for path in self._newest_first():
-            try:
-                return ResumePoint.load(path, self.owner)
-            except DamagedFile:
-                log.warning("The checkpoint %s is damaged; going back to before it.", path)
-            except ForeignCheckpoint:
-                log.warning("The checkpoint %s is another run's, and will not be used.", path)
-        return self.shorter_run()
-
-    def clear(self) -> None:
-        for path in self._newest_first():
-            path.unlink()

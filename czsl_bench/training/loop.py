@@ -12,13 +12,7 @@ from czsl_bench.runtime.progress import progress
 from czsl_bench.runtime.seeds import derived_seed, seed_everything
 from czsl_bench.task import Batch
 from czsl_bench.training.batches import draw_epoch, load_steps, own_share
-from czsl_bench.training.checkpoints import (
-    ResumePoint,
-    ResumePoints,
-    State,
-    restore_state,
-    trained_state,
-)
+from czsl_bench.training.checkpoints import ResumePoint, State, restore_state, trained_state
 from czsl_bench.training.model import Model
 from czsl_bench.training.schedule import Schedule
 from czsl_bench.training.step import Optimiser, StepLoss
@@ -55,30 +49,35 @@ class History:
 class Trainer:
     """Trains a model, and leaves it as it was after the epoch with the best validation AUC.
 
-    Every step reseeds from its own number, so resuming needs no saved random state.
+    It goes on from `start`, and the main process hands `save` a point to go on from. Every step
+    reseeds from its own number, so such a point needs no random state. The point after the last
+    step is marked as last; a training of more epochs can start from it.
     """
 
     def __init__(
         self,
         model: Model,
         validate: Callable[[], float],
-        resume_points: ResumePoints,
-        code_hash: str | None = None,
-        after_epoch: Callable[[History], None] = lambda history: None,
+        *,
+        start: ResumePoint | None,
+        save: Callable[[ResumePoint, bool], None],
+        after_epoch: Callable[[History], None],
+        code_hash: str | None,
     ) -> None:
         self.method, self.config, self.seed = model.method, model.config, model.seed
-        self.processes, self.after_epoch = model.processes, after_epoch
-        self.validate, self.resume_points = validate, resume_points
+        self.processes, self.validate = model.processes, validate
+        self.save, self.after_epoch = save, after_epoch
         self.inputs = model.inputs(model.dataset.train, augment=self.config.train.augment)
         self.schedule = Schedule(self.config.train, len(model.dataset.train))
         self.optimiser = Optimiser(self.method, self.config.train, self.processes)
         self.history = History(code_hash=code_hash)
         self.best: State = {}
         self._saved_at = self._counted_to = time.monotonic()
-        self._save_seconds = self.earlier_seconds = 0.0
+        self._save_seconds = 0.0
+        if start:
+            self._resume(start)
 
     def fit(self) -> History:
-        self._resume()
         history, schedule = self.history, self.schedule
         history.processes = max(history.processes, self.processes.size)
         with progress("Training", schedule.total, "step", initial=history.step) as bar:
@@ -86,7 +85,7 @@ class Trainer:
                 self._train_epoch(history.step // schedule.per_epoch, bar)
         # A longer training would not validate the last epoch out of turn, so it starts from here.
         if schedule.can_be_extended and self.processes.is_main:
-            self.resume_points.save_last(self._resume_point())
+            self.save(self._resume_point(), True)
         if history.epochs[-1]["val_auc"] is None:
             self._validate()
         self.after_epoch(history)
@@ -201,18 +200,15 @@ class Trainer:
         return ResumePoint(parts, about)
 
     def _save(self) -> None:
-        self.resume_points.save(self.history.step, self._resume_point())
+        self.save(self._resume_point(), False)
         self._saved_at = time.monotonic()
         self._save_seconds = self._saved_at - self._counted_to
 
-    def _resume(self) -> None:
-        if (point := self.processes.run_on_main(self.resume_points.load)) is None:
-            return
+    def _resume(self, point: ResumePoint) -> None:
         parts, about = point
         self.history, self.best = History(**about["history"]), parts.get("best", {})
         restore_state(self.method, parts["now"])
         self.optimiser.restore(parts.get("adam", {}), self.history.step)
         self.optimiser.scaler.load_state_dict(about["scaler"])
         self.history.resumed_from_step = self.history.step
-        self.earlier_seconds = self.history.seconds
         log.info("Resuming from step %d of %d.", self.history.step, self.schedule.total)

@@ -1,18 +1,22 @@
 """A method on its backbone, with the inputs and the scorer of one dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 from torch import Tensor
 
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import Config
 from czsl_bench.data.layout import Dataset, Split
-from czsl_bench.errors import PluginError, ResourceError
+from czsl_bench.errors import PluginError, ResourceError, is_out_of_memory
 from czsl_bench.loading.inputs import Inputs
+from czsl_bench.records import Audit
 from czsl_bench.registry import Entry
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
 from czsl_bench.runtime.memory import GB
+from czsl_bench.training.audit import audit, perturb
 from czsl_bench.training.build import (
     build_method,
     make_task,
@@ -22,12 +26,14 @@ from czsl_bench.training.build import (
 )
 from czsl_bench.training.checkpoints import State, initialise_from
 from czsl_bench.training.scorer import Scorer
+from czsl_bench.training.snapshot import restored_afterwards
 
 
 class Model:
     """Builds a method on a pristine `backbone`. `run`, `predict` and `check` all start here.
 
-    `world` matters only to a method that trains once per world. `feasibility` is [A, O].
+    `world` matters only to a method that trains once per world. `feasibility` is [A, O], and
+    `feasibility_source` is what the record says of it.
     """
 
     def __init__(
@@ -40,12 +46,13 @@ class Model:
         seed: int,
         world: str = "closed",
         feasibility: Tensor | None = None,
+        feasibility_source: Mapping[str, str | None] | None = None,
         processes: Processes = SINGLE_PROCESS,
         initial_state: State | None = None,
         sort_images: bool = False,
     ) -> None:
-        self.config, self.backbone, self.seed = config, backbone, seed
-        self.feasibility, self.processes = feasibility, processes
+        self.config, self.backbone, self.seed, self.processes = config, backbone, seed, processes
+        self.feasibility, self.feasibility_source = feasibility, feasibility_source
         self.needs = method_class(entry).needs(config.method)
         train = dataset.train.fraction(config.train.fraction)
         if sort_images or self.needs.transductive:  # the records' order then has no say in a run
@@ -68,9 +75,47 @@ class Model:
         """The parameters that train, by name."""
         return {name: p for name, p in self.method.named_parameters() if p.requires_grad}
 
-    def scorer(self) -> Scorer:
-        """Return a scorer for the weights as they are now."""
-        return Scorer(self.method, self.dataset, self.config.eval, self.feasibility, self.processes)
+    @property
+    def training_world(self) -> str:
+        """The world whose validation selects the epoch."""
+        return self.own_world or "closed"
+
+    @cached_property
+    def val(self) -> Inputs:
+        return self.inputs(self.dataset.val)
+
+    def scorer(self, *, transductive: bool = False, **changes: Any) -> Scorer:
+        """Return a scorer for the weights as they are now. `changes` replace `eval` settings."""
+        config = replace(self.config.eval, **changes)
+        return Scorer(
+            self.method,
+            self.dataset,
+            config,
+            self.feasibility,
+            self.processes,
+            transductive=transductive,
+        )
+
+    def audited_scorer(self, worlds: Sequence[str], **changes: Any) -> tuple[Scorer, Audit]:
+        """Audit the weights as they are now, and return a scorer that suits the finding."""
+        scorer = self.scorer(**changes)
+        own = audit(scorer, self.val, worlds)
+        for each in self.processes.all_gather(own):
+            if each.finding:
+                return self.scorer(transductive=True, **changes), each
+        return scorer, own
+
+    def would_mix_images(self) -> bool:
+        """Say whether an audit finds the method transductive before it has trained."""
+        val, finding = self.val, None
+        with restored_afterwards(self.method):
+            perturb(self.trained.values())  # an adapter at zero would hide what it mixes
+            try:
+                finding = audit(self.scorer(), val, [self.training_world]).finding
+            except Exception as error:  # a method need not be able to score before it has trained
+                if is_out_of_memory(error):
+                    raise
+        return any(self.processes.all_gather(finding))
 
     def inputs(self, split: Split, *, cache: bool = True, augment: bool = False) -> Inputs:
         """Return a split's images as `encode` receives them."""

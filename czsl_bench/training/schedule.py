@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 from czsl_bench.config import TrainConfig
+from czsl_bench.data.layout import Dataset
 from czsl_bench.training.batches import steps_per_epoch
 
 
@@ -11,6 +13,10 @@ from czsl_bench.training.batches import steps_per_epoch
 class Schedule:
     train: TrainConfig
     num_images: int
+
+    @classmethod
+    def of(cls, train: TrainConfig, dataset: Dataset) -> Self:
+        return cls(train, len(dataset.train.fraction(train.fraction)))
 
     @property
     def per_epoch(self) -> int:

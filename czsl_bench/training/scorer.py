@@ -20,19 +20,9 @@ from czsl_bench.method import Method
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
 from czsl_bench.runtime.progress import progress
 from czsl_bench.runtime.seeds import seed_everything
-from czsl_bench.training.audit import find_dependence, sample_size
 from czsl_bench.training.batches import batch_starts
-from czsl_bench.training.method_calls import (
-    Prepared,
-    encode,
-    grid_samples,
-    prepare,
-    score,
-    sharing_among_grid,
-)
+from czsl_bench.training.method_calls import Prepared, encode, prepare, score, sharing_among_grid
 from czsl_bench.training.snapshot import restored_afterwards
-
-_AUDITED_PAIRS = 2048  # at most, of each world
 
 
 @dataclass(frozen=True)
@@ -56,20 +46,10 @@ def evaluation_order(split: Split, order: str) -> list[int]:
     return rows
 
 
-def best_settings(tried: Sequence[tuple[Setting, Evaluation]]) -> list[tuple[Setting, Evaluation]]:
-    """Return each world's setting with the first best AUC, and the thresholds that it found."""
-    chosen = []
-    for world in dict.fromkeys(setting.world for setting, _ in tried):
-        own = [each for each in tried if each[0].world == world]
-        setting, result = max(own, key=lambda each: each[1].metrics["standard"]["AUC"])
-        chosen.append((Setting(world, setting.inference, result.thresholds), result))
-    return chosen
-
-
 class Scorer:
     """Evaluates a method, with its weights as they are when a world is first asked for.
 
-    A method is `transductive` if it declares so, or once `audit` has found it to be.
+    A method is `transductive` if it declares so, or if an audit has found it to be.
     """
 
     def __init__(
@@ -79,13 +59,16 @@ class Scorer:
         config: EvalConfig,
         feasibility: Tensor | None,
         processes: Processes = SINGLE_PROCESS,
+        *,
+        transductive: bool = False,
     ) -> None:
         self.method, self.dataset, self.config = method.eval(), dataset, config
         self.feasibility = feasibility  # [A, O]
         self.processes = processes
-        self.declared = self.transductive = method.needs(method.config).transductive
+        self.declared = method.needs(method.config).transductive
+        self.transductive = transductive or self.declared
         self._prepared: dict[str, Prepared] = {}
-        self._chunks = Chunks(method.backbone)
+        self.chunks = Chunks(method.backbone)
 
     def evaluator(self, split: Split, setting: Setting) -> Evaluator:
         feasibility = self.feasibility if setting.world == "open" else None
@@ -106,50 +89,27 @@ class Scorer:
         thresholds = None if given is None else {"standard": given, "exact": given}
         return Setting(world, inference or {}, thresholds)
 
-    def audit(self, val: Inputs, worlds: Sequence[str]) -> dict[str, Any]:
-        """Test a sample of `val` for dependence among images; return the record's `audit`."""
-        if self.declared:
-            return {"images": 0, "finding": "as the method declares"}
-        rows = evaluation_order(val.split, "shuffled")[: sample_size(len(val.split))]
-        prepared = self._chunks.fitting(lambda: [self._prepare(world) for world in worlds])
-
-        def scores_of(images: Tensor, seed: int) -> Tensor:
-            seed_everything(seed)
-            encoded, tables = encode(self.method, images), []
-            for inference in grid_samples(self.method):
-                blocks = []
-                for each in prepared:
-                    columns = torch.arange(0, each.count, -(-each.count // _AUDITED_PAIRS))
-                    block = score(self.method, encoded, each, columns, len(images), inference)
-                    blocks.append(block.clone())
-                tables.append(torch.cat(blocks, dim=1))
-            return torch.stack(tables)
-
-        sample = next(val.batches([(rows, 0)]))
-        own = self._chunks.fitting(lambda: find_dependence(self.method, sample, scores_of))
-        finding = next(filter(None, self.processes.all_gather(own)), None)
-        self.transductive = finding is not None
-        return {"images": len(rows), "finding": finding}
-
-    def search(self, val: Inputs, worlds: Sequence[str]) -> list[tuple[Setting, Evaluation]]:
-        """Evaluate each world at every point of the method's inference grid."""
-        grid = self.method.inference_grid
-        points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-        settings = [self.setting(world, point) for world in worlds for point in points]
-        return list(zip(settings, self.evaluate(val, settings), strict=True))
-
     def select_settings(
         self, val: Inputs, worlds: Sequence[str]
     ) -> list[tuple[Setting, Evaluation]]:
-        """Search each world's inference weights and thresholds."""
-        return best_settings(self.search(val, worlds))
+        """Return each world's first best point of the inference grid, with its thresholds."""
+        grid = self.method.inference_grid
+        points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+        settings = [self.setting(world, point) for world in worlds for point in points]
+        tried = list(zip(settings, self.evaluate(val, settings), strict=True))
+        chosen = []
+        for world in worlds:
+            own = [(setting, result) for setting, result in tried if setting.world == world]
+            setting, result = max(own, key=lambda each: each[1].metrics["standard"]["AUC"])
+            chosen.append((Setting(world, setting.inference, result.thresholds), result))
+        return chosen
 
     def evaluate(self, inputs: Inputs, settings: Sequence[Setting]) -> list[Evaluation]:
         """Return a split's result under each setting."""
         if self.transductive:
             results = [self._evaluate_in_order(inputs, setting) for setting in settings]
             return self.processes.all_gather(results)[0]
-        evaluators = self._chunks.fitting(lambda: self._own_part(inputs, settings))
+        evaluators = self.chunks.fitting(lambda: self._own_part(inputs, settings))
         if self.processes.size > 1:
             for evaluator in evaluators:
                 for rank, part in enumerate(self.processes.all_gather(evaluator.part())):
@@ -163,7 +123,7 @@ class Scorer:
         by_world = defaultdict(list)
         for setting, evaluator in zip(settings, evaluators, strict=True):
             by_world[setting.world].append((setting.inference, evaluator))
-        prepared = {world: self._prepare(world) for world in by_world}
+        prepared = {world: self.prepared(world) for world in by_world}
         for rows, encoded in self.encodings(inputs):
             for world, own in by_world.items():
                 for first, columns in self._columns(prepared[world]):
@@ -185,7 +145,7 @@ class Scorer:
     def scores(self, inputs: Inputs, setting: Setting) -> Iterator[tuple[list[int], Tensor]]:
         """Yield some rows of the split at a time, with their scores [B, P]."""
         with self.from_trained_state():
-            prepared = self._prepare(setting.world)
+            prepared = self.prepared(setting.world)
             for rows, encoded in self.encodings(inputs):
                 blocks = [
                     score(self.method, encoded, prepared, columns, len(rows), setting.inference)
@@ -219,7 +179,7 @@ class Scorer:
         if not self.transductive:
             # Processes take whole batches, so that each batch rounds as in one process.
             batches = [list(range(i, min(i + size, count))) for i in range(0, count, size)]
-            piece = self._chunks.of(size)
+            piece = self.chunks.of(size)
             own = self.processes.shard(batches)
             return [rows[i : i + piece] for rows in own for i in range(0, len(rows), piece)]
         if not self.declared:  # then the run's hash leaves out the batch size, so it must not vary
@@ -230,11 +190,12 @@ class Scorer:
     def _columns(self, prepared: Prepared) -> Iterator[tuple[int, Tensor]]:
         """Yield each chunk of a world's pairs, after the number of its first column."""
         # A `score` that adapts must run once for each batch, whatever the chunk size.
-        size = prepared.count if self.transductive else self._chunks.of(self.config.pair_chunk)
+        size = prepared.count if self.transductive else self.chunks.of(self.config.pair_chunk)
         chunks = torch.arange(prepared.count, device=self.method.device).split(size)
         return zip(range(0, prepared.count, size), chunks, strict=True)
 
-    def _prepare(self, world: str) -> Prepared:
+    def prepared(self, world: str) -> Prepared:
+        """Return what the method prepares for a world's pairs. It is computed once."""
         if world not in self._prepared:
             pairs = self.dataset.world_pairs(world)
             self._prepared[world] = prepare(self.method, pairs, world, self.feasibility)

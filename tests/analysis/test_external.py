@@ -142,7 +142,7 @@ def test_seeds_share_a_config_and_figures_are_never_replaced(export, record):
     change("test.npz", scores=-np.load("test.npz")["scores"])
     with pytest.raises(ConfigError, match="holds other closed-world figures for theirs, seed 0"):
         record()
-    assert read_record(Path(first["run_dir"], "result.json"))["worlds"] == first["worlds"]
+    assert read_record(Path(first["run_dir"], "result.json")).as_dict()["worlds"] == first["worlds"]
 
 
 def test_a_files_own_mask_and_threshold_are_recorded_and_outlast_the_closed_world(export, record):

@@ -17,8 +17,10 @@ import czsl_bench
 from czsl_bench.api import Needs, cosine
 from czsl_bench.checks import check
 from czsl_bench.data.layout import METADATA
+from czsl_bench.errors import RunsFailed
 from czsl_bench.registry import Registry
 from czsl_bench.runtime.hardware import Compute
+from czsl_bench.training.audit import audit
 from czsl_bench.training.snapshot import restored_afterwards
 
 pytestmark = pytest.mark.slow
@@ -137,8 +139,7 @@ def test_tomcat_is_the_only_built_in_method_that_is_marked(name, tiny, toy_folde
     for precision in ("float32", "bfloat16"):
         model.backbone.place(Compute(precision=precision))
         worlds = [model.own_world] if model.own_world else ["closed", "open"]
-        audit = model.scorer().audit(model.inputs(model.dataset.val), worlds)
-        assert audit["finding"] == expected
+        assert audit(model.scorer(), model.inputs(model.dataset.val), worlds).finding == expected
 
 
 @pytest.mark.parametrize("method", [MixesBehindZero, KeepsARunningMean, MinimisesEntropy])
@@ -147,6 +148,20 @@ def test_a_marked_method_does_not_depend_on_the_order_of_the_records(run, backwa
     (first,), (second,) = run(method, *settings), run(method, *settings, datasets=backwards)
     assert first["worlds"] == second["worlds"]
     assert breakpoints(first).tolist() == breakpoints(second)[::-1].tolist()
+
+
+def test_the_test_before_training_does_not_hide_a_lack_of_memory(run, backwards):
+    attempts = []
+
+    class ShortOfMemoryAtFirst(MixesBehindZero):
+        def encode(self, images):
+            if len(attempts) < 5:  # as many as the smaller chunks are tried
+                attempts.append(images)
+                raise MemoryError
+            return super().encode(images)
+
+    with pytest.raises(RunsFailed, match="ran out of memory"):
+        run(ShortOfMemoryAtFirst, datasets=backwards)
 
 
 def test_the_batch_size_moves_a_score_only_where_it_moves_the_hash(run, tmp_path):

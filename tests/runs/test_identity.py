@@ -3,7 +3,7 @@
 import importlib
 import shutil
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
@@ -15,9 +15,9 @@ from safetensors.torch import load
 import czsl_bench
 from czsl_bench.api import BackboneSpec, added_setting, hookimpl
 from czsl_bench.data.layout import read_dataset
-from czsl_bench.errors import WeightsError
+from czsl_bench.errors import PluginError, WeightsError
 from czsl_bench.registry import Registry
-from czsl_bench.runs import plan
+from czsl_bench.runs import identity, plan
 from czsl_bench.runs.code import code_hash
 
 pytestmark = pytest.mark.slow
@@ -74,8 +74,16 @@ def test_versions_and_added_settings(run, monkeypatch):
     monkeypatch.setattr(First, "version", 2)
     second = folder_of(run, First)
     assert run(First, "train.epochs=0")[0]["method_version"] == 2
-    monkeypatch.setattr(plan, "PROTOCOL", 2)
+    monkeypatch.setattr(identity, "PROTOCOL", 2)
     assert len({first, second, folder_of(run, First)}) == 3
+
+
+def test_a_version_that_is_no_integer_is_refused(run):
+    class Labelled(Sound):
+        version = "1.2"
+
+    with pytest.raises(PluginError, match="`version` that is no integer"):
+        run(Labelled, dry_run=True)
 
 
 @pytest.fixture
@@ -106,7 +114,7 @@ def test_a_plugin_backbones_weights_are_in_the_hash(run, plugin_backbone):
 def test_an_earlier_run_on_a_plugin_backbone_is_still_found(run, plugin_backbone, monkeypatch):
     weights, options = plugin_backbone
     with monkeypatch.context() as patch:  # as before weights were hashed
-        patch.setattr(plan.Planner, "_with_backbone_hash", lambda self, each: replace(each))
+        patch.setattr(plan.Planner, "_backbone_hash", lambda self, config: None)
         (earlier,) = run("Sound", **options)
     assert run("Sound", **options) == [earlier]
     weights.shift = 1.0

@@ -87,7 +87,7 @@ DEATHS = [
     (*STEP, 3, signal.SIGINT),
     ("czsl_bench.training.scorer:Scorer", "evaluate", 1, signal.SIGKILL),  # validating
     ("os", "fsync", 2, signal.SIGKILL),  # half-way through a save
-    ("czsl_bench.training.checkpoints:ResumePoints", "clear", 1, signal.SIGKILL),  # just trained
+    ("czsl_bench.runs.folder:ModelFiles", "drop_resume_points", 1, signal.SIGKILL),  # just trained
     ("czsl_bench.runs.folder", "write_record", 1, signal.SIGKILL),
 ]
 

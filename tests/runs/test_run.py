@@ -17,8 +17,7 @@ from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import RunsFailed
 from czsl_bench.evaluation import Evaluator
 from czsl_bench.methods.csp import CSP
-from czsl_bench.runs import plan
-from czsl_bench.runs.experiment import Experiment
+from czsl_bench.runs import experiment, plan
 from czsl_bench.training.scorer import Scorer
 
 pytestmark = pytest.mark.slow
@@ -83,7 +82,7 @@ def test_the_best_validation_epoch_is_tested_and_the_test_split_is_scored_once(r
         splits.append(inputs.split.name)
         return evaluate(self, inputs, settings)
 
-    monkeypatch.setattr(Experiment, "_validation_auc", lambda self: next(aucs))
+    monkeypatch.setattr(experiment, "validation_auc", lambda model: next(aucs))
     monkeypatch.setattr(Scorer, "evaluate", spy)
     (record,) = run("csp", "train.epochs=4")
     assert record["selection"]["closed"]["epoch"] == 2

@@ -17,7 +17,7 @@ import czsl_bench
 from czsl_bench.config import TrainConfig
 from czsl_bench.errors import RunsFailed
 from czsl_bench.methods.csp import CSP
-from czsl_bench.runs.experiment import Experiment
+from czsl_bench.runs import experiment
 from czsl_bench.training.schedule import Schedule
 from czsl_bench.training.step import Optimiser
 
@@ -106,7 +106,7 @@ def test_named_losses_are_summed_and_logged_and_max_steps_ends_an_epoch(run):
 
 def test_patience_counts_validations_without_a_gain(run, monkeypatch):
     aucs = iter([0.1, 0.05, 0.3, 0.3, 0.2])
-    monkeypatch.setattr(Experiment, "_validation_auc", lambda self: next(aucs))
+    monkeypatch.setattr(experiment, "validation_auc", lambda model: next(aucs))
     settings = ["train.epochs=50", "train.validate_every=2", "train.patience=2"]
     (record,) = run(Sound, *settings, worlds="closed")
     assert (len(epochs(record)), record["selection"]["closed"]["epoch"]) == (10, 6)

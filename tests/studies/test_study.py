@@ -75,7 +75,7 @@ def test_a_study_of_ones_own_averages_seeds_and_is_safe_to_repeat(own, tmp_path,
     places = [place for record in result.records for place in record["study"]]
     assert [place["variant"] for place in places] == ["0.0001", "0.0001", "0.1", "0.1"]
     assert sum(place["chosen"] for place in places) == 2
-    monkeypatch.setattr("czsl_bench.runs.one_run.Experiment", None)
+    monkeypatch.setattr("czsl_bench.runs.one_run.build", None)
     assert own(text).table == result.table
 
 

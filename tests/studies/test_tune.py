@@ -13,7 +13,7 @@ from czsl_bench.cli import main
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import ConfigError
 from czsl_bench.loading import images
-from czsl_bench.runs.experiment import Experiment
+from czsl_bench.runs import experiment
 from czsl_bench.runs.grid import Grid
 from czsl_bench.studies.trials import Trials, describe, settings_of
 
@@ -81,7 +81,7 @@ def test_a_trial_that_lags_is_pruned(search, tmp_path, monkeypatch):
         class Config:
             grade: float = 0.0
 
-    monkeypatch.setattr(Experiment, "_validation_auc", lambda self: self.plan.config.method.grade)
+    monkeypatch.setattr(experiment, "validation_auc", lambda model: model.config.method.grade)
     file = search("method.grade: [0.5, 0.6, 0.7, 0.8, 0.9, 0.1]")
     result = czsl_bench.tune(file, methods=Graded, seeds=0, out=tmp_path, overrides=QUICK)
     assert [trial["state"] for trial in result.trials] == ["complete"] * 5 + ["pruned"]
@@ -105,9 +105,11 @@ def test_a_killed_search_goes_on_and_workers_share_one(search, tmp_path):
     killed = start(tmp_path / "killed", fatal_step=7)  # in the second trial, of four steps each
     killed.join()
     assert killed.exitcode == -signal.SIGKILL
-    validate, repeated = Experiment.validate, []
+    repeated = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Experiment, "validate", lambda *a: repeated.append(1) or validate(*a))
+        patch.setattr(
+            "czsl_bench.studies.tune.fit", lambda *a: repeated.append(1) or experiment.fit(*a)
+        )
         assert result(tmp_path / "killed").trials == expected.trials
     assert len(repeated) == 2
 

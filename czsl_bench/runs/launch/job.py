@@ -9,6 +9,7 @@ from typing import Any
 
 from czsl_bench.config import Config
 from czsl_bench.errors import BenchError, ConfigError
+from czsl_bench.records import Record
 from czsl_bench.registry import Registry
 from czsl_bench.runs.one_run import attempt
 from czsl_bench.runs.plan import Planner
@@ -18,7 +19,7 @@ from czsl_bench.runtime.hardware import Compute, choose_compute
 
 log = logging.getLogger("czsl_bench")
 
-JobResult = dict[str, Any] | Exception
+JobResult = Record | Exception
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,14 @@ class Job:
                 self.overrides,
                 self.recipe,
             )
-            if plan.folder != self.folder:
+            if plan.folder.path != self.folder:
                 raise ConfigError("Its data or recipe changed after submission. Submit it again.")
             processes = init_processes([plan.compute.device])
         except BenchError as error:
             if is_distributed():
                 raise  # a non-zero exit ends the other tasks, which may be waiting for this one
             return error
-        return attempt(plan, planner.registry, processes)
+        return attempt(plan, processes)
 
     def checkpoint(self) -> Any:
         """Have submitit requeue the job unchanged. The run resumes from its own folder."""

@@ -114,7 +114,7 @@ class Launcher:
             out=plan.out,
             allow_flaws=planner.allow_flaws,
             precision=plan.compute.precision,
-            folder=plan.folder,
+            folder=plan.folder.path,
             environment=kept,
         )
 

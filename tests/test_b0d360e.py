@@ -1,0 +1,85 @@
+"""The results folder that b0d360e stored, in `b0d360e/`, opens and is not trained again."""
+
+import json
+import shutil
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import czsl_bench
+from czsl_bench.data.layout import read_dataset
+from czsl_bench.training.loop import Trainer
+
+HERE = Path(__file__).parent
+SETTINGS = ["precision=float32", "train.epochs=2", "train.batch_size=9", "checkpoint_seconds=0"]
+RUNS = Path("results/mine/tiny-clip")
+CSP = RUNS / "csp/683c205f3333-seed0"
+FINISHED = {
+    CSP: [],
+    RUNS / "csp/5ecaa001f0dd-seed0": ["train.lr=0.05", f"train.init_from={CSP}"],
+    RUNS / "compcos/2945764b8b15-seed0": [],
+    RUNS / "Tilted/683c205f3333-seed0": [],
+}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(tmp_path, monkeypatch):
+    copy = shutil.copytree(HERE / "b0d360e", tmp_path / "copy")
+    shutil.copytree(HERE / "format1" / "mine", copy / "mine")
+    monkeypatch.chdir(copy)
+    monkeypatch.syspath_prepend(copy)
+    yield
+    sys.modules.pop("tilted", None)
+
+
+def method(name):
+    return import_module("tilted").Tilted if name == "Tilted" else name
+
+
+def run(name, *overrides, **options):
+    settings = [*SETTINGS, *overrides]
+    return czsl_bench.run(method(name), "mine", backbone="tiny-clip", overrides=settings, **options)
+
+
+def stored(folder):
+    return json.loads((HERE / "b0d360e" / folder / "result.json").read_text())
+
+
+@pytest.mark.parametrize("folder", FINISHED, ids=str)
+def test_a_repeated_command_trains_nothing(folder, monkeypatch):
+    monkeypatch.setattr(Trainer, "fit", lambda self: pytest.fail("trained"))
+    (record,) = run(folder.parent.name, *FINISHED[folder])
+    for mode, metrics in stored(folder)["worlds"]["closed"].items():
+        assert record["worlds"]["closed"][mode] == pytest.approx(metrics)
+    for world in ("closed", "open"):
+        assert record["selection"][world]["epoch"] == stored(folder)["selection"][world]["epoch"]
+
+
+@pytest.mark.parametrize("name", ["csp", "Tilted"])
+def test_an_interrupted_run_goes_on_to_the_figures_of_a_whole_one(name):
+    (record,), (whole,) = run(name, seeds=1), run(name, seeds=1, out="whole")
+    assert (record["resumed_from_step"], whole["resumed_from_step"]) == (4, 0)
+    assert record["curves"] == whole["curves"]
+
+
+@pytest.mark.parametrize("folder", FINISHED, ids=str)
+def test_a_model_opens_without_its_dataset_and_predicts_what_it_did(folder):
+    photos = read_dataset(Path("mine").rename("moved")).test.paths
+    given = {"method": method("Tilted")} if folder.parent.name == "Tilted" else {}
+    found = czsl_bench.load(folder, world="closed", **given).predict(photos, top=99)
+    then = np.load(folder / "images-closed.npz")
+    names = [(then["attrs"][attr], then["objs"][obj]) for attr, obj in then["predicted"]]
+    tested = {(then["attrs"][attr], then["objs"][obj]) for attr, obj in then["labels"]}
+    tops = [
+        next(p for p in each["top"] if p["seen"] or (p["attr"], p["obj"]) in tested)
+        for each in found
+    ]
+    assert [(top["attr"], top["obj"]) for top in tops] == names
+
+
+def test_every_run_is_listed_with_its_state():
+    states = sorted(each["status"] for each in czsl_bench.list_runs())
+    assert states == ["finished"] * 4 + ["interrupted"] * 2
