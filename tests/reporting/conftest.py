@@ -75,10 +75,10 @@ def paper_run():
     def paper_run(method="csp", changes=(), **fields):
         changes = dict(changes)
         source = changes.get("eval.feasibility", "glove")
-        config = {"train": {}, "eval": {"threshold": None, "feasibility": source}}
+        config = {"eval": {"threshold": None, "feasibility": source}}
         for key, value in changes.items():
             section, name = key.split(".")
-            config[section][name] = value
+            config.setdefault(section, {})[name] = value
         usual = {
             "dataset": "ut-zappos-rebuilt",
             "backbone": "clip-vit-l14",

@@ -8,11 +8,12 @@ from czsl_bench import leaderboard
 @pytest.fixture
 def overview(paper_run, save):
     fewer = {"train.augment": False, "train.epochs": 5}
+    smaller = {"backbone.name": "clip-vit-b32"}
     records = [
         paper_run(changes=fewer, auc=0.32),
         paper_run(changes=fewer | {"eval.threshold": 0.5299109123}, auc=0.4, worlds=["open"]),
         paper_run(changes=fewer | {"eval.threshold": 0.1}, auc=0.6, worlds=["open"]),
-        paper_run("dcda_prg", {"eval.feasibility": "none"}, backbone="clip-vit-b32"),
+        paper_run("dcda_prg", smaller | {"eval.feasibility": "none"}, backbone="clip-vit-b32"),
         paper_run("troika", recipe={"name": "ut-zappos-rebuilt", "kind": "short", "changes": {}}),
     ]
     save("results/runs.json", records)
@@ -23,7 +24,8 @@ def test_a_row_sets_published_beside_measured_under_both_masks(overview, grids):
     text = overview()
     (rows,) = grids(text)
     assert {label: " | ".join(cells) for label, cells in rows.items()} == {
-        "dcda_prg": "CLIP ViT-B/32 | 1 | – | 20.0 | – | – | 10.0 | – / no mask | ",
+        "dcda_prg": "CLIP ViT-B/32 | 1 | – | 20.0 | – | – | 10.0 | – / no mask | "
+        "not the paper's backbone",
         r"csp \*": "CLIP ViT-L/14 | 1 | 33.0 | 32.0 | 22.7 | 16.0 | 20.0 | "
         "0.45 (25.0%) / 0.53 (25.0%) | no augmentation; 5 epochs",
     }

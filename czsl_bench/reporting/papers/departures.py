@@ -2,7 +2,7 @@
 
 import math
 
-from czsl_bench.reporting.papers.match import has_paper_recipe, official_name
+from czsl_bench.reporting.papers.match import has_paper_recipe, official_name, published_for
 from czsl_bench.reporting.papers.read import index
 from czsl_bench.reporting.summary import Summary, assignment
 
@@ -17,6 +17,8 @@ def departures(summary: Summary) -> list[str]:
         found.append("scores made by other code")
     elif not has_paper_recipe(summary):
         found.append("not the paper's recipe")
+    if "backbone.name" in summary.overrides and not published_for(summary):
+        found.append("not the paper's backbone")
     if amount := conditions.training_images():
         found.append(amount)
     changes = sorted(summary.changes.items())

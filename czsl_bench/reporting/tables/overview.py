@@ -14,14 +14,14 @@ from czsl_bench.reporting.tables.difference import shared_departures
 from czsl_bench.reporting.tables.layout import Block, Mark, Result, Row, Table
 from czsl_bench.reporting.tables.measured import column_names
 from czsl_bench.reporting.tables.notes import marks, threshold_text
-from czsl_bench.reporting.tables.quoted import note_marks, source_mark
+from czsl_bench.reporting.tables.quoted import note_marks
 
 _HEADINGS = (
     "Closed, published",
     "Closed, measured",
     "Open, published",
     "Open, searched",
-    "Open, release's",
+    "Open, release's mask",
 )
 _CAPTION = (
     "Test AUC in %, {mode} metrics, mean ± standard error of n seeds. The open world is measured "
@@ -99,7 +99,7 @@ def _row(measured: _Measured, shared: Collection[str]) -> Row:
     if first.transductive:
         own_marks.append(_TRANSDUCTIVE)
     for figure in filter(None, [in_closed, in_open]):
-        own_marks += [source_mark(figure), *note_marks(figure)]
+        own_marks += [Mark("*", f"published: {figure.source}"), *note_marks(figure)]
 
     seeds = [str(len(summary.seeds)) if summary else MISSING for summary in measured]
     counts = set(seeds) - {MISSING}

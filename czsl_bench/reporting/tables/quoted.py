@@ -22,13 +22,13 @@ DATASETS_PER_TABLE = 3  # as many as fit across a page
 
 def quoted_row(figure: Quote) -> Row:
     """Return a figure as a row of one result, to stand among measured rows."""
-    marks = (source_mark(figure), *note_marks(figure))
+    marks = (_source_mark(figure), *note_marks(figure))
     return Row(
         figure.label, marks, (MISSING,), [Result(figure.cells)], Section.QUOTED, figure.display
     )
 
 
-def source_mark(figure: Quote) -> Mark:
+def _source_mark(figure: Quote) -> Mark:
     return Mark("*", f"quoted from {figure.source}")
 
 
@@ -57,7 +57,7 @@ def _reported_rows(figures: Sequence[Quote], datasets: Sequence[str], source: st
     def row(figure: Quote) -> Row:
         marks = note_marks(figure)
         if figure.source != source:
-            marks = (source_mark(figure), *marks)
+            marks = (_source_mark(figure), *marks)
         return Row(figure.method, marks, (figure.backbone,), [Result(figure.cells)])
 
     rows = []
