@@ -18,6 +18,7 @@ WORLDS = ("closed", "open")
 MODES = ("standard", "exact")
 PRECISIONS = ("auto", "float32", "tf32", "bfloat16", "float16")
 AUGMENTATIONS = ("perspective", "crop", "views")
+INTERPOLATIONS = ("bicubic", "bilinear")
 OPTIMIZERS = ("adam", "adamw", "sgd")
 SCHEDULES = ("step", "cosine")
 ORDERS = ("shuffled", "labels")
@@ -67,10 +68,13 @@ class BackboneConfig:
     image_size: int | None = None  # None: the size that the weights were trained at
     crop_ratio: float = 1.0  # 0.875 resizes to 256 and crops 224
     random_weights: bool = False
+    interpolation: str | None = None  # of resizing; None: the backbone's own
 
     def __post_init__(self) -> None:
         require_at_least(1, "backbone", self, "image_size")
         require(0 < self.crop_ratio <= 1, "backbone.crop_ratio", self.crop_ratio, "above 0, to 1")
+        if self.interpolation is not None:
+            require_choice("backbone.interpolation", self.interpolation, INTERPOLATIONS)
 
 
 @dataclass

@@ -32,7 +32,11 @@ def load_backbone(
     # Before resizing, whose interpolation rounds differently from machine to machine.
     backbone.weights_hash = hash_weights(backbone, f"{backbone.logit_scale:.4f}")[:12]
     image.resize(config.image_size or image.preprocessing.size)
-    image.preprocessing = replace(image.preprocessing, crop_ratio=config.crop_ratio)
+    image.preprocessing = replace(
+        image.preprocessing,
+        crop_ratio=config.crop_ratio,
+        interpolation=config.interpolation or image.preprocessing.interpolation,
+    )
     backbone.name = config.name
     if backbone.text_tower is None:
         backbone.load_name_reader = lambda: load_backbone(STAND_IN_TEXT, compute, registry).text

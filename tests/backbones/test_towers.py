@@ -14,11 +14,17 @@ from czsl_bench.backbones.prompts import join
 from czsl_bench.config import BackboneConfig
 from czsl_bench.errors import ConfigError, DataError, WeightsError
 from czsl_bench.loading.transforms import ImageTransform
+from czsl_bench.method import cosine
 from czsl_bench.methods.parts.prompts import WrittenPrompts
 from czsl_bench.runtime.hardware import Compute
 
 TINY = {"tiny-clip": tiny.tiny_clip_model, "tiny-siglip": tiny.tiny_siglip_model}
 PROMPTS = ["a photo of red car", "a photo of red sports car", "a photo of red car", "wet", "a cat"]
+
+
+def as_pixels(photo, backbone):
+    transform = ImageTransform(backbone.image.preprocessing)
+    return transform.normalise(pil_to_tensor(transform.fixed_steps(photo)))[None]
 
 
 @pytest.mark.parametrize("name", TINY)
@@ -56,6 +62,23 @@ def test_openai_architectures_use_quick_gelu_and_are_marked_when_random():
 
 @pytest.mark.slow
 @pytest.mark.pretrained
+def test_openais_vit_b32_matches_open_clips_own_forward_pass():
+    try:
+        backbone = load_backbone("clip-vit-b32")
+    except WeightsError as error:
+        pytest.skip(str(error))
+    model, _, preprocess = open_clip.create_model_and_transforms("ViT-B-32-quickgelu", "openai")
+    photo = Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB")
+    pixels = as_pixels(photo, backbone)
+    torch.testing.assert_close(pixels[0], preprocess(photo), atol=1e-6, rtol=0)
+    with torch.no_grad():
+        expected, _ = model.eval().get_logits(pixels, open_clip.tokenize(PROMPTS))
+        cosines = cosine(backbone.image(pixels), backbone.text(backbone.text.pieces(PROMPTS)))
+    torch.testing.assert_close(backbone.logit_scale * cosines, expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.pretrained
 @pytest.mark.parametrize("name", siglip.CHECKPOINTS)
 def test_siglip_matches_transformers(name):
     transformers = pytest.importorskip("transformers")
@@ -76,8 +99,7 @@ def test_siglip_matches_transformers(name):
     joined = WrittenPrompts(backbone.text, labels).pairs(torch.zeros(1, 2, dtype=torch.long))
     assert torch.equal(backbone.text.frame(joined)[0][0], ids[1])
     photo = Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB")
-    transform = ImageTransform(backbone.image.preprocessing)
-    pixels = transform.normalise(pil_to_tensor(transform.fixed_steps(photo)))[None]
+    pixels = as_pixels(photo, backbone)
     stock_pixels = processor(photo, return_tensors="pt").pixel_values
     torch.testing.assert_close(pixels, stock_pixels, atol=0.02, rtol=0)  # two grey levels
     with torch.no_grad():
@@ -183,6 +205,18 @@ def test_image_size_resamples_the_positions(name):
     assert image.grid == 6
     with pytest.raises(ConfigError, match="multiple of 8, as 48"):
         load_backbone(BackboneConfig(name, image_size=50))
+
+
+def test_interpolation_replaces_the_backbones_own():
+    photo = Image.effect_mandelbrot((90, 90), (-2, -1, 1, 1), 50).convert("RGB")
+    own = load_backbone("tiny-clip")
+    bilinear = load_backbone(BackboneConfig("tiny-clip", interpolation="bilinear"))
+    by_hand = photo.resize((32, 32), Image.Resampling.BILINEAR)
+    assert torch.equal(as_pixels(photo, bilinear), as_pixels(by_hand, own))
+    assert not torch.equal(as_pixels(photo, bilinear), as_pixels(photo, own))
+    assert bilinear.image.fingerprint() != own.image.fingerprint()
+    with pytest.raises(ConfigError, match="bicubic, bilinear"):
+        BackboneConfig(interpolation="linear")
 
 
 def test_weights_that_cannot_be_had_are_an_error_with_alternatives(tmp_path):
