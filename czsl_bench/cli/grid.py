@@ -4,7 +4,6 @@ import argparse
 import json
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from typing import Any
 
 from tabulate import tabulate
@@ -43,16 +42,10 @@ def add_grid_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def grid_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("overrides", "data_root", "out", "force", "dry_run", "allow_flaws", "launcher", "job")
-    return {name: getattr(args, name) for name in names}
-
-
 def report(work: Callable[[], tuple[Records, str | None]], args: argparse.Namespace) -> int:
     """Print what `work` returns: the records, and their table unless it is the leaderboard."""
     try:
-        with redirect_stdout(sys.stderr):  # whatever a plugin prints must not spoil the JSON
-            records, table = work()
+        records, table = work()
     except RunsFailed as failed:
         if not is_main_process():
             return 0  # torchrun would stop the first process before it had named the failures

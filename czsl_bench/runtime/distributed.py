@@ -22,9 +22,7 @@ from czsl_bench.runtime.environment import is_distributed
 
 T = TypeVar("T")
 
-_TIMEOUT = timedelta(
-    hours=2
-)  # of a collective operation; one machine may have a whole cache to fill
+_TIMEOUT = timedelta(hours=2)  # one machine may have a whole cache to fill while the others wait
 
 
 class _PeerFailed(Exception):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,7 @@ from czsl_bench.config import Overrides, listed, parse_overrides
 from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.records import Record
 from czsl_bench.registry import Registry
-from czsl_bench.reporting.formats.latex import latex
-from czsl_bench.reporting.formats.markdown import markdown
+from czsl_bench.reporting.formats import format_of, write_tables
 from czsl_bench.reporting.leaderboard import render
 from czsl_bench.reporting.plots import PLOT_SUFFIXES
 from czsl_bench.reporting.tables.variants import (
@@ -95,22 +95,20 @@ def study(
     # A study that varies nothing but the method is a leaderboard.
     varied = bool(spec.changes) or several
     tables = variant_tables(spec.title or stem, results, spec.axis) if varied else None
-    table = markdown(tables) if tables else render(records)
+    text = partial(write_tables, tables) if tables else partial(render, records)
     for file in files if is_main_process() else ():
         if file.suffix.lower() in PLOT_SUFFIXES:
             from czsl_bench.reporting.plots.sweep import draw_sweep
 
             draw_sweep(results, str(spec.axis), file)
-        elif file.suffix.lower() == ".tex":
-            write_text(file, latex(tables) if tables else render(records, "latex"))
         else:
-            write_text(file, table)
+            write_text(file, text(format_of(file)))
         log.info("Wrote %s.", file)
     placed = [
         {**record, "study": _places(run, results)}
         for record, run in zip(records, runs, strict=True)
     ]
-    return StudyResult(placed, results, table, files)
+    return StudyResult(placed, results, text("markdown"), files)
 
 
 def _files(spec: Study, stem: str, output: str | Path | None, out: str | Path) -> list[Path]:
