@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.config import Overrides, listed, parse_overrides
+from czsl_bench.config import Overrides, parse_overrides
 from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.records import Record
 from czsl_bench.registry import Registry
@@ -62,22 +62,29 @@ def study(
     `output` is a file for the table (.md, .tex) or for a sweep's plot, which otherwise goes to
     OUT/NAME.png. The other options are `run`'s. If any run fails, no winner is named.
     """
-    spec, stem = read_study(name), Path(name).stem
+    given, stem = parse_overrides(overrides), Path(name).stem
+    spec = read_study(name).replaced(
+        given, methods=methods, datasets=datasets, backbones=backbone, seeds=seeds, worlds=worlds
+    )
     files = _files(spec, stem, output, out)
-    towers, common = _common_settings(spec, backbone, parse_overrides(overrides))
+    if fixed := sorted(given.keys() & {key for each in spec.changes.values() for key in each}):
+        raise ConfigError(
+            f"The study varies {fixed[0]}, so an override can't fix it. "
+            "Leave it out, or copy the study's file and change that."
+        )
     grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
-    methods = listed("methods", spec.methods if methods is None else methods)
-    datasets = spec.datasets if datasets is None else datasets
-    seed_list = listed("seeds", spec.seeds if seeds is None else seeds)
-    worlds = listed("worlds", spec.worlds if worlds is None else worlds)
 
     planned: list[tuple[str, RunPlan]] = []
-    several = len(set(towers)) > 1
-    for tower, (label, changes) in product(towers, (spec.changes or {"": {}}).items()):
-        plans = grid.planner.plan(methods, datasets, tower, seed_list, worlds, common | changes)
+    several = len(set(spec.backbones)) > 1
+    variants = spec.changes or {"": {}}
+    for tower, label in product(spec.backbones or [None], variants):
+        settings = spec.overrides | variants[label]
+        plans = grid.planner.plan(
+            spec.methods, spec.datasets, tower, spec.seeds, spec.worlds, settings
+        )
         shown = ", ".join(filter(None, [variant_name(label, spec.axis), tower if several else ""]))
         for plan in plans:
-            _require_keys(changes, plan)
+            _require_keys(variants[label], plan)
             planned.append((label, replace(plan, variant=shown)))
     distinct = list({plan.folder: plan for _, plan in planned}.values())
     try:
@@ -91,7 +98,8 @@ def study(
 
     runs = [Record.model_validate(record) for record in records]
     by_folder = {plan.folder: run for plan, run in zip(distinct, runs, strict=True)}
-    results = variant_results([(label, by_folder[plan.folder]) for label, plan in planned], worlds)
+    labelled = [(label, by_folder[plan.folder]) for label, plan in planned]
+    results = variant_results(labelled, distinct[0].worlds)
     # A study that varies nothing but the method is a leaderboard.
     varied = bool(spec.changes) or several
     tables = variant_tables(spec.title or stem, results, spec.axis) if varied else None
@@ -135,21 +143,3 @@ def _require_keys(changes: dict[str, Any], plan: RunPlan) -> None:
             f"The study varies {lacking[0]}, which {plan.method.spec.name} does not have. "
             "Leave that method out, and run it apart with `czsl-bench run`."
         )
-
-
-def _common_settings(
-    spec: Study, backbone: str | Iterable[str] | None, overrides: dict[str, Any]
-) -> tuple[Sequence[str | None], dict[str, Any]]:
-    """Return the backbones, and the overrides of every run. The user's replace the file's."""
-    varied = {key for changes in spec.changes.values() for key in changes}
-    if fixed := sorted(varied & set(overrides)):
-        raise ConfigError(
-            f"The study varies {fixed[0]}, so an override can't fix it. "
-            "Leave it out, or copy the study's file and change that."
-        )
-    common = dict(spec.overrides)
-    backbone = backbone or overrides.get("backbone.name")
-    if backbone:
-        common.pop("backbone.name", None)
-    towers: Sequence[str | None] = listed("backbone", backbone) if backbone else spec.backbones
-    return towers or [None], common | overrides

@@ -1,10 +1,11 @@
 """The keys that the files of studies and searches share."""
 
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from czsl_bench.config import WORLDS, flatten
+from czsl_bench.config import WORLDS, flatten, listed
 from czsl_bench.user_files import CommaList, FileModel
 
 # YAML reads a seed, or a folder called 2024, as a number.
@@ -24,3 +25,14 @@ class RequestedRuns(FileModel):
     seeds: Names = ["0"]
     worlds: Names = list(WORLDS)
     overrides: Settings = {}  # of every run
+
+    def replaced(self, overrides: dict[str, Any], **options: Any) -> Self:
+        """Put a command's options in place of the file's keys. One that is None replaces none."""
+        given = {key: value for key, value in options.items() if value is not None}
+        # A study plans many times, so an iterator must become a list.
+        given |= {key: list(value) for key, value in given.items() if isinstance(value, Iterator)}
+        own = dict(self.overrides)
+        if backbones := given.get("backbones") or overrides.get("backbone.name"):
+            given["backbones"] = listed("backbone", backbones)
+            own.pop("backbone.name", None)
+        return self.model_copy(update=given | {"overrides": own | overrides})

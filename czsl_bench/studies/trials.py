@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import product
 from pathlib import Path
@@ -145,7 +145,7 @@ class Trials:
         return FileLock(self.folder / f".trial{number}.lock", timeout=0)
 
 
-def describe(trial: FrozenTrial) -> Mapping[str, Any]:
+def describe(trial: FrozenTrial) -> dict[str, Any]:
     """Return a trial as `tune --json` prints it."""
     states = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned"}
     found = {

@@ -68,22 +68,26 @@ def tune(
     The first six options replace the file's, and the others are `run`'s. Repeating the call goes
     on with the search. Trials run in this process; a `launcher` takes the winner's runs.
     """
-    spec = read_search(file)
-    budget = spec.trials if trials is None else trials
-    require(budget >= 1, "trials", budget, "1 or more")
+    spec = read_search(file).replaced(
+        parse_overrides(overrides),
+        trials=trials,
+        methods=methods,
+        datasets=datasets,
+        backbones=[backbone] if backbone else None,
+        seeds=seeds,
+        worlds=worlds,
+    )
+    require(spec.trials >= 1, "trials", spec.trials, "1 or more")
     if is_distributed():
         raise ConfigError("A trial takes one process. Start `tune` once for each GPU instead.")
-    fixed = spec.overrides | parse_overrides(overrides)
-    if clash := sorted(fixed.keys() & spec.search.keys()):
+    if clash := sorted(spec.overrides.keys() & spec.search.keys()):
         raise ConfigError(f"{clash[0]} is searched, so an override can't fix it. Leave one out.")
 
-    names, registry = (registry or Registry()).with_methods(methods or spec.methods)
-    seed_list = parse_seeds(spec.seeds if seeds is None else seeds)
+    names, registry = (registry or Registry()).with_methods(spec.methods)
+    seed_list, backbone = parse_seeds(spec.seeds), next(iter(spec.backbones), None)
     grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
-    if not (backbone or "backbone.name" in fixed):
-        backbone = next(iter(spec.backbones), None)
     bases = grid.planner.plan(
-        names, datasets or spec.datasets, backbone, seed_list[0], worlds or spec.worlds, fixed
+        names, spec.datasets, backbone, seed_list[0], spec.worlds, spec.overrides
     )
     masks = sorted(spec.search.keys() & {"eval.feasibility", "eval.threshold"})
     if masks and bases[0].worlds[0] != "open":
@@ -106,7 +110,7 @@ def tune(
 
     tried, best, winners = [], {}, []
     for search in searches:
-        own = search.run(budget, force)
+        own = search.run(spec.trials, force)
         about = {"method": search.base.method.spec.name, "dataset": search.base.dataset.name}
         tried += [about | trial for trial in own]
         best[search.label] = settings = _best(own, search.label)
@@ -159,10 +163,8 @@ class _Search:
             return values
         kind = number_type(key, self.base.method_class.Config)
         ends = [values.low, values.high, values.step or 1]
-        if kind is int and all(end == int(end) for end in ends):
-            return values.model_copy(update={"low": int(values.low), "high": int(values.high)})
-        if kind is float:
-            return values.model_copy(update={"low": float(values.low), "high": float(values.high)})
+        if kind is float or (kind is int and all(end == int(end) for end in ends)):
+            return values.model_copy(update={"low": kind(values.low), "high": kind(values.high)})
         takes = "whole numbers" if kind is int else "no numbers"
         raise ConfigError(f"{key} takes {takes}, so its range can't be used. Give a list instead.")
 
@@ -186,7 +188,7 @@ class _Search:
         while True:
             with trials.next() as trial:
                 if trial is None:
-                    return [dict(describe(each)) for each in trials.ended()]
+                    return [describe(each) for each in trials.ended()]
                 shown = " ".join(f"{key}={value}" for key, value in settings_of(trial).items())
                 number = len(trials.ended()) + 1
                 log.info("[%d/%d] %s: %s", number, trials.budget, self.label, shown)

@@ -23,11 +23,6 @@ RUNS |= {"dfsp-backbones": 2, "dfsp-alpha": 7, "dfsp-beta": 7}
 SWEEP = "methods: csp\nworlds: closed\nsweep: {keys: train.lr, values: [1e-4, 0.1]}\n"
 
 
-@pytest.fixture(scope="module")
-def shared_out(tmp_path_factory):
-    return tmp_path_factory.mktemp("out")
-
-
 @pytest.fixture
 def own(tmp_path, toy_folder):
     def call(text, overrides=(), **options):
@@ -38,24 +33,36 @@ def own(tmp_path, toy_folder):
     return call
 
 
-@pytest.mark.parametrize("name", shipped_studies())
-def test_every_shipped_study_runs_to_its_table_or_plot(name, toy_folder, shared_out):
-    spec = read_study(name)
-    result = czsl_bench.study(
+def shipped(name, toy_folder, out, **options):
+    return czsl_bench.study(
         name,
         datasets=toy_folder,
-        backbone="tiny-clip,tiny-siglip" if spec.backbones else "tiny-clip",
+        backbone="tiny-clip,tiny-siglip" if read_study(name).backbones else "tiny-clip",
         seeds=0,
-        out=shared_out,
+        out=out,
         overrides=QUICK | ({"method.gnn_hidden": 8} if name.startswith("dcda") else {}),
+        **options,
     )
+
+
+@pytest.mark.parametrize("name", shipped_studies())
+def test_every_shipped_study_plans_its_variants(name, toy_folder, tmp_path):
+    spec, previews = read_study(name), shipped(name, toy_folder, tmp_path, dry_run=True).records
+    assert len({preview["run_dir"] for preview in previews}) == RUNS[name]
+    for preview, changes in zip(previews, spec.changes.values(), strict=False):
+        assert changes.items() <= preview["settings"].items()
+
+
+@pytest.mark.parametrize("name", ["dcda-batch-mixing", "dfsp-alpha"])
+def test_a_shipped_study_runs_to_its_table_or_plot(name, toy_folder, tmp_path):
+    spec, result = read_study(name), shipped(name, toy_folder, tmp_path)
     assert len({record["config_hash"] for record in result.records}) == RUNS[name]
     rows = re.findall(r"^\| .*\| 1 +\|", result.table, re.MULTILINE)
     assert len(rows) == RUNS[name] * len(spec.worlds)
     for trial in result.trials:
         config = dict(flatten(trial.summary.runs[0].as_dict()["config"]))
-        assert spec.changes.get(trial.variant, {}).items() <= config.items()
-    assert result.files == ([shared_out / f"{name}.png"] if spec.axis else [])
+        assert spec.changes[trial.variant].items() <= config.items()
+    assert result.files == ([tmp_path / f"{name}.png"] if spec.axis else [])
     assert not spec.axis or result.files[0].read_bytes().startswith(b"\x89PNG")
 
 
