@@ -16,18 +16,7 @@ from czsl_bench.errors import ConfigError
 log = logging.getLogger("czsl_bench")
 
 COLUMNS = ("S", "U", "H", "AUC", "attr_acc", "obj_acc")
-_RECORD_OPTIONS = (
-    "name",
-    "datasets",
-    "backbone",
-    "seed",
-    "out",
-    "image_size",
-    "backbone_tuned",
-    "feasibility",
-    "data_root",
-    "allow_flaws",
-)
+_SCORING_FLAGS = {"file", "val", "world", "topk", "json", "execute"}  # the others ask for a record
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,9 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     # The flags are checked before torch is imported, which takes seconds.
     require((args.topk or 1) <= MAX_TOPK, "topk", args.topk, f"{MAX_TOPK} or less")
-    options = {name: getattr(args, name) for name in _RECORD_OPTIONS}
-    options = {name: value for name, value in options.items() if value is not None}
-    if options:
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    if options := {name: given[name] for name in given.keys() - _SCORING_FLAGS}:
         _write_record(args, options)
         return 0
 

@@ -36,7 +36,7 @@ class Compute:
     def autocast(self) -> AbstractContextManager[Any]:
         """Return a context in which matrix products run at the chosen precision."""
         if self.dtype == torch.float32:
-            return _float32(self.device, tf32=self.precision == "tf32")
+            return full_precision(self.device, tf32=self.precision == "tf32")
         return torch.autocast(self.device.type, self.dtype)
 
     def within_free_memory(self) -> "Compute":
@@ -60,13 +60,9 @@ class Compute:
         return {"device": self.device.type, "name": name, "threads": torch.get_num_threads()}
 
 
-def full_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """Return a context that turns autocast and TF32 off."""
-    return _float32(device, tf32=False)
-
-
 @contextmanager
-def _float32(device: torch.device, tf32: bool) -> Iterator[None]:
+def full_precision(device: torch.device, tf32: bool = False) -> Iterator[None]:
+    """Turn autocast off, and TF32 unless it is asked for."""
     with torch.autocast(device.type, enabled=False), tf32_allowed(device, tf32):
         yield
 
