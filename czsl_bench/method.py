@@ -1,6 +1,6 @@
 """The one interface behind which every method runs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import torch
@@ -122,6 +122,12 @@ class Method(nn.Module):
         """
         params = [param for param in self.parameters() if param.requires_grad]
         return [{"params": params}] if params else None
+
+    def fit_to_images(self, batches: Iterator[Batch]) -> None:
+        """Learn without gradients from the training images, in order, before any epoch.
+
+        What it learns belongs in a persistent buffer or a trained parameter.
+        """
 
     def end_step(self, step: int) -> None:
         """Act after `step` optimiser steps, counted from 1, as to update a moving average."""

@@ -36,6 +36,7 @@ from czsl_bench.runtime.hardware import Compute, choose_compute
 from czsl_bench.runtime.tensor_files import DamagedFile
 from czsl_bench.training.build import method_class
 from czsl_bench.training.checkpoints import load_checkpoint, restore_state
+from czsl_bench.training.fitting import fits
 from czsl_bench.training.model import Model
 from czsl_bench.training.scorer import Setting
 
@@ -76,7 +77,7 @@ class TrainedModel:
             initial_state=initial_state,
         )
         self.method = self._model.method
-        if record.trained_parameters:
+        if record.trained_parameters or fits(self._model):
             self._restore(own_world)
         self.scorer = self._model.scorer(transductive=record.transductive)
         self.setting = Setting(world, record.selection.of(world).inference)

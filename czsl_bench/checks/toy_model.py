@@ -16,6 +16,7 @@ from czsl_bench.runtime.seeds import seed_everything
 from czsl_bench.task import Batch
 from czsl_bench.training.audit import perturb
 from czsl_bench.training.batches import draw_batch, load_steps
+from czsl_bench.training.fitting import fit_to_images
 from czsl_bench.training.model import Model
 from czsl_bench.training.step import backpropagate
 
@@ -42,6 +43,7 @@ class ToyModel(Model):
             world=world or "closed",
             feasibility=feasibility,
         )
+        fit_to_images(self)
 
     def perturb(self, scale: float | None = None, seed: int = 1) -> Self:
         perturb(self.trained.values(), scale, seed)

@@ -17,6 +17,7 @@ from czsl_bench.runs.plan import RunPlan
 from czsl_bench.runs.weights import Trained, Weights
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
 from czsl_bench.training.checkpoints import ResumePoint, restore_state, trained_state
+from czsl_bench.training.fitting import fit_to_images, fits
 from czsl_bench.training.loop import History, Trainer
 from czsl_bench.training.model import Model
 from czsl_bench.training.scorer import Scorer, Setting
@@ -78,7 +79,7 @@ def _new_model(
 
 def fit(plan: RunPlan, model: Model, after_epoch: AfterEpoch) -> Trained:
     """Give the model its trained weights: stored ones if there are any, else new ones."""
-    if not model.trains:
+    if not (model.trains or fits(model)):
         return Trained({}, History(processes=model.processes.size))
     weights = Weights(plan, model.own_world)
     found = model.processes.run_on_main(weights.find)
@@ -100,16 +101,21 @@ def _train(
         if model.processes.is_main:
             weights.keep_epochs(history)
 
-    trainer = Trainer(
-        model,
-        partial(validation_auc, model),
-        start=start,
-        save=weights.save,
-        after_epoch=report,
-        code_hash=weights.plan.code_hash,
-    )
-    earlier_seconds = trainer.history.seconds
-    history = trainer.fit()
+    if start is None:
+        fit_to_images(model)
+    history = History(code_hash=weights.plan.code_hash, processes=model.processes.size)
+    earlier_seconds = 0.0
+    if model.trains:
+        trainer = Trainer(
+            model,
+            partial(validation_auc, model),
+            start=start,
+            save=weights.save,
+            after_epoch=report,
+            code_hash=weights.plan.code_hash,
+        )
+        earlier_seconds = trainer.history.seconds
+        history = trainer.fit()
     trained = Trained(trained_state(model.method), history, earlier_seconds)
     if model.processes.is_main:
         weights.keep(trained)

@@ -23,6 +23,7 @@ _SIGNATURES = {
     "score": 3,
     "loss": 1,
     "param_groups": 0,
+    "fit_to_images": 1,
     "end_step": 1,
     "end_epoch": 1,
 }

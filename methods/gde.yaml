@@ -1,0 +1,8 @@
+class: czsl_bench.methods.gde.method:GDE
+summary: Directions for attributes and objects, averaged from the training images without gradients
+defaults:
+  train: {epochs: 0}
+datasets:
+  mit-states, ut-zappos, cgqa, set-cards, demo: {}  # it has nothing to shorten
+  ut-zappos-rebuilt:
+    train: {fraction: 0.05}
