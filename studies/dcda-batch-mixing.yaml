@@ -1,6 +1,7 @@
 title: DCDA's V-Adapters, within an image and across the batch
 methods: [dcda_prg]
 datasets: [ut-zappos-rebuilt]
+recipe: short
 seeds: [0, 1, 2]
 worlds: [closed]
 variants:

@@ -18,6 +18,7 @@ FILE_FLAGS = {
     "methods": "NAME,…",
     "datasets": "NAME|FOLDER,…",
     "backbone": "NAME",
+    "recipe": "paper|short|general",
     "seeds": "0,1,2",
     "worlds": "closed,open",
 }

@@ -44,6 +44,7 @@ def study(
     methods: str | Iterable[str] | None = None,
     datasets: str | Path | Iterable[str | Path] | None = None,
     backbone: str | Iterable[str] | None = None,
+    recipe: str | None = None,
     seeds: int | str | Iterable[int] | None = None,
     worlds: str | Iterable[str] | None = None,
     output: str | Path | None = None,
@@ -57,14 +58,20 @@ def study(
     launcher: str | None = None,
     job: Overrides = (),
 ) -> StudyResult:
-    """Run a shipped study, or the one in a YAML file. The first five options replace its own.
+    """Run a shipped study, or the one in a YAML file. The first six options replace its own.
 
     `output` is a file for the table (.md, .tex) or for a sweep's plot, which otherwise goes to
     OUT/NAME.png. The other options are `run`'s. If any run fails, no winner is named.
     """
     given, stem = parse_overrides(overrides), Path(name).stem
     spec = read_study(name).replaced(
-        given, methods=methods, datasets=datasets, backbones=backbone, seeds=seeds, worlds=worlds
+        given,
+        methods=methods,
+        datasets=datasets,
+        backbones=backbone,
+        recipe=recipe,
+        seeds=seeds,
+        worlds=worlds,
     )
     files = _files(spec, stem, output, out)
     if fixed := sorted(given.keys() & {key for each in spec.changes.values() for key in each}):
@@ -80,7 +87,7 @@ def study(
     for tower, label in product(spec.backbones or [None], variants):
         settings = spec.overrides | variants[label]
         plans = grid.planner.plan(
-            spec.methods, spec.datasets, tower, spec.seeds, spec.worlds, settings
+            spec.methods, spec.datasets, tower, spec.seeds, spec.worlds, settings, spec.recipe
         )
         shown = ", ".join(filter(None, [variant_name(label, spec.axis), tower if several else ""]))
         for plan in plans:

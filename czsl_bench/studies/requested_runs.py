@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from czsl_bench.config import WORLDS, flatten, listed
+from czsl_bench.recipes import require_known_recipe
 from czsl_bench.user_files import CommaList, FileModel
 
 # YAML reads a seed, or a folder called 2024, as a number.
@@ -22,6 +23,7 @@ class RequestedRuns(FileModel):
     methods: Annotated[Names, Field(min_length=1)]
     datasets: Names = ["demo"]
     backbones: Names = []  # empty: each recipe's own
+    recipe: str | None = None  # None: each dataset's default
     seeds: Names = ["0"]
     worlds: Names = list(WORLDS)
     overrides: Settings = {}  # of every run
@@ -35,4 +37,5 @@ class RequestedRuns(FileModel):
         if backbones := given.get("backbones") or overrides.get("backbone.name"):
             given["backbones"] = listed("backbone", backbones)
             own.pop("backbone.name", None)
+        require_known_recipe(given.get("recipe", self.recipe))
         return self.model_copy(update=given | {"overrides": own | overrides})

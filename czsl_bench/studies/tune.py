@@ -51,6 +51,7 @@ def tune(
     methods: Methods | None = None,
     datasets: str | Path | Iterable[str | Path] | None = None,
     backbone: str | None = None,
+    recipe: str | None = None,
     seeds: int | str | Iterable[int] | None = None,
     worlds: str | Iterable[str] | None = None,
     data_root: str | Path | None = None,
@@ -65,7 +66,7 @@ def tune(
 ) -> TuneResult:
     """Run the search in a YAML file for each method and dataset. No trial scores the test split.
 
-    The first six options replace the file's, and the others are `run`'s. Repeating the call goes
+    The first seven options replace the file's, and the others are `run`'s. Repeating the call goes
     on with the search. Trials run in this process; a `launcher` takes the winner's runs.
     """
     spec = read_search(file).replaced(
@@ -74,6 +75,7 @@ def tune(
         methods=methods,
         datasets=datasets,
         backbones=[backbone] if backbone else None,
+        recipe=recipe,
         seeds=seeds,
         worlds=worlds,
     )
@@ -87,7 +89,7 @@ def tune(
     seed_list, backbone = parse_seeds(spec.seeds), next(iter(spec.backbones), None)
     grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
     bases = grid.planner.plan(
-        names, spec.datasets, backbone, seed_list[0], spec.worlds, spec.overrides
+        names, spec.datasets, backbone, seed_list[0], spec.worlds, spec.overrides, spec.recipe
     )
     masks = sorted(spec.search.keys() & {"eval.feasibility", "eval.threshold"})
     if masks and bases[0].worlds[0] != "open":
@@ -177,6 +179,7 @@ class _Search:
             seeds,
             base.worlds,
             {**base.overrides, **settings},
+            base.asked_recipe,
         )
 
     def run(self, budget: int, force: bool) -> list[dict[str, Any]]:

@@ -25,10 +25,10 @@ SWEEP = "methods: csp\nworlds: closed\nsweep: {keys: train.lr, values: [1e-4, 0.
 
 @pytest.fixture
 def own(tmp_path, toy_folder):
-    def call(text, overrides=(), **options):
+    def call(text, overrides=QUICK, **options):
         (path := tmp_path / "mine.yaml").write_text(text)
         options = {"datasets": toy_folder, "backbone": "tiny-clip", "out": tmp_path} | options
-        return czsl_bench.study(path, overrides=QUICK | dict(overrides), **options)
+        return czsl_bench.study(path, overrides=overrides, **options)
 
     return call
 
@@ -38,6 +38,7 @@ def shipped(name, toy_folder, out, **options):
         name,
         datasets=toy_folder,
         backbone="tiny-clip,tiny-siglip" if read_study(name).backbones else "tiny-clip",
+        recipe="general",
         seeds=0,
         out=out,
         overrides=QUICK | ({"method.gnn_hidden": 8} if name.startswith("dcda") else {}),
@@ -98,6 +99,20 @@ def test_a_grid_plans_every_combination_of_its_keys(own):
     assert len({each["run_dir"] for each in previews}) == 4
 
 
+def test_the_recipe_is_the_files_unless_the_command_names_one(own):
+    def epochs(text, **options):
+        options |= {"datasets": "demo", "dry_run": True, "overrides": {}}
+        return own(text, **options).records[0]["settings"]["train.epochs"]
+
+    def of_run(recipe):
+        options = {"backbone": "tiny-clip", "recipe": recipe, "dry_run": True}
+        return czsl_bench.run("caila", "demo", **options)[0]["settings"]["train.epochs"]
+
+    text = "methods: caila\nrecipe: general"
+    assert epochs(text) == of_run("general") != of_run("short")
+    assert epochs(text, recipe="short") == epochs("methods: caila") == of_run("short")
+
+
 def test_variants_that_come_to_one_run_do_it_once(own):
     result = own("methods: clip\nvariants: {off: {}, 1.10: {eval.topk: 1}}", force=True)
     assert len(result.records) == 1
@@ -116,6 +131,8 @@ def test_no_winner_is_named_while_a_run_has_failed(own, tmp_path):
     [
         ("method: [csp]", {}, "Did you mean 'methods'"),
         ("", {}, "must hold keys, such as `methods`"),
+        ("methods: csp\nrecipe: papers", {}, "Unknown recipe 'papers'. Did you mean 'paper'"),
+        ("methods: csp", {"recipe": "paper"}, "has no paper recipe"),
         ("title: x", {}, "at methods: this key is needed"),
         ("methods: [csp", {}, "can't be used"),
         ("methods: {csp: 1}", {}, "must be a list"),

@@ -143,6 +143,21 @@ def test_a_bad_search_is_refused_before_any_trial(search, tmp_path, dimension, m
     assert not (tmp_path / "out").exists()
 
 
+def test_the_trials_and_the_winner_take_the_recipe(search, tmp_path, monkeypatch):
+    def trained(plan, *arguments):
+        kinds.append(plan.recipe.kind)
+        return experiment.fit(plan, *arguments)
+
+    file, kinds = search("train.lr: [0.1]"), []
+    file.write_text(file.read_text() + "\nrecipe: general")
+    monkeypatch.setattr("czsl_bench.studies.tune.fit", trained)
+    options = {"datasets": "demo", "seeds": 0, "out": tmp_path}
+    result = czsl_bench.tune(file, overrides=["train.max_steps=1"], **options)
+    assert kinds == [result.records[0]["recipe"]["kind"]] == ["general"]
+    with pytest.raises(ConfigError, match="demo has no paper recipe"):
+        czsl_bench.tune(file, recipe="paper", **options)
+
+
 def test_a_mask_is_not_searched_in_the_closed_world(search, tmp_path):
     with pytest.raises(ConfigError, match="--worlds open"):
         czsl_bench.tune(search("eval.threshold: [0.9, 0.1]"), out=tmp_path)
