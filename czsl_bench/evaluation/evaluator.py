@@ -51,12 +51,12 @@ class Evaluator:
         thresholds: Mapping[str, float] | None = None,
         allow_neg_inf: bool = False,
     ) -> None:
-        self._split = match_columns(pairs, train_pairs, eval_pairs, labels, world, topk)
+        self.split = match_columns(pairs, train_pairs, eval_pairs, labels, world, topk)
         if world == "closed" and feasibility is not None:
             raise ConfigError("Feasibility masks the open world only. Leave it out of the closed.")
-        self._masks = build_masks(self._split, feasibility, thresholds)
-        self._running = RunningTopK(self._split, self._masks)
-        self._float64 = Float64Check(self._split, self._masks)
+        self._masks = build_masks(self.split, feasibility, thresholds)
+        self._running = RunningTopK(self.split, self._masks)
+        self._float64 = Float64Check(self.split, self._masks)
         self._allow_neg_inf = allow_neg_inf and feasibility is None
         self._coverage = BlockCoverage(len(labels), len(pairs))
         self._given = np.zeros(len(labels), bool)
@@ -116,16 +116,16 @@ class Evaluator:
         self._coverage.check_complete()
         self._require_k_seen_scores()
         self._float64.require_same_metrics()
-        return summarise(self._split, self._masks, self._running)
+        return summarise(self.split, self._masks, self._running)
 
     def _require_k_seen_scores(self) -> None:
         """With fewer, an unseen image would be right at every bias, which the AUC can't measure."""
         others = unpack_scores(self._running.lists[:, :, SEEN])
         counts = np.isfinite(others).sum(axis=(1, 2))
-        counts += self._split.seen_images & np.isfinite(self._running.true_scores)
-        if (short := np.flatnonzero(counts < self._split.topk)).size:
+        counts += self.split.seen_images & np.isfinite(self._running.true_scores)
+        if (short := np.flatnonzero(counts < self.split.topk)).size:
             raise ScoreError(
                 f"Image {short[0]} scores -inf in float32 for all but {counts[short[0]]} of the "
-                f"seen pairs, and top-{self._split.topk} needs {self._split.topk}. That may be an "
+                f"seen pairs, and top-{self.split.topk} needs {self.split.topk}. That may be an "
                 "overflow and not a mask. Give the scores before any mask."
             )

@@ -14,12 +14,14 @@ from numpy.lib import format as npy
 from torch import Tensor
 
 from czsl_bench.errors import DataError
+from czsl_bench.runtime.files import refuse_lfs_pointer
 
 SUFFIXES = (".pt", ".pth", ".npy", ".json")
 
 
 def read_scores(path: Path) -> Tensor | Mapping[Any, Any]:
     """Return a file's float32 scores, or its mapping of names to mappings of names to scores."""
+    refuse_lfs_pointer(path)
     try:
         content = _load(path)
     except OSError as error:

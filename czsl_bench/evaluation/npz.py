@@ -1,5 +1,6 @@
 """Reads a .npz score file, and streams its matrix from disk a block at a time."""
 
+import io
 import logging
 import math
 import zipfile
@@ -16,9 +17,10 @@ from numpy.lib import format as npy
 from torch import Tensor
 
 from czsl_bench.errors import DataError, ScoreError
+from czsl_bench.evaluation.baked_masks import MaskFinder
 from czsl_bench.evaluation.evaluator import Evaluator
 from czsl_bench.evaluation.results import Evaluation
-from czsl_bench.runtime.files import user_path
+from czsl_bench.runtime.files import refuse_lfs_pointer, user_path
 
 logger = logging.getLogger("czsl_bench")
 
@@ -26,6 +28,11 @@ PAIR_LISTS = ("pairs", "train_pairs", "eval_pairs", "labels")
 REQUIRED = ("attrs", "objs", *PAIR_LISTS, "scores")
 OPTIONAL = ("feasibility", "threshold")
 BLOCK_CELLS = 2**22
+# Every array but `scores` is read whole. C-GQA's test split has 5,098 images and 278,362 pairs.
+MAX_ROWS = dict.fromkeys(("attrs", "objs", "labels"), 1_000_000)
+MAX_PAIRS = 10_000_000  # the rows of any other array
+MAX_ARRAY_BYTES = 256 * 2**20
+MAX_HEADER_BYTES = 2**14
 
 
 class ScoreFile:
@@ -33,6 +40,7 @@ class ScoreFile:
 
     def __init__(self, path: str | Path) -> None:
         self.path = user_path(path)
+        refuse_lfs_pointer(self.path)
         with self._naming_the_file(), self._open() as archive:
             # Equal for two files with the same scores and labels, however they are compressed.
             members = ("scores.npy", "labels.npy")
@@ -90,9 +98,9 @@ class ScoreFile:
         topk: int,
         feasibility: Tensor | None,
         thresholds: Mapping[str, float] | None,
-        allow_neg_inf: bool,
+        allow_masked: bool,
     ) -> Evaluation:
-        """Stream `scores` through an `Evaluator` that has these options."""
+        """Stream `scores` through an `Evaluator`. With `allow_masked` they may hold a mask."""
         with self._naming_the_file(), self._open() as archive:
             evaluator = Evaluator(
                 pairs=self._lists["pairs"],
@@ -103,20 +111,29 @@ class ScoreFile:
                 topk=topk,
                 feasibility=feasibility,
                 thresholds=thresholds,
-                allow_neg_inf=allow_neg_inf,
+                allow_neg_inf=allow_masked,
             )
             self._warn_of_missing_pairs(world)
             shape, num_masked = (len(self._lists["labels"]), len(self._lists["pairs"])), 0
+            finder = MaskFinder(evaluator.split)
             for scores, row, column in _read_scores(archive, shape):
                 evaluator.update(scores, row, column)
+                finder.update(scores, row, column)
                 num_masked += int(scores.isneginf().count_nonzero())
-            result = evaluator.finish()
+            result, mask = evaluator.finish(), finder.finding()
+            if mask and not allow_masked:
+                raise DataError(
+                    f"Its scores hold a mask, which a record could not state: {mask}. Save the "
+                    "logits before any mask or softmax, and give a mask as `feasibility`."
+                )
         if num_masked:
             logger.warning(
                 "%d scores in %s are -inf. They are taken as a mask, and never win.",
                 num_masked,
                 self.path,
             )
+        elif mask:
+            logger.warning("%s holds a mask, which the figures include: %s.", self.path, mask)
         return result
 
     def _warn_of_missing_pairs(self, world: str) -> None:
@@ -184,11 +201,31 @@ def _read_small_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
         raise DataError("It has `threshold` but no `feasibility`. Save both or neither.")
     if unknown := [name for name in names if name not in REQUIRED + OPTIONAL]:
         logger.warning("Ignoring the unknown arrays %s.", ", ".join(unknown))
+    for name in sorted(set(names) - set(unknown)):
+        _check_size(archive, name)
     arrays = {}
     for name in set(names) - {"scores", *unknown}:
         with _reading(f"`{name}`"), archive.open(f"{name}.npy") as file:
             arrays[name] = npy.read_array(file, allow_pickle=False)
     return arrays
+
+
+def _check_size(archive: zipfile.ZipFile, name: str) -> None:
+    """Refuse an array by its header, since a small archive can unpack to any size."""
+    with _reading(f"`{name}`"), archive.open(f"{name}.npy") as file:
+        shape, _, dtype = _read_header(io.BytesIO(file.read(MAX_HEADER_BYTES)))
+    limit, size = MAX_ROWS.get(name, MAX_PAIRS), math.prod(shape) * dtype.itemsize
+    if name != "scores" and (max(shape, default=0) > limit or size > MAX_ARRAY_BYTES):
+        raise DataError(
+            f"`{name}` has the shape {shape} and takes {size / 2**20:,.0f} MB; the limits are "
+            f"{limit:,} rows and {MAX_ARRAY_BYTES // 2**20} MB. Check that it is the right array."
+        )
+
+
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Return an array's shape, whether it is stored by column, and its dtype."""
+    version = npy.read_magic(file)
+    return (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(file)
 
 
 def _vocabulary(arrays: dict[str, np.ndarray], name: str) -> list[str]:
@@ -221,9 +258,7 @@ def _read_scores(
 ) -> Iterator[tuple[Tensor, int, int]]:
     """Yield blocks and their corners, in the order in which the file holds them."""
     with _reading("`scores`"), archive.open("scores.npy") as file:
-        version = npy.read_magic(file)
-        header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
-        shape, by_column, dtype = header(file)
+        shape, by_column, dtype = _read_header(file)
         if shape != expected or dtype.kind != "f":
             raise DataError(
                 f"`scores` is {dtype} of shape {shape}. Save floats of shape {expected}: "

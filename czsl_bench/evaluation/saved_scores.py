@@ -30,7 +30,7 @@ def score_file(
     val_file = None if val is None else ScoreFile(val)
     world = world or test_file.default_world()
     feasibility = test_file.feasibility() if world == "open" else None
-    test, _ = evaluate_files(test_file, val_file, world, topk, feasibility, allow_neg_inf=True)
+    test, _ = evaluate_files(test_file, val_file, world, topk, feasibility, allow_masked=True)
     return test
 
 
@@ -41,13 +41,13 @@ def evaluate_files(
     topk: int,
     feasibility: Tensor | None,
     *,
-    allow_neg_inf: bool,
+    allow_masked: bool,
 ) -> tuple[Evaluation, Evaluation | None]:
     """Return the evaluations of test and of validation. `feasibility` follows the test columns."""
     val, thresholds = None, None
     if val_file:
         _require_same_task(test_file, val_file, masked=feasibility is not None)
-        val = val_file.evaluate(world, topk, feasibility, None, allow_neg_inf)
+        val = val_file.evaluate(world, topk, feasibility, None, allow_masked)
         thresholds = val.thresholds
         if thresholds:
             log.info(
@@ -57,7 +57,7 @@ def evaluate_files(
             )
     elif feasibility is not None:
         thresholds = dict.fromkeys(MODES, test_file.threshold())
-    test = test_file.evaluate(world, topk, feasibility, thresholds, allow_neg_inf)
+    test = test_file.evaluate(world, topk, feasibility, thresholds, allow_masked)
     return test, val
 
 

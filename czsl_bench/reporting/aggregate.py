@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from czsl_bench.config import EXECUTION_KEYS
 from czsl_bench.errors import DataError
-from czsl_bench.records import Flaws, Record
+from czsl_bench.records import Flaws, Record, World
 from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.ranking import (
     Data,
@@ -94,7 +94,7 @@ def _summaries_of_method(
 
 def _distinct_runs(found: Sequence[_Found]) -> list[Record]:
     """Count each run once, even if one copy was made before the run gained a world."""
-    runs = []
+    runs: list[Record] = []
     for first, *copies in group_by(found, lambda f: (f.run.seed, f.run.config_hash)).values():
         run, world = first.run, first.ranking.world
         for copy in copies:
@@ -105,8 +105,15 @@ def _distinct_runs(found: Sequence[_Found]) -> list[Record]:
                     f"seed {run.seed}). Leave one of them out."
                 )
             run = max(run, copy.run, key=_completeness)
-        runs.append(run)
+        if not any(_same_outside_scores(run, earlier, world) for earlier in runs):
+            runs.append(run)
     return runs
+
+
+def _same_outside_scores(first: Record, second: Record, world: World) -> bool:
+    """One score file that was recorded under two seeds is one run."""
+    same_figures = first.worlds[world] == second.worlds[world]
+    return first.external and same_figures and first.curves[world] == second.curves[world]
 
 
 def _completeness(run: Record) -> tuple[bool, int, float, str]:

@@ -21,8 +21,9 @@ from czsl_bench.evaluation import Evaluation
 from czsl_bench.evaluation.columns import check_options
 from czsl_bench.evaluation.npz import ScoreFile
 from czsl_bench.evaluation.saved_scores import evaluate_files
-from czsl_bench.records import FORMAT, PROTOCOL, RECORD_FILE, Record, read_record, write_record
+from czsl_bench.records import FORMAT, PROTOCOL, Record, write_record
 from czsl_bench.registry import Registry
+from czsl_bench.runs.external_earlier import require_new_scores, with_earlier
 from czsl_bench.runs.external_match import dataset_indices, require_match
 from czsl_bench.runs.feasibility import load_source
 from czsl_bench.runs.folder import run_folder
@@ -32,7 +33,6 @@ from czsl_bench.runtime.files import hash_json, portable_name, user_path, writin
 log = logging.getLogger("czsl_bench")
 
 _NEVER_PRETRAINED = ("tiny-clip", "tiny-siglip")
-_BY_WORLD = ("worlds", "validation", "selection", "candidates", "curves")
 
 
 def record_scores(
@@ -83,8 +83,8 @@ def record_scores(
     values, source = None, None
     if world == "open":
         values, source = _feasibility(feasibility, test_file, data, backbone_config, registry)
-    # A mask inside the scores would go unrecorded, so −inf is refused here.
-    test, validation = evaluate_files(test_file, val_file, world, topk, values, allow_neg_inf=False)
+    # A mask inside the scores would go unrecorded, so it is refused here.
+    test, validation = evaluate_files(test_file, val_file, world, topk, values, allow_masked=False)
     test = replace(test, best_pairs=dataset_indices(test.best_pairs, test_file, data))
 
     config: dict[str, Any] = {
@@ -124,10 +124,11 @@ def record_scores(
     folder = run_folder(
         user_path(out), data.name, fields["backbone"], name, fields["config_hash"], seed
     )
+    require_new_scores(test, folder, world)
     with writing_to(folder.path):
         folder.path.mkdir(parents=True, exist_ok=True)
         with folder.lock():
-            record = Record.model_validate(_with_earlier(fields, folder.path, world)).as_dict()
+            record = Record.model_validate(with_earlier(fields, folder.path, world)).as_dict()
             choices = record["selection"].get(world)
             bias = choices["bias"]["exact"] if choices else None
             write_per_image(folder.images(world), data, test, bias)
@@ -205,29 +206,3 @@ def _unknown_fields() -> dict[str, Any]:
         "recipe": {"name": "external", "changes": {}},
         "cost": {"wall_seconds": 0.0, "peak_memory_bytes": 0, "hardware": {"name": "unknown"}},
     }
-
-
-def _with_earlier(fields: dict[str, Any], folder: Path, world: str) -> dict[str, Any]:
-    """Keep what the folder's record already has, and refuse to replace its figures."""
-    if not (folder / RECORD_FILE).exists():
-        return fields
-    earlier = read_record(folder / RECORD_FILE).as_dict()
-    if world == "open" and Record.model_validate(earlier).has_stale_open_world:
-        for key in _BY_WORLD:
-            earlier[key].pop("open", None)
-    if earlier["worlds"].get(world, fields["worlds"][world]) != fields["worlds"][world]:
-        raise ConfigError(
-            f"{folder} holds other {world}-world figures for {fields['method']}, seed "
-            f"{fields['seed']}. Give another --seed or --name, or delete that folder first."
-        )
-    if {earlier["backbone_tuned"], fields["backbone_tuned"]} == {True, False}:
-        raise ConfigError(
-            f"{folder} says backbone_tuned={earlier['backbone_tuned']} for this method and seed. "
-            "Give another --name, or delete that folder first."
-        )
-    joined = fields | {key: earlier[key] | fields[key] for key in _BY_WORLD}
-    if world == "closed":
-        joined |= {"feasibility": earlier["feasibility"], "config": earlier["config"]}
-    if joined["backbone_tuned"] is None:
-        joined["backbone_tuned"] = earlier["backbone_tuned"]
-    return joined

@@ -1,5 +1,6 @@
 """Records from another code base's scores, exported by the lines that the docs give."""
 
+import csv
 import json
 import re
 from itertools import product
@@ -14,6 +15,7 @@ import czsl_bench
 from czsl_bench.cli import main
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import ConfigError, DataError
+from czsl_bench.evaluation import npz
 from czsl_bench.records import Record, read_record
 from czsl_bench.reporting.ranking import ranking_of
 
@@ -26,6 +28,7 @@ FLAGS = ["--name", "theirs", "--backbone", "tiny-clip"]
 def measured(toy_folder, tmp_path_factory):
     """A run of the zero-shot method, in both worlds."""
     options = {"backbone": "tiny-clip", "overrides": ["device=cpu", "precision=float32"]}
+    options["overrides"].append("eval.feasibility=backbone")
     return czsl_bench.run("clip", toy_folder, out=tmp_path_factory.mktemp("runs"), **options)[0]
 
 
@@ -68,9 +71,9 @@ def export(toy_folder, tmp_path, monkeypatch):
     return run
 
 
-def noisy(dataset):
+def noisy(dataset, seed=0):
     true = np.array([[pair == label for pair in dataset.pairs] for label in dataset.labels])
-    return np.random.default_rng(0).random(true.shape) + 0.5 * true
+    return np.random.default_rng(seed).random(true.shape) + 0.5 * true
 
 
 @pytest.fixture
@@ -90,13 +93,16 @@ def change(file, **arrays):
 @pytest.mark.slow
 def test_a_runs_own_scores_give_its_figures_and_its_ranking(measured, export, toy_folder, capsys):
     """The exported scores are those of a measured run, as `predict` gives them."""
+    unmasked = {"backbone": "tiny-clip", "out": "unmasked"}
+    settings = ["device=cpu", "precision=float32", "eval.feasibility=none"]
+    (source,) = czsl_bench.run("clip", toy_folder, overrides=settings, **unmasked)
     for world in ("closed", "open"):
 
         def model(dataset, world=world):
-            bias = measured["selection"][world]["bias"]["exact"]
+            bias = source["selection"][world]["bias"]["exact"]
             options = {"split": dataset.phase, "world": world, "top": 99}
             rows = []
-            for image in czsl_bench.predict(measured["run_dir"], **options):
+            for image in czsl_bench.predict(source["run_dir"], **options):
                 scores = {
                     (top["attr"], top["obj"]): top["score"] - bias * (not top["seen"])
                     for top in image["top"]
@@ -134,8 +140,10 @@ def test_a_runs_own_scores_give_its_figures_and_its_ranking(measured, export, to
 
 
 def test_seeds_share_a_config_and_figures_are_never_replaced(export, record):
+    export(model=lambda dataset: noisy(dataset, seed=1))
+    second = record(seed=1)
     export()
-    first, second = record(), record(seed=1)
+    first = record()
     assert first["config_hash"] == second["config_hash"]
     assert first["worlds"]["closed"] == czsl_bench.score("test.npz").metrics
     assert record() == first
@@ -143,6 +151,82 @@ def test_seeds_share_a_config_and_figures_are_never_replaced(export, record):
     with pytest.raises(ConfigError, match="holds other closed-world figures for theirs, seed 0"):
         record()
     assert read_record(Path(first["run_dir"], "result.json")).as_dict()["worlds"] == first["worlds"]
+
+
+@pytest.mark.parametrize(
+    "alter", [lambda x: x, lambda x: x.astype("f4"), lambda x: x - 40, lambda x: 37.3 * x]
+)
+def test_one_file_is_not_several_seeds(export, record, alter):
+    export()
+    record()
+    change("test.npz", scores=alter(np.load("test.npz")["scores"]))
+    with pytest.raises(ConfigError, match=r"These scores are those of .*-seed0, and as another"):
+        record(seed=1)
+    assert len(czsl_bench.list_runs()) == 1
+
+
+def test_one_file_in_two_results_folders_counts_once_in_a_table(export, record):
+    export()
+    record(seed=0, out="first")
+    record(seed=1, out="second")
+    export(model=lambda dataset: noisy(dataset, seed=2))
+    record(seed=2, out="second")
+    rows = csv.DictReader(czsl_bench.leaderboard(["first", "second"], format="csv").splitlines())
+    assert {row["n"] for row in rows} == {"2"}
+
+
+def outside_the_closed_world(dataset):
+    listed = {*dataset.train_pairs, *dataset.val_pairs, *dataset.test_pairs}
+    return np.array([pair not in listed for pair in dataset.pairs])
+
+
+def of_other_objects(dataset):
+    return np.array([[pair[1] != label[1] for pair in dataset.pairs] for label in dataset.labels])
+
+
+BAKED = {
+    "the field's": lambda data: np.where(outside_the_closed_world(data), -1e10, noisy(data)),
+    "multiplied": lambda data: noisy(data) * ~outside_the_closed_world(data),
+    "added": lambda data: noisy(data) - 100 * outside_the_closed_world(data),
+    "lowest": lambda data: np.where(outside_the_closed_world(data), -3.4e38, noisy(data)),
+    "by image": lambda data: np.where(of_other_objects(data), -1e4, noisy(data)),
+}
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("kind", BAKED)
+def test_a_mask_inside_the_scores_is_refused(export, record, kind, order, monkeypatch):
+    monkeypatch.setattr(npz, "BLOCK_CELLS", 100)
+    export("open", BAKED[kind])
+    change("test.npz", scores=np.asarray(np.load("test.npz")["scores"], order=order))
+    with pytest.raises(DataError, match=r"test\.npz: Its scores hold a mask"):
+        record(world="open", val=None)
+    assert not Path("results").exists()
+
+
+def test_a_mask_outside_the_scored_world_is_harmless(export, record):
+    export("open")
+    expected = czsl_bench.score("test.npz", "closed").metrics
+    export("open", BAKED["the field's"])
+    assert record(world="closed")["worlds"]["closed"] == expected
+
+
+def unseen(dataset):
+    return np.array([pair not in dataset.train_pairs for pair in dataset.pairs])
+
+
+UNMASKED = {
+    "probabilities": lambda data: torch.tensor(40 * noisy(data)).softmax(dim=1).numpy(),
+    "log-probabilities": lambda data: torch.tensor(40 * noisy(data)).log_softmax(dim=1).numpy(),
+    "half precision": lambda data: (20 + 5 * noisy(data)).astype("f2"),
+    "calibrated": lambda data: noisy(data) - 100 * unseen(data),
+}
+
+
+@pytest.mark.parametrize("kind", UNMASKED)
+def test_unmasked_scores_of_any_shape_are_recorded(export, record, kind):
+    export("open", UNMASKED[kind])
+    assert record(world="open")["worlds"]["open"] == czsl_bench.score("test.npz", "open").metrics
 
 
 def test_a_files_own_mask_and_threshold_are_recorded_and_outlast_the_closed_world(export, record):

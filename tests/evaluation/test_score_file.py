@@ -4,6 +4,7 @@ import logging
 import subprocess
 import sys
 import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
@@ -40,9 +41,9 @@ def test_every_layout_gives_the_same_result(tiny, save, saver, order, dtype, cel
 
 def test_the_matrix_is_never_whole_in_memory(tiny, save, monkeypatch):
     monkeypatch.setattr(npz, "BLOCK_CELLS", 2**15)
-    scores = np.random.default_rng(0).random((1000, 2500), np.float32)
+    scores = np.random.default_rng(0).random((2000, 2500), np.float32)
     names, pairs = np.arange(50).astype(str), np.indices((50, 50)).reshape(2, -1).T
-    labels = np.tile(tiny["labels"], (200, 1))
+    labels = np.tile(tiny["labels"], (400, 1))
     path = save(attrs=names, objs=names, pairs=pairs, labels=labels, scores=scores)
     tracemalloc.start()
     try:
@@ -215,6 +216,41 @@ def test_minus_infinity_is_a_mask(logits, save, caplog):
     NaiveEvaluator(logits | {"scores": scores.astype("f4")}, "closed", 1).check(result)
     assert result.breakpoints[0] == -np.inf
     assert f"{np.isinf(scores).sum()} scores" in caplog.text
+
+
+def test_a_mask_of_finite_scores_is_named_too(logits, save, caplog):
+    score_file(save(**logits))
+    assert "mask" not in caplog.text
+    logits["scores"][:, 2] = -1e10
+    score_file(save(**logits))
+    assert "1 of the 16 candidate pairs score the same for any image" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "descr", "shape"),
+    [
+        ("labels", "<i8", (2**26, 2)),
+        ("labels", "|u1", (2**21, 2)),
+        ("pairs", "<i8", (2**26, 2)),
+        ("train_pairs", "<i8", (2**20, 2**20)),
+        ("attrs", "<U100000000", (2,)),
+        ("feasibility", "<f4", (2**30,)),
+    ],
+)
+def test_a_huge_array_is_refused_from_its_header(save, name, descr, shape):
+    path = save(**{name: None})
+    with zipfile.ZipFile(path, "a") as archive, archive.open(f"{name}.npy", "w") as file:
+        header = {"descr": descr, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)  # there is nothing more to read
+    with pytest.raises(DataError, match=f"`{name}` has the shape .* the limits are"):
+        score_file(path)
+
+
+def test_a_git_lfs_pointer_is_named(tmp_path):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9000\n"
+    (tmp_path / "scores.npz").write_text(pointer)
+    with pytest.raises(DataError, match="git lfs pull"):
+        score_file(tmp_path / "scores.npz")
 
 
 def test_the_threshold_is_chosen_on_validation_and_not_on_test(logits, save):
