@@ -1,4 +1,4 @@
-"""Time `data check` at the benchmarks' sizes: at a tenth of their record counts, and in full.
+"""Time `data check` at the benchmarks' sizes: at a tenth of their records, in full, and again.
 
     python benchmarks/data_check.py SPLITS OUT [--datasets NAME,…] [--train [--worlds closed]]
 
@@ -8,6 +8,7 @@ pair lists with the counts on its card. The images are 8-pixel noise.
 
 import argparse
 import itertools
+import os
 import random
 import shutil
 import time
@@ -93,12 +94,14 @@ def main() -> None:
     parser.add_argument("--train", action="store_true", help="also run csp on a tiny backbone")
     parser.add_argument("--worlds", default="closed,open", help="that csp is scored in")
     args = parser.parse_args()
+    os.environ["CZSL_BENCH_CACHE"] = str(args.out / "cache")
     for name in args.datasets.split(","):
         tenth = build(name, args.splits / name / PAIR_LISTS, args.out / name)
         _, small = timed_check(tenth)
         report, full = timed_check(args.out / name)
+        _, again = timed_check(args.out / name)
         print(as_table(report), *report["errors"], *report["warnings"], sep="\n")
-        print(f"CPU: a tenth {small:.2f} s, all {full:.2f} s, ratio {full / small:.1f}", flush=True)
+        print(f"CPU: a tenth {small:.2f} s, all {full:.2f} s, again {again:.2f} s", flush=True)
         if args.train:
             train_csp(args.out / name, args.worlds)
 

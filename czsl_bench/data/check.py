@@ -3,18 +3,17 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from czsl_bench.data.hashing import hash_pixels
 from czsl_bench.data.layout import METADATA, Dataset, FlawCounts, Split
+from czsl_bench.data.leaks import Placed, find_leaks
 from czsl_bench.data.locate import load_dataset, namesake
-from czsl_bench.data.photos import find_unreadable
 from czsl_bench.data.statistics import departures, oddities, summarise, unscorable
-from czsl_bench.errors import DataError, ResourceError, some_of
+from czsl_bench.errors import DataError, some_of
 from czsl_bench.registry import Entry, Registry
-from czsl_bench.runtime.files import cache_root, hash_json, write_text
 
 log = logging.getLogger("czsl_bench")
 
@@ -30,7 +29,7 @@ class Flaws:
     def messages(self) -> list[str]:
         kinds = {
             "Missing or unreadable images": list(self.unusable.values()),
-            "Training images that are also in validation or test": self.leaks,
+            "Images that leak between splits": self.leaks,
             "Images with contradictory labels": list(self.contradictions),
         }
         return [f"{kind} ({len(all_):,}): {some_of(all_)}." for kind, all_ in kinds.items() if all_]
@@ -106,15 +105,24 @@ def _without_standard_skips(dataset: Dataset, entry: Entry | None, registry: Reg
 
 def _find_flaws(dataset: Dataset) -> Flaws:
     """Return the flaws that can be allowed, and raise for a split that has no image at all."""
-    unusable = {path: f"{path} ({reason})" for path, reason in _unreadable(dataset).items()}
+    unusable: dict[Path, str] = {}
+    placed = []
     for split in dataset.splits:
-        if all(path in unusable for path in split.paths):
+        pixels, faults = hash_pixels(
+            split.paths, split.found_hashes, f"{dataset.name} {split.name}"
+        )
+        unusable |= {path: f"{path} ({reason})" for path, reason in faults.items()}
+        if not any(pixels):
             raise DataError(
                 f"No {split.name} image can be read, first {unusable[split.paths[0]]}. "
                 f"Restore them in {split.folder}."
             )
-    train, val, test = dataset.splits
-    return Flaws(unusable, _repeats(train, val) + _repeats(train, test), _contradictions(dataset))
+        placed += [
+            Placed(path, split.name, pixel_hash, dataset.groups.get(image))
+            for path, image, pixel_hash in zip(split.paths, split.images, pixels, strict=True)
+            if pixel_hash
+        ]
+    return Flaws(unusable, find_leaks(placed), _contradictions(dataset))
 
 
 def _contradictions(dataset: Dataset) -> list[str]:
@@ -128,21 +136,8 @@ def _contradictions(dataset: Dataset) -> list[str]:
     ]
 
 
-def _repeats(first: Split, second: Split) -> list[str]:
-    """Name the images of `second` that are in `first`, under whatever name."""
-    known = dict(zip(first.found_hashes, first.paths, strict=True))
-    return [
-        f"{known[content]} is the {second.name} image {image}"
-        for content, image in zip(second.found_hashes, second.images, strict=True)
-        if content and content in known
-    ]
-
-
 def _warnings(dataset: Dataset, entry: Entry | None, registry: Registry) -> list[str]:
-    warnings = [*_departures(dataset, entry, registry), *oddities(dataset)]
-    if repeats := _repeats(dataset.val, dataset.test):
-        warnings.append(f"Validation images also in test ({len(repeats):,}): {some_of(repeats)}.")
-    return warnings
+    return [*_departures(dataset, entry, registry), *oddities(dataset)]
 
 
 def _departures(dataset: Dataset, entry: Entry | None, registry: Registry) -> list[str]:
@@ -156,19 +151,6 @@ def is_standard_split(dataset: Dataset, entry: Entry | None, registry: Registry)
     if not (entry or namesake(dataset, registry)):
         return None
     return not _departures(dataset, entry, registry)
-
-
-def _unreadable(dataset: Dataset) -> dict[Path, str]:
-    """Decode a dataset once: the cache records the hashes of a sound one."""
-    note = cache_root() / "checked" / hash_json([s.found_hashes for s in dataset.splits], 32)
-    with suppress(OSError):
-        if note.exists():
-            return {}
-    unreadable = find_unreadable([path for split in dataset.splits for path in split.paths])
-    if not unreadable:
-        with suppress(ResourceError):  # a cache that can't be written only costs time
-            write_text(note, "")
-    return unreadable
 
 
 def _without(split: Split, unusable: Collection[Path]) -> Split:

@@ -1,13 +1,15 @@
-"""Hashes image files, and reads them again only once one of them has changed."""
+"""Hashes the bytes and the pixels of images. The cache remembers both between commands."""
 
 import json
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import PIL
 from filelock import FileLock
 
+from czsl_bench.data.photos import decode_photos
 from czsl_bench.errors import ResourceError
 from czsl_bench.runtime.files import cache_root, hash_file, hash_json, write_text
 
@@ -23,24 +25,56 @@ def hash_if_found(path: Path) -> str | None:
 
 
 def hash_files(paths: Sequence[Path]) -> list[str | None]:
-    """Return `hash_if_found` of each path."""
-    with suppress(OSError, ValueError, ResourceError):  # a missing file, or no cache
-        return _remembered_hashes(paths)
-    return [hash_if_found(path) for path in paths]
-
-
-def _remembered_hashes(paths: Sequence[Path]) -> list[str | None]:
-    """Processes that start together do the work once between them."""
-    statuses = [path.stat() for path in paths]
-    stamps = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
-    names = [str(path.absolute()) for path in paths]
-    note = cache_root() / "hashes" / hash_json([names, stamps], 32)
-    note.parent.mkdir(parents=True, exist_ok=True)
-    is_settled = all(s.st_ctime_ns < time.time_ns() - _SETTLED_NS for s in statuses)
-    with FileLock(note.with_suffix(".lock")):
-        if note.exists():
-            return json.loads(note.read_bytes())
-        hashes = [hash_if_found(path) for path in paths]
-        if is_settled and None not in hashes:
-            write_text(note, json.dumps(hashes))
+    """Return `hash_if_found` of each path. A file is read again only once it has changed."""
+    stamps = [_stamp(path) for path in paths]
+    with _remembered("files", str(Path.cwd()), list(map(str, paths))) as known:
+        hashes = [known.get(s) or hash_if_found(p) for p, s in zip(paths, stamps, strict=True)]
+        known.clear()
+        known |= {s: own for s, own in zip(stamps, hashes, strict=True) if s and own}
     return hashes
+
+
+def _stamp(path: Path) -> str:
+    """Return text that changes whenever the file does. It is empty where that is not certain."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return ""
+    if max(status.st_mtime_ns, status.st_ctime_ns) > time.time_ns() - _SETTLED_NS:
+        return ""
+    return f"{path} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def hash_pixels(
+    paths: Sequence[Path], file_hashes: Sequence[str | None], dataset: str
+) -> tuple[list[str | None], dict[Path, str]]:
+    """Return the hash of each image's pixels, and what is wrong with the images that have none.
+
+    Only files that are new under this dataset's name are decoded.
+    """
+    files = [file_hash or "" for file_hash in file_hashes]
+    with _remembered("pixels", dataset, PIL.__version__) as known:
+        new = {path: file for path, file in zip(paths, files, strict=True) if file not in known}
+        pixels, faults = decode_photos(list(new))
+        known |= {new[path]: pixels[path] for path in pixels if new[path]}
+    return [known.get(file) for file in files], faults
+
+
+@contextmanager
+def _remembered(*key: object) -> Iterator[dict[str, str]]:
+    """Yield the hashes that the cache holds under `key`, and store what the caller changes.
+
+    Processes that start together do the work once between them. Without a cache, each does it.
+    """
+    note = cache_root() / "hashes" / f"{hash_json(key, 32)}.json"
+    with ExitStack() as lock:
+        stored = {}
+        with suppress(OSError, ValueError):
+            note.parent.mkdir(parents=True, exist_ok=True)
+            lock.enter_context(FileLock(note.with_suffix(".lock")))
+            stored = json.loads(note.read_bytes())
+        known = dict(stored)
+        yield known
+        if known != stored:
+            with suppress(ResourceError):
+                write_text(note, json.dumps(known))

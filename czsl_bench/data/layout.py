@@ -5,10 +5,9 @@ DATASET/compositional-split-natural/{train,val,test}_pairs.txt
 DATASET/metadata_compositional-split-natural.t7
 """
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
@@ -25,15 +24,12 @@ from czsl_bench.data.split_files import (
     METADATA,
     PAIR_LISTS,
     SPLITS,
-    SplitFiles,
     find_split_files,
     image_paths,
     pair_list,
 )
 from czsl_bench.errors import DataError
 from czsl_bench.runtime.files import atomic_path, hash_json
-
-log = logging.getLogger("czsl_bench")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +94,7 @@ class Split:
 class FlawCounts(NamedTuple):
     """All are zero in a sound dataset."""
 
-    leaked: int = 0  # validation and test images that are also training images
+    leaked: int = 0  # validation and test images whose pixels or group are in an earlier split
     unusable: int = 0  # unreadable images, which are left out, and those with several labels
     skipped: int = 0  # labelled records that are left out, since no list has their pair
 
@@ -116,6 +112,8 @@ class Dataset:
     test: Split
     flaws: FlawCounts = FlawCounts()  # noqa: RUF009 - a tuple is immutable
     skipped_records: tuple[LabelledImage, ...] = ()
+    groups: Mapping[str, str] = field(default_factory=dict)  # by image, where it has one
+    absent_lists: tuple[Path, ...] = ()  # whose pairs are derived from the records
 
     @property
     def splits(self) -> tuple[Split, Split, Split]:
@@ -154,7 +152,8 @@ def read_dataset(folder: Path, name: str | None = None) -> Dataset:
     """Read a dataset from its folder, or from one of its metadata files. No file is changed."""
     files = find_split_files(folder)
     records = labelled_records(files.metadata)
-    pairs = _pairs_by_split(files, records)
+    lists = {split: pair_list(files.pair_lists, split) for split in SPLITS}
+    pairs = _pairs_by_split(lists, records)
     listed = set().union(*pairs.values())
     attrs = tuple(sorted({attr for attr, _ in listed}))
     objs = tuple(sorted({obj for _, obj in listed}))
@@ -176,27 +175,31 @@ def read_dataset(folder: Path, name: str | None = None) -> Dataset:
         for split, own in _records_by_split(files.metadata, records, pairs).items()
     )
     skipped = tuple(r for r in records if r.pair not in listed and "NA" not in r.pair)
-    name = name or files.folder.resolve().name
-    flaws = FlawCounts(skipped=len(skipped))
-    return Dataset(name, files.folder, attrs, objs, train, val, test, flaws, skipped)
+    return Dataset(
+        name or files.folder.resolve().name,
+        files.folder,
+        attrs,
+        objs,
+        train,
+        val,
+        test,
+        FlawCounts(skipped=len(skipped)),
+        skipped,
+        groups={image_path(r.image, files.metadata): r.group for r in records if r.group},
+        absent_lists=tuple(path for path in lists.values() if not path.exists()),
+    )
 
 
-def _pairs_by_split(files: SplitFiles, records: Sequence[LabelledImage]) -> dict[str, set[Pair]]:
+def _pairs_by_split(
+    lists: Mapping[str, Path], records: Sequence[LabelledImage]
+) -> dict[str, set[Pair]]:
     """A split that has no pair list takes the pairs of its records."""
-    recorded, pairs, absent = {record.pair for record in records}, {}, []
-    for split in SPLITS:
-        path = pair_list(files.pair_lists, split)
+    recorded, pairs = {record.pair for record in records}, {}
+    for split, path in lists.items():
         if path.exists():
             pairs[split] = read_pair_list(path, recorded)
         else:
             pairs[split] = {r.pair for r in records if r.split == split and "NA" not in r.pair}
-            absent.append(path.name)
-    if absent:
-        log.warning(
-            "%s has no %s, so those pairs are derived from the records.",
-            files.pair_lists,
-            " or ".join(absent),
-        )
     return pairs
 
 
@@ -236,6 +239,7 @@ def _records_by_split(
 def write_layout(folder: Path, records: Iterable[Mapping[str, str]]) -> None:
     """Write the pair lists and metadata for records of {image, attr, obj, set}.
 
+    A record may also have a `group`, which related photos share and which must lie in one split.
     Each `image` is relative to `folder / "images"`, where the caller puts it. The metadata
     comes last, so a folder that has it is whole.
     """

@@ -5,8 +5,10 @@ from czsl_bench.errors import DataError, ResourceError
 MAX_PIXELS = 80_000_000  # of one image
 MAX_NAMES = 5_000  # attributes, and objects; C-GQA has 413 and 674
 MAX_OPEN_PAIRS = 10_000_000  # attributes × objects, in the open world; C-GQA has 278,362
-MAX_COLUMNS = 1_000  # different keys in a JSON table
-MAX_TABLE_BYTES = 256 * 2**20
+MAX_COLUMNS = 1_000  # of a workbook, and different keys in a JSON table
+MAX_FILE_BYTES = 256 * 2**20  # of a table or of metadata, unpacked
+MAX_PAIR_LIST_BYTES = 32 * 2**20  # C-GQA's whole open world takes 4 MiB
+MAX_PNG_NOTE_BYTES = 64 * 2**20  # of a colour profile or a text in a PNG
 MAX_ARCHIVE_BYTES = 64 * 2**30  # packed or unpacked
 MAX_ARCHIVE_FILES = 1_000_000
 MAX_EXPANSION = 100  # unpacked over packed; photos give 1 and text about 3

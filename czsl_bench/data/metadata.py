@@ -1,29 +1,17 @@
-"""Loads a `.t7` list of records without running code from it."""
+"""Reads the records in a dataset's `.t7` file."""
 
-import warnings
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from czsl_bench.data.paths import contained
 from czsl_bench.data.split_files import SPLITS
 from czsl_bench.data.text import decode
+from czsl_bench.data.torch_lists import load_plain
 from czsl_bench.errors import DataError
 
-# What rebuilds NumPy's strings, numbers and arrays, under the names of NumPy 1 and 2.
-_NUMPY: list[Any] = [
-    np.dtype,
-    np.ndarray,
-    *{type(np.dtype(code)) for code in "US?bhilqBHILQefd"},
-    *(
-        (rebuild, f"numpy.{core}.multiarray.{rebuild.__name__}")  # type: ignore[union-attr]
-        for rebuild in (np.str_().__reduce__()[0], np.empty(0).__reduce__()[0])
-        for core in ("core", "_core")
-    ),
-]
 _decoded = lru_cache(maxsize=4096)(decode)  # keys and labels recur in every record
 
 
@@ -34,6 +22,7 @@ class LabelledImage(NamedTuple):
     image: str
     pair: tuple[str, str]
     split: str
+    group: str | None  # that related photos share, if an import was given one
 
 
 def labelled_records(path: Path) -> list[LabelledImage]:
@@ -43,8 +32,9 @@ def labelled_records(path: Path) -> list[LabelledImage]:
         try:
             attr, split = text(record["attr"]), text(record["set"])
             if "NA" not in (attr, split):
-                pair = attr, text(record["obj"])
-                records.append(LabelledImage(number, text(record.get("image") or ""), pair, split))
+                image, pair = text(record.get("image") or ""), (attr, text(record["obj"]))
+                group = str(record["group"]) if isinstance(record.get("group"), str | int) else None
+                records.append(LabelledImage(number, image, pair, split, group))
         except (KeyError, TypeError, IndexError, AttributeError) as error:
             raise DataError(
                 f"Record {number} of {path} is {record!r:.200}. Give it an image, attr and obj, "
@@ -56,15 +46,14 @@ def labelled_records(path: Path) -> list[LabelledImage]:
 def load_records(path: Path) -> list[Any]:
     """Return the file's records, each of which should be {image, attr, obj, set}."""
     try:
-        # Torch's warnings here advise loading without the safeguard.
-        with torch.serialization.safe_globals(_NUMPY), warnings.catch_warnings(action="ignore"):
-            # Python 2 pickled text and raw bytes alike, so its strings stay bytes until `text`.
-            records = torch.load(path, "cpu", weights_only=True, encoding="bytes")
+        records = load_plain(path)
         if not isinstance(records, list | tuple):
             raise TypeError(f"it holds a {type(records).__name__}")
+    except DataError:
+        raise
     except Exception as error:
         raise DataError(
-            f"{path} is not a torch.save'd list of plain records ({type(error).__name__}). "
+            f"{path} is not a torch.save'd list of plain records ({error!s:.100}). "
             "Fetch it again, or save it as a list of {image, attr, obj, set} strings."
         ) from error
     return [_with_text_keys(each) if isinstance(each, dict) else each for each in records]

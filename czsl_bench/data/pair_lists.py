@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Set
 from pathlib import Path
 
+from czsl_bench.data.limits import MAX_PAIR_LIST_BYTES
 from czsl_bench.data.text import read_text
 from czsl_bench.errors import DataError
 from czsl_bench.runtime.files import write_text
@@ -20,7 +21,7 @@ def read_pair_list(path: Path, recorded: Set[Pair] = frozenset()) -> set[Pair]:
     Its separator is the one that gives the most of the `recorded` pairs, which are those of the
     metadata, and after that the one that parts the most lines in two.
     """
-    numbered = enumerate(read_text(path).splitlines(), start=1)
+    numbered = enumerate(read_text(path, MAX_PAIR_LIST_BYTES).splitlines(), start=1)
     lines = {number: line for number, line in numbered if _names(line, None) and line.strip(",; ")}
     if not lines:
         raise DataError(f"{path} lists no pairs. Put one `attr obj` on each line.")

@@ -1,5 +1,6 @@
 """Decodes photos as people save them."""
 
+import hashlib
 import os
 import warnings
 from collections.abc import Iterable, Sequence
@@ -8,12 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
-from czsl_bench.data.limits import MAX_PIXELS
+from czsl_bench.data.limits import MAX_PIXELS, MAX_PNG_NOTE_BYTES
 from czsl_bench.errors import DataError
-from czsl_bench.runtime.files import reading, user_path
+from czsl_bench.runtime.files import is_lfs_pointer, reading, user_path
 from czsl_bench.runtime.progress import progress
+
+PngImagePlugin.MAX_TEXT_CHUNK = MAX_PNG_NOTE_BYTES  # Pillow's 1 MiB is below many a print profile
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"}
 SUFFIXES |= {".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm"}
@@ -30,7 +33,7 @@ def open_image(path: Path) -> Image.Image:
         return _decoded(path)
     except Exception as error:  # a decoder may raise anything on a damaged file
         raise DataError(
-            f"The image {path} can't be read: {_reason(error)}. "
+            f"The image {path} can't be read: {_reason(error, path)}. "
             "Replace it, or take it out of the dataset."
         ) from error
 
@@ -44,7 +47,8 @@ def find_photos(given: Iterable[str | Path]) -> list[Path]:
         if not found:
             raise DataError(f"{path} holds no photos. Name photos, or a folder that has some.")
         paths += sorted(found)
-    if faults := find_unreadable(paths):
+    _, faults = decode_photos(paths)
+    if faults:
         named = "".join(f"\n  {path}: {fault}" for path, fault in list(faults.items())[:10])
         raise DataError(f"Can't read {len(faults)} of the photos. Replace or leave out:{named}")
     return paths
@@ -60,8 +64,9 @@ def _is_photo(file: Path, folder: Path) -> bool:
     return file.suffix.lower() in SUFFIXES and file.is_file() and not hidden
 
 
-def find_unreadable(paths: Sequence[Path]) -> dict[Path, str]:
-    """Decode every photo, and return what is wrong with each one that `open_image` would refuse."""
+def decode_photos(paths: Sequence[Path]) -> tuple[dict[Path, str], dict[Path, str]]:
+    """Return the hash of each photo's pixels, and the fault of each that `open_image` refuses."""
+    hashes: dict[Path, str] = {}
     faults: dict[Path, str] = {}
     with (
         warnings.catch_warnings(action="ignore"),
@@ -69,18 +74,19 @@ def find_unreadable(paths: Sequence[Path]) -> dict[Path, str]:
         progress("Checking images", len(paths), "image") as bar,
     ):
         for start in range(0, len(paths), 256):  # in short rounds, so that Ctrl-C is heard
-            some = paths[start : start + 256]
-            faults |= {p: f for p, f in zip(some, pool.map(_fault, some), strict=True) if f}
-            bar.update(len(some))
-    return faults
+            jobs = {path: pool.submit(_pixel_hash, path) for path in paths[start : start + 256]}
+            for path, job in jobs.items():
+                try:
+                    hashes[path] = job.result()
+                except Exception as error:
+                    faults[path] = _reason(error, path)
+            bar.update(len(jobs))
+    return hashes, faults
 
 
-def _fault(path: Path) -> str | None:
-    try:
-        _decoded(path)
-    except Exception as error:
-        return _reason(error)
-    return None
+def _pixel_hash(path: Path) -> str:
+    image = _decoded(path)
+    return f"{image.width} {hashlib.sha256(image.tobytes()).hexdigest()[:20]}"
 
 
 def _decoded(path: Path) -> Image.Image:
@@ -116,7 +122,9 @@ def _eight_bit(grey: Image.Image) -> Image.Image:
     return Image.fromarray(levels)
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: Exception, path: Path) -> str:
+    if is_lfs_pointer(path):
+        return "it is a Git LFS pointer, so run `git lfs pull` in its repository"
     if isinstance(error, Image.DecompressionBombError):
         return f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
     if isinstance(error, UnidentifiedImageError):

@@ -63,7 +63,14 @@ def find_split_files(path: Path) -> SplitFiles:
         name = _OLDER_PAIR_LISTS if (folder / _OLDER_PAIR_LISTS).is_dir() else PAIR_LISTS
     else:
         name = metadata.stem.removeprefix("metadata_")
+    # Lists beside the metadata could belong to any of several splits.
+    if not _has_lists(folder / name) and _has_lists(folder) and len(metadata_files(folder)) == 1:
+        return SplitFiles(folder, metadata, folder)
     return SplitFiles(folder, metadata, folder / name)
+
+
+def _has_lists(folder: Path) -> bool:
+    return any(pair_list(folder, split).exists() for split in SPLITS)
 
 
 def image_paths(folder: Path, images: Sequence[str]) -> list[Path]:

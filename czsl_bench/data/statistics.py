@@ -57,6 +57,9 @@ def pairs_hash(dataset: Dataset) -> str:
 
 def oddities(dataset: Dataset) -> Iterator[str]:
     """Yield a warning for each thing that is allowed but may not be meant."""
+    if absent := dataset.absent_lists:
+        names = " or ".join(path.name for path in absent)
+        yield f"{absent[0].parent} has no {names}, so those pairs are derived from the records."
     seen = _named(dataset, dataset.train.pairs)
     for split in dataset.splits:
         listed, shown = _named(dataset, split.pairs), _named(dataset, split.labels)

@@ -14,7 +14,9 @@ import torch
 from torch import Tensor
 
 from czsl_bench.data.binary_vectors import is_binary, read_binary_vectors
+from czsl_bench.data.text import binary_kind
 from czsl_bench.errors import DataError
+from czsl_bench.runtime.files import refuse_lfs_pointer
 
 # The stand-ins behind the field's published feasibility scores (BatsResearch/csp).
 ALIASES = {
@@ -40,6 +42,7 @@ ALIASES = {
     "trash_can": "trashcan",
 }
 _LAYOUT = "Each line must be a word and then its numbers, separated by spaces."
+_CONCEPTNET_ENGLISH = "/c/en/"  # before each English word of the multilingual Numberbatch
 # A word ends before the first number. GloVe 840B has words such as ". . ." and "at a@b.com".
 _NUMBERS = re.compile(r" [-+]?\.?\d[-+.,\deE]*( .*|$)")
 
@@ -95,10 +98,13 @@ def _spellings(name: str) -> list[list[str]]:
 
 
 def _read(path: Path, wanted: set[str]) -> tuple[dict[str, np.ndarray], int]:
+    refuse_lfs_pointer(path)
     with _open(path, "rb") as file:
         head = file.read(4096)
     if is_binary(head):
         return read_binary_vectors(path, head, wanted)
+    if kind := binary_kind(head):
+        raise DataError(f"{path} is {kind}, not word vectors. Save them as text. {_LAYOUT}")
     # The file may be larger than memory, so its first bytes name its form of Unicode.
     with _open(path, "rt", encoding=json.detect_encoding(head), errors="replace") as file:
         return _read_text(path, file, wanted)
@@ -116,6 +122,7 @@ def _read_text(path: Path, file: IO[str], wanted: set[str]) -> tuple[dict[str, n
     for number, whole_line in enumerate(file, start=1):
         # Only spaces and tabs separate: some published words hold other white space.
         line = _normalise(whole_line.replace("\t", " ").strip(" \n\ufeff\x1a"))
+        line = line.removeprefix(_CONCEPTNET_ENGLISH)
         is_needed = line.partition(" ")[0] in first_words
         if not line.strip() or (width and not is_needed and whole_line.endswith("\n")):
             continue

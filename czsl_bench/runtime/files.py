@@ -43,16 +43,21 @@ def reading(path: Path) -> Iterator[None]:
         raise DataError(f"Can't read {path}: {error.strerror or error}. Check the path.") from error
 
 
-def refuse_lfs_pointer(path: Path, error: type[BenchError] = DataError) -> None:
-    """Refuse what a clone without Git LFS has in place of a large file."""
+def is_lfs_pointer(path: Path) -> bool:
+    """Say whether this is what a clone without Git LFS has in place of a large file."""
     with suppress(OSError):  # the reader that follows reports it
         if path.is_file():
             with path.open("rb") as file:
-                if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                    raise error(
-                        f"{path} is a Git LFS pointer, not the file itself. "
-                        "Run `git lfs pull` in its repository."
-                    )
+                return file.read(len(_LFS_POINTER)) == _LFS_POINTER
+    return False
+
+
+def refuse_lfs_pointer(path: Path, error: type[BenchError] = DataError) -> None:
+    if is_lfs_pointer(path):
+        raise error(
+            f"{path} is a Git LFS pointer, not the file itself. "
+            "Run `git lfs pull` in its repository."
+        )
 
 
 @contextmanager

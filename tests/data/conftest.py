@@ -40,3 +40,10 @@ def other_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "rename", rename)
     monkeypatch.setattr("czsl_bench.data.download.command._disk", lambda folder: folder == disk)
     return disk
+
+
+@pytest.fixture
+def lfs_pointer(tmp_path):
+    path = tmp_path / "pointer"
+    path.write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n")
+    return path

@@ -1,13 +1,15 @@
+import itertools
 import shutil
 from types import SimpleNamespace
 
 import pytest
 import torch
+from PIL import Image
 
 import czsl_bench
 from czsl_bench.cli import main
-from czsl_bench.data import check
-from czsl_bench.data.layout import METADATA, PAIR_LISTS, read_dataset, write_layout
+from czsl_bench.data import check, hashing
+from czsl_bench.data.layout import METADATA, PAIR_LISTS, SPLITS, read_dataset, write_layout
 from czsl_bench.data.metadata import load_records
 from czsl_bench.errors import DataError
 from czsl_bench.hooks import DatasetSpec
@@ -67,14 +69,56 @@ def test_going_on_leaves_an_unusable_image_out_and_ranks_apart(own_toy, tmp_path
     assert any("split_hash" in text and whole not in text for text in records)
 
 
-def test_sound_images_are_decoded_once_until_one_changes(own_toy, tmp_path, monkeypatch):
-    calls, decode = [], check.find_unreadable
+def test_an_image_is_decoded_once_until_it_changes(own_toy, tmp_path, monkeypatch):
+    decoded, decode = [], hashing.decode_photos
     monkeypatch.setenv("CZSL_BENCH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(check, "find_unreadable", lambda paths: calls.append(1) or decode(paths))
+    monkeypatch.setattr(hashing, "decode_photos", lambda some: decoded.extend(some) or decode(some))
     plan(own_toy, tmp_path), plan(own_toy, tmp_path)
-    assert len(calls) == 1
-    with pytest.raises(DataError, match=spoil(own_toy, "cut")):
+    assert len(decoded) == 65
+    name = spoil(own_toy, "cut")
+    with pytest.raises(DataError, match=name):
         plan(own_toy, tmp_path)
+    assert [path.name for path in decoded[65:]] == [name]
+
+
+@pytest.mark.parametrize("cache", ["damaged", "no folder"])
+def test_the_check_does_without_a_usable_cache(own_toy, tmp_path, monkeypatch, cache):
+    monkeypatch.setenv("CZSL_BENCH_CACHE", str(tmp_path / "cache"))
+    spoil(own_toy, "leaked")
+    if cache == "damaged":
+        flaw_counts(own_toy)
+        for note in (tmp_path / "cache" / "hashes").glob("*.json"):
+            note.write_text("{")
+    else:
+        (tmp_path / "cache").touch()
+    assert flaw_counts(own_toy).leaked == 1
+
+
+@pytest.mark.parametrize(("earlier", "later"), list(itertools.combinations(SPLITS, 2)))
+@pytest.mark.parametrize("saved_as", ["PNG", "BMP"])
+def test_the_same_pixels_in_another_file_leak(own_toy, earlier, later, saved_as):
+    dataset = read_dataset(own_toy)
+    original, copy = getattr(dataset, earlier).paths[0], getattr(dataset, later).paths[0]
+    Image.open(original).save(original, "JPEG")
+    assert flaw_counts(own_toy).leaked == 0
+    Image.open(original).save(copy, saved_as)
+    [flaw] = czsl_bench.check_dataset(own_toy)["flaws"]
+    assert flaw == f"the {later} image {copy} is the {earlier} image {original}"
+
+
+def test_the_test_records_as_validation_are_a_leak(own_toy, tmp_path):
+    records = [r for r in load_records(own_toy / METADATA) if r["set"] != "val"]
+    write_layout(own_toy, records + [r | {"set": "val"} for r in records if r["set"] == "test"])
+    with pytest.raises(DataError, match=r"leak between splits \(21\)"):
+        plan(own_toy, tmp_path)
+    assert flaw_counts(own_toy).leaked == 21
+
+
+@pytest.mark.parametrize("file", [METADATA, f"{PAIR_LISTS}/val_pairs.txt", "images/*_0.png"])
+def test_a_git_lfs_pointer_is_named(data, own_toy, lfs_pointer, file):
+    shutil.copyfile(lfs_pointer, next(own_toy.glob(file)))
+    code, _, err = data("check", own_toy)
+    assert code == 2 and "`git lfs pull`" in err
 
 
 def test_a_split_without_unseen_images_stops_before_training(own_toy, tmp_path):

@@ -90,11 +90,11 @@ def test_a_benchmark_with_no_download_names_its_source(data, tmp_path, command):
 @pytest.mark.parametrize(
     ("lists", "metadata"), [("compositional-split", "metadata.t7"), ("mine", "metadata_mine.t7")]
 )
-def test_a_split_of_another_name_is_read(own_toy, toy_folder, caplog, lists, metadata):
+def test_a_split_of_another_name_is_read(own_toy, toy_folder, lists, metadata):
     (own_toy / PAIR_LISTS).rename(own_toy / lists)
     (own_toy / METADATA).rename(own_toy / metadata)
     assert identity(own_toy) == identity(toy_folder)
-    assert "derived" not in caplog.text
+    assert czsl_bench.check_dataset(own_toy)["warnings"] == []
 
 
 def test_one_of_several_splits_is_chosen_by_its_file(data, own_toy):
@@ -107,12 +107,24 @@ def test_one_of_several_splits_is_chosen_by_its_file(data, own_toy):
     assert (report["name"], report["images"]["train"]) == ("toy", 26)
 
 
-def test_missing_pair_lists_are_derived_from_the_records(own_toy, toy_folder, caplog):
+def test_missing_pair_lists_are_derived_from_the_records(data, own_toy, toy_folder):
     (own_toy / PAIR_LISTS / "val_pairs.txt").unlink()
     assert identity(own_toy) == identity(toy_folder)
-    assert "no val_pairs.txt, so those pairs are derived" in caplog.text
+    assert (
+        "no val_pairs.txt, so those pairs are derived" in data("check", own_toy)[1]["warnings"][0]
+    )
     shutil.rmtree(own_toy / PAIR_LISTS)
     assert identity(own_toy) == identity(toy_folder)
+
+
+def test_pair_lists_beside_the_metadata_are_read(data, own_toy):
+    for path in list((own_toy / PAIR_LISTS).iterdir()):
+        path.rename(own_toy / path.name)
+    with (own_toy / "test_pairs.txt").open("a") as file:
+        file.write("wet cat\n")
+    assert data("check", own_toy)[1]["pairs"]["test"] == {"seen": 9, "unseen": 4}
+    shutil.copy(own_toy / METADATA, own_toy / "metadata_b.t7")
+    assert "derived" in data("check", own_toy)[1]["warnings"][0], "whose lists they are is unknown"
 
 
 @pytest.mark.parametrize(("recorded", "on_disk"), [("a_b", "a b"), ("a b", "a_b")])

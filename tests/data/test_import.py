@@ -67,6 +67,18 @@ def test_a_given_split_is_kept_and_its_leak_refused(data, table, tmp_path):
     assert code == 2 and "Shot 5.png" in err and not (tmp_path / "b").exists()
 
 
+@pytest.mark.parametrize(("torn", "leaked"), [("aaabcd", 0), ("aaabac", 12), ("aaabbb", 24)])
+def test_a_torn_group_is_a_flaw_that_the_dataset_keeps(data, table, tmp_path, torn, leaked):
+    splits, out = ["train"] * 3 + ["val", "test", "test"], tmp_path / "a"
+    cells = [f"{splits[i % 6]},{i // 6}{torn[i % 6]}" for i in range(72)]
+    edit(table, lambda h, rows: [f"{h},split,group", *map(",".join, zip(rows, cells, strict=True))])
+    assert data("import", table, "--out", out)[0] == (2 if leaked else 0)
+    assert data("import", table, "--out", out, "--allow-flaws")[0] == 0
+    code, report, _ = data("check", out)
+    assert (code, len(report["flaws"])) == (2 if leaked else 0, leaked)
+    assert all("shares the group" in flaw for flaw in report["flaws"])
+
+
 def test_a_missing_photo_is_named_with_its_row(data, table, tmp_path):
     (tmp_path / "photos/dark_blue café/Shot 1.png").unlink()
     code, _, err = data("import", table, "--out", tmp_path / "a")
@@ -78,7 +90,7 @@ def test_a_missing_photo_is_named_with_its_row(data, table, tmp_path):
 def test_groups_and_copies_stay_together(data, table, tmp_path):
     edit(table, lambda h, rows: [h + ",group", *(f"{r},{i // 2}" for i, r in enumerate(rows))])
     for folder in (tmp_path / "photos").iterdir():
-        shutil.copy(folder / "Shot 1.png", folder / "Shot 2.png")
+        Image.open(folder / "Shot 1.png").save(folder / "Shot 2.png", "BMP")
     assert data("import", table, "--out", tmp_path / "a")[0] == 0
     for split in read_dataset(tmp_path / "a").splits:
         for first in [image for image in split.images if "Shot 0" in image]:

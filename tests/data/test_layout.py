@@ -1,6 +1,8 @@
+import os
 import pickle
 import shutil
 import struct
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +46,22 @@ def test_numpy_strings_and_the_old_container_load_alike(own_toy, kind, zipped):
         _use_new_zipfile_serialization=zipped,
     )
     assert read_dataset(own_toy).split_hash == clean
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+@pytest.mark.parametrize("zipped", [True, False])
+def test_any_pickle_protocol_loads_with_tensors_and_arrays_beside(own_toy, protocol, zipped):
+    clean, more = read_dataset(own_toy).split_hash, {"box": torch.ones(4), "tags": np.arange(3)}
+    options = {"pickle_protocol": protocol, "_use_new_zipfile_serialization": zipped}
+    rewrite(own_toy, lambda records: [OrderedDict(r | more) for r in records], **options)
+    assert read_dataset(own_toy).split_hash == clean
+
+
+@pytest.mark.parametrize(("file", "limit"), [(METADATA, 256), (f"{PAIR_LISTS}/val_pairs.txt", 32)])
+def test_an_oversize_file_is_refused_unread(own_toy, file, limit):
+    os.truncate(own_toy / file, limit * 2**20 + 1)
+    with pytest.raises(DataError, match=f"limit of {limit} MiB"):
+        read_dataset(own_toy)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])

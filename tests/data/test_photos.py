@@ -2,9 +2,9 @@ import struct
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
-from czsl_bench.data.photos import find_unreadable, open_image
+from czsl_bench.data.photos import decode_photos, open_image
 from czsl_bench.errors import DataError
 
 GREY = np.arange(0, 240, 10, dtype="uint8").reshape(4, 6)
@@ -27,7 +27,7 @@ RGB = np.stack([GREY, GREY[::-1], GREY[:, ::-1]], axis=2)
 def test_an_image_is_read_as_a_viewer_shows_it(tmp_path, name, image, shown):
     image.save(tmp_path / name)
     assert (np.asarray(open_image(tmp_path / name)) == np.broadcast_to(shown, RGB.shape)).all()
-    assert find_unreadable([tmp_path / name]) == {}
+    assert decode_photos([tmp_path / name])[1] == {}
 
 
 def test_exif_rotation_is_applied(tmp_path):
@@ -49,7 +49,7 @@ def test_the_check_refuses_what_training_would(tmp_path):
         "huge.pgm": "80 mega",
         "no.png": "missing",
     }
-    faults = find_unreadable([tmp_path / name for name in reasons])
+    _, faults = decode_photos([tmp_path / name for name in reasons])
     for name, reason in reasons.items():
         assert reason in faults[tmp_path / name]
         with pytest.raises(DataError, match=f"{name}.*{reason}"):
@@ -82,4 +82,13 @@ def test_a_photo_with_a_broken_exif_block_is_read_unrotated(tmp_path, suffix, bl
     Image.fromarray(RGB).save(sound)
     Image.fromarray(RGB).save(broken, exif=b"Exif\0\0" + block, **options)
     assert np.array_equal(open_image(broken), open_image(sound))
-    assert find_unreadable([broken]) == {}
+    assert decode_photos([broken])[1] == {}
+
+
+@pytest.mark.parametrize("note", ["profile", "text"])
+def test_a_png_with_a_large_profile_or_text_is_read(tmp_path, note):
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", " " * 1_500_000, zip=True)
+    options = {"icc_profile": bytes(1_500_000)} if note == "profile" else {"pnginfo": text}
+    Image.fromarray(RGB).save(tmp_path / "a.png", **options)
+    assert np.array_equal(open_image(tmp_path / "a.png"), RGB)

@@ -1,4 +1,7 @@
+import gzip
 import json
+import pickle
+import shlex
 import subprocess
 import sys
 import unicodedata
@@ -6,8 +9,12 @@ from datetime import date
 
 import pytest
 from openpyxl import Workbook
+from openpyxl.styles import Font
 
+from czsl_bench.data.descriptions import read_descriptions
 from czsl_bench.data.importing.table import read_table
+from czsl_bench.data.tables.columns import Columns
+from czsl_bench.data.tables.sheets import read_sheet
 from czsl_bench.errors import DataError
 
 CLEAN = "image,attribute,object,split\np/a 1.jpg,red,car,train\np/b.v2.jpg,dark blue,café,val\n"
@@ -68,7 +75,7 @@ def test_a_workbook_reads_as_the_clean_table(tmp_path):
         (CLEAN + 'c.jpg,red",car,test\n', "row 4"),
         (CLEAN + "image,object,attribute,split\n", "row 4: a second header"),
         (CLEAN + "c.jpg,red.,car,test\n", "row 4"),
-        ("image,attr,obj\na.jpg,red,car\nb.jpg,dark, blue,car\n", "row 3: 4 cells"),
+        ("image,attr,obj\na.jpg,red,car\nb.jpg,dark, blue,car\n", "row 3: more cells than the 3"),
         ('image,attr,obj,note\na.jpg,red,car,"x\nb.jpg,old,car,\n', "row 2: a quotation mark"),
         ('image,attr,obj,note\na.jpg,red,car,"\nb.jpg,old,car,"\n', "row 2: a quotation mark"),
         (
@@ -91,6 +98,60 @@ def test_an_ambiguous_table_is_refused_with_its_row(tmp_path, content, message):
 def test_a_short_table_with_rare_signs_is_not_taken_for_another_encoding(tmp_path, encoding):
     content = "image\tattr\tobj\nIMG_0.JPG\t“Æ”\tœuf\n".encode(encoding)
     assert read(tmp_path / "t.csv", content) == [("IMG_0.JPG", "“æ”", "œuf", None)]
+
+
+@pytest.mark.parametrize("last", ["", ",split"])
+def test_every_row_with_a_bare_comma_is_named(tmp_path, last):
+    attrs = ["red", "dark, blue", "old", "pale, pink", "wet, green"]
+    rows = [f"{i}.jpg,{attr},car{last and ',train'}" for i, attr in enumerate(attrs)]
+    with pytest.raises(DataError, match=r"(?s)row 3.*row 5.*row 6"):
+        read(tmp_path / "t.csv", "\n".join([f"image,attr,obj{last}", *rows]))
+
+
+def test_every_description_with_a_bare_comma_is_named(tmp_path):
+    rows = ["attr,obj,text", "old,car,Worn, and slow", "old,car,Rusty", "old,car,Dented, too"]
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    with pytest.raises(DataError, match="row 2; row 4: more cells"):
+        read_descriptions(tmp_path / "t.csv", ["old"], ["car"])
+
+
+def test_pickled_descriptions_are_refused_with_a_command_that_converts_them(tmp_path):
+    path = tmp_path / "it's said.pkl"
+    path.write_bytes(pickle.dumps({("old", "café"): ["Worn, and dark.", "Shut."]}, protocol=5))
+    with pytest.raises(DataError, match="is a Python pickle") as refusal:
+        read_descriptions(path, ["old"], ["café"])
+    _, *arguments = shlex.split(str(refusal.value).splitlines()[-1])
+    subprocess.run([sys.executable, *arguments], cwd=tmp_path, check=True)
+    converted = read_descriptions(tmp_path / "descriptions.csv", ["old"], ["café"])
+    assert converted == {(0, 0): ["Worn, and dark.", "Shut."]}
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.json"])
+def test_a_file_of_another_kind_is_named(tmp_path, lfs_pointer, name):
+    contents = {
+        "git lfs pull": lfs_pointer.read_bytes(),
+        "a Python pickle": pickle.dumps(ROWS),
+        "a gzip file": gzip.compress(CLEAN.encode()),
+    }
+    for message, content in contents.items():
+        with pytest.raises(DataError, match=message):
+            read(tmp_path / name, content)
+
+
+def test_cells_that_are_formatted_to_the_last_column_are_not_kept(tmp_path):
+    book = Workbook()
+    for number, line in enumerate(CLEAN.splitlines(), start=1):
+        book.active.append(line.split(","))
+        book.active.cell(number, 16_384).font = Font(bold=True)
+    book.save(tmp_path / "t.xlsx")
+    (tmp_path / "t.csv").write_text(CLEAN.replace("\n", "," * 16_380 + "\n"), encoding="utf-8")
+    for path in (tmp_path / "t.xlsx", tmp_path / "t.csv"):
+        assert read(path) == ROWS
+        assert {len(cells) for _, cells in read_sheet(path, Columns().count_required)} == {4}
+    book.active.cell(1, 16_384, "note")
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(DataError, match=r"16,384 columns .* limit is 1,000"):
+        read(tmp_path / "t.xlsx")
 
 
 def test_reading_a_table_needs_no_torch():

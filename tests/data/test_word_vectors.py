@@ -2,6 +2,7 @@ import gzip
 import struct
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -38,6 +39,7 @@ SAVED_AS = {
     "decomposed accent": PLAIN.replace("é", "e\u0301"),
     "odd white space in words": PLAIN + ".\xa0.\xa0. 1 1 1\n\x85 2 2 2\n",
     "words with spaces": ". . . 1 1 1\n" + PLAIN + "wet name@domain.com 2 2 2\n",
+    "numberbatch": "4 3\n/c/de/wet 9 9 9\n" + "".join(f"/c/en/{x}\n" for x in PLAIN.splitlines()),
     "a line repeated": PLAIN + "wet 1 2 3\n",
 }
 
@@ -92,12 +94,23 @@ def test_a_bad_line_is_refused_by_number(read, word, end, numbers, message):
         ("\n", "is empty"),
         ("3 4\n" + PLAIN, "line 2: 3 numbers"),
         (PLAIN + "wet 3 2 1\n", "line 4: a second vector for 'wet'"),
-        (b"PK\x03\x04\xff\xfe \x80\x81", "line 1"),
+        (b"PK\x03\x04\xff\xfe \x80\x81", "is a zip archive"),
     ],
 )
 def test_an_unusable_file_is_refused(read, content, message):
     with pytest.raises(DataError, match=message):
         read(content, "wet")
+
+
+def test_a_file_of_another_kind_is_named(tmp_path, lfs_pointer):
+    vectors = {"embeddings": torch.ones(2, 3)}
+    torch.save(vectors, tmp_path / "new.t7")
+    torch.save(vectors, tmp_path / "old.t7", _use_new_zipfile_serialization=False)
+    np.save(tmp_path / "rows.npy", np.ones((2, 3)))
+    kinds = {"new.t7": "a torch file", "old.t7": "a torch file", "rows.npy": "a NumPy file"}
+    for name, kind in (kinds | {lfs_pointer.name: "git lfs pull"}).items():
+        with pytest.raises(DataError, match=kind):
+            read_word_vectors(tmp_path / name, ["wet"])
 
 
 def test_a_missing_file_is_refused(tmp_path):

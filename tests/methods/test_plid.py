@@ -116,7 +116,7 @@ def test_an_untidy_file_reads_as_a_clean_one(content, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace('"', ""), "row 2: 4 cells under a header of 3"),
+        (CLEAN.replace('"', ""), "more cells than the 3 of the header"),
         (CLEAN.replace("description", "notes"), "no column is the description"),
         ("", "no column is the attribute"),
     ],

@@ -18,7 +18,7 @@ from typing import Any
 from czsl_bench.data import limits
 from czsl_bench.data.paths import contained
 from czsl_bench.errors import DataError
-from czsl_bench.runtime.files import writing_to
+from czsl_bench.runtime.files import refuse_lfs_pointer, writing_to
 from czsl_bench.runtime.progress import progress
 
 _BLOCK = 2**20
@@ -40,6 +40,7 @@ class Archive:
     def __init__(self, path: Path, label: str, closing: ExitStack) -> None:
         self.label = label
         self._members: dict[PurePosixPath, _Member] = {}
+        refuse_lfs_pointer(path)
         with self._reading():
             self._limit = limits.unpacked_limit(path.stat().st_size)
             size = 0

@@ -3,23 +3,23 @@
 import logging
 import os
 import shutil
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from czsl_bench.data.check import Flaws, flawed
-from czsl_bench.data.hashing import hash_if_found
 from czsl_bench.data.importing.finder import Finder
 from czsl_bench.data.importing.folders import read_folders
 from czsl_bench.data.importing.labels import Row
 from czsl_bench.data.importing.splitting import TRAIN_SHARE, cut_split
 from czsl_bench.data.importing.table import hub_tables, read_hub_folder, read_table
 from czsl_bench.data.layout import Dataset, read_dataset, write_layout
+from czsl_bench.data.leaks import Placed, find_leaks
 from czsl_bench.data.limits import check_vocabulary
 from czsl_bench.data.paths import move_in, staging
-from czsl_bench.data.photos import find_unreadable
+from czsl_bench.data.photos import decode_photos
 from czsl_bench.data.split_files import METADATA, SPLITS, missing_parts
 from czsl_bench.data.statistics import oddities, summarise
 from czsl_bench.data.tables.columns import Columns
@@ -64,13 +64,14 @@ def import_dataset(
         if out.exists() and missing_parts(out) and not _is_empty(out):
             raise _taken(out)
     photos = _read_photos(source, base, Columns(columns))
+    pixels, faults = decode_photos(list(photos))
     unusable = {
         path: f"{path} ({reason})" + (f" in {photos[path].place}" if is_table else "")
-        for path, reason in find_unreadable(list(photos)).items()
+        for path, reason in faults.items()
     }
     photos = {path: row for path, row in photos.items() if path not in unusable}
-    contents = {path: hash_if_found(path) for path in photos}
-    warnings = Flaws(unusable, _leaks(photos, contents)).messages()
+    placed = [Placed(p, row.split, pixels[p], row.group) for p, row in photos.items() if row.split]
+    warnings = Flaws(unusable, find_leaks(placed)).messages()
     if not photos:
         start = "--images" if images else "the table's folder"
         hint = f" Paths start from {start}, {base.resolve()}; name another with --images DIR."
@@ -80,13 +81,13 @@ def import_dataset(
         )
     if warnings and not allow_flaws:
         raise flawed(warnings, f"Correct the photos or {source}")
-    warnings += _relabelled_copies(photos, contents)
+    warnings += _relabelled_copies(photos, pixels)
 
     if any(row.split for row in photos.values()):
-        warnings += _check_given_split(photos, source)
+        _check_given_split(photos, source)
     else:
         warnings += _ungrouped(photos)
-        photos, left_out = _cut(photos, contents, seed, train_share)
+        photos, left_out = _cut(photos, pixels, seed, train_share)
         warnings += left_out + _missed_share(photos, train_share)
     dataset = _write(photos, out)
     return {**summarise(dataset), "errors": [], "warnings": [*warnings, *oddities(dataset)]}
@@ -122,23 +123,14 @@ def _read_photos(source: Path, base: Path, columns: Columns) -> Photos:
     return dict(sorted(photos.items(), key=lambda item: item[0].as_posix()))
 
 
-def _leaks(photos: Photos, contents: dict[Path, str | None]) -> list[str]:
-    trained = {contents[path]: path for path, row in photos.items() if row.split == "train"}
-    return [
-        f"{trained[contents[path]]} is the {row.split} image {path}"
-        for path, row in photos.items()
-        if row.split in SPLITS[1:] and contents[path] in trained
-    ]
-
-
-def _relabelled_copies(photos: Photos, contents: dict[Path, str | None]) -> list[str]:
-    firsts: dict[str | None, Row] = {}
+def _relabelled_copies(photos: Photos, pixels: Mapping[Path, str]) -> list[str]:
+    firsts: dict[str, Row] = {}
     found = []
     for path, row in photos.items():
-        first = firsts.setdefault(contents[path], row)
+        first = firsts.setdefault(pixels[path], row)
         if (first.attr, first.obj) != (row.attr, row.obj):
             found.append(f"{first.image} and {row.image}")
-    message = f"Identical files with different labels ({len(found):,}): {some_of(found)}."
+    message = f"Identical images with different labels ({len(found):,}): {some_of(found)}."
     return [message] if found else []
 
 
@@ -153,7 +145,7 @@ def _ungrouped(photos: Photos) -> list[str]:
     ]
 
 
-def _check_given_split(photos: Photos, source: Path) -> list[str]:
+def _check_given_split(photos: Photos, source: Path) -> None:
     if blank := next((row for row in photos.values() if not row.split), None):
         raise DataError(
             f"{blank.place}: no split, though other photos have one. Give one to every photo, or "
@@ -164,19 +156,14 @@ def _check_given_split(photos: Photos, source: Path) -> list[str]:
             f"{source} has no {' or '.join(absent)} photo. Give some to each of train, val and "
             "test, or give no split and have one cut."
         )
-    splits_of = defaultdict(set)
-    for row in photos.values():
-        splits_of[row.group].add(row.split)
-    torn = [group for group, splits in splits_of.items() if group and len(splits) > 1]
-    return [f"Groups that the given split tears apart: {some_of(torn)}."] if torn else []
 
 
 def _cut(
-    photos: Photos, contents: dict[Path, str | None], seed: int, train_share: float
+    photos: Photos, pixels: Mapping[Path, str], seed: int, train_share: float
 ) -> tuple[Photos, list[str]]:
     """Copies of one photo stay together, as the members of a group do."""
     ties = [
-        [contents[path], *([("group", row.group)] if row.group else [])]
+        [pixels[path], *([("group", row.group)] if row.group else [])]
         for path, row in photos.items()
     ]
     splits = cut_split([(row.attr, row.obj) for row in photos.values()], ties, seed, train_share)
@@ -212,8 +199,8 @@ def _write(photos: Photos, out: Path) -> Dataset:
                 image = path.relative_to(base).as_posix()
                 (folder / "images" / image).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, folder / "images" / image)
-                split = str(row.split)
-                records.append({"image": image, "attr": row.attr, "obj": row.obj, "set": split})
+                record = {"image": image, "attr": row.attr, "obj": row.obj, "set": str(row.split)}
+                records.append(record | {"group": row.group} if row.group else record)
                 bar.update()
         write_layout(folder, records)
         if not missing_parts(out):
@@ -227,7 +214,10 @@ def _write(photos: Photos, out: Path) -> Dataset:
 
 
 def _identity(dataset: Dataset) -> object:
-    return dataset.split_hash, [split.found_hashes for split in dataset.splits]
+    """Groups count only where they are torn, since earlier releases stored none."""
+    train, val, test = (set(map(dataset.groups.get, s.images)) - {None} for s in dataset.splits)
+    torn = (train & val) | (train & test) | (val & test)
+    return dataset.split_hash, [split.found_hashes for split in dataset.splits], torn
 
 
 def _taken(out: Path) -> DataError:

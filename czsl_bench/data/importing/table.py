@@ -14,12 +14,13 @@ from czsl_bench.data.importing.labels import SPLIT_NAMES, Row, check_spellings
 from czsl_bench.data.spelling import tidy
 from czsl_bench.data.tables import json_tables
 from czsl_bench.data.tables.columns import REQUIRED, Columns
-from czsl_bench.data.tables.sheets import Line, read_sheet
+from czsl_bench.data.tables.sheets import Line, read_sheet, refuse_wide_rows
 from czsl_bench.errors import DataError, did_you_mean
 
 log = logging.getLogger("czsl_bench")
 
 _HUB_TABLE = "metadata.jsonl"  # of an image folder for Hugging Face's datasets
+_SHOWN = 20  # mistakes in one message
 _UNLABELLED = ("na", "n/a", "#n/a")  # the field's mark for a record to skip
 # A spreadsheet's error such as #REF!, a control code, a lost letter, or a run of accented letters,
 # which is how another alphabet reads in Windows-1252.
@@ -66,14 +67,20 @@ def read_table(path: Path, names: Columns | None = None) -> list[Row]:
     if "split" not in columns:
         _warn_of_ignored_split(header, body, columns)
 
-    rows, skipped = [], []
+    rows, skipped, mistakes = [], [], []
     for number, cells in body:
         values = {name: cells[i] if i < len(cells) else "" for name, i in columns.items()}
         labels = [tidy(str(values.get(name))) for name in ("attribute", "object", "split")]
         if any(label in _UNLABELLED for label in labels):
             skipped.append(number)
-        else:
+            continue
+        try:
             rows.append(_read_row(f"{path}, {unit} {number}", values))
+        except DataError as error:
+            mistakes.append(str(error))
+    if mistakes:
+        more = [f"{len(mistakes) - _SHOWN:,} more follow."] if len(mistakes) > _SHOWN else []
+        raise DataError("\n".join(mistakes[:_SHOWN] + more))
     if skipped:
         log.warning("Leaving out %d rows labelled NA, from %s %d.", len(skipped), unit, skipped[0])
     if not rows:
@@ -121,12 +128,7 @@ def _check_widths(
     if last in ("image", "split") or path.suffix.lower() in (".xlsx", ".xlsm"):
         return  # a moved path or split gives itself away, and a workbook has no separators
     if len({len(cells) for _, cells in body}) > 1:
-        for number, cells in body:
-            if any(tidy(str(cell)) for cell in cells[len(header) :]):
-                raise DataError(
-                    f"{path}, row {number}: {len(cells)} cells under a header of {len(header)}. "
-                    "Put quotes around a cell that holds the separator, or name the extra column."
-                )
+        refuse_wide_rows(path, body, len(header))
 
 
 def _read_row(place: str, values: dict[str, Any]) -> Row:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from czsl_bench.data import limits
-from czsl_bench.data.tables.sheets import Line, read_table_bytes
-from czsl_bench.data.text import decode
+from czsl_bench.data.tables.sheets import Line
+from czsl_bench.data.text import read_text
 from czsl_bench.errors import DataError
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -49,7 +49,7 @@ def read_json_table(path: Path) -> list[Line]:
 
 def _values(path: Path) -> list[Any]:
     """Return the one value of a JSON file, or each value of a JSON Lines file."""
-    text, values, end = decode(read_table_bytes(path)), [], 0
+    text, values, end = read_text(path), [], 0
     try:
         while start := _VALUE_START.search(text, end):
             value, end = _DECODER.raw_decode(text, start.start())

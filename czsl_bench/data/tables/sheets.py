@@ -12,51 +12,46 @@ from typing import Any
 
 from czsl_bench.data import limits
 from czsl_bench.data.photos import SUFFIXES
-from czsl_bench.data.text import decode
-from czsl_bench.errors import DataError
-from czsl_bench.runtime.files import reading
+from czsl_bench.data.text import ZIP, binary_kind, decode, read_bytes, require_size
+from czsl_bench.errors import DataError, some_of
 
 Line = tuple[int, list[Any]]  # the number of a row, and its cells
 HeaderScore = Callable[[Sequence[Any]], int]  # how many of the needed columns some cells name
 
 _ABOVE_HEADER = 100  # rows of titles and notes, at most
 _SEPARATORS = ",;\t|"
+_LAST_ROW = 2**20  # Excel's
 
 
 def read_sheet(
-    path: Path, score: HeaderScore, needed: int = 3, limit: int | None = None
+    path: Path, score: HeaderScore, needed: int = 3, limit: int = limits.MAX_FILE_BYTES
 ) -> list[Line]:
     """Return the rows from the one that is most like a header. A cell is text or a date.
 
     `score` counts the columns that a row names, of the `needed` ones. An empty file has no rows.
-    `limit` replaces the usual limit on the bytes of a text table.
+    `limit` is in bytes.
     """
-    content = read_table_bytes(path, limit)
-    if content.startswith(b"PK\3\4"):
+    content = read_bytes(path, limit)
+    kind = binary_kind(content)
+    if kind == ZIP:
         return _read_workbook(path, content, score, needed)
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise DataError(f"{path} is an old or locked Excel file. Save it as .xlsx or CSV.")
+    if kind:
+        raise DataError(f"{path} is {kind}. Save its content as a CSV or .xlsx table.")
     return list(_read_text(path, decode(content), score))
 
 
-def read_table_bytes(path: Path, limit: int | None = None) -> bytes:
-    """Return the content of a file that is within the limit for a table."""
-    limit = limit or limits.MAX_TABLE_BYTES
-    with reading(path):
-        if path.stat().st_size > limit:
-            raise _too_large(path, limit)
-        return path.read_bytes()
-
-
-def _too_large(path: Path, limit: int) -> DataError:
-    return DataError(
-        f"{path} is over the limit of {limit // 2**20} MiB for a table. "
-        "Save only the columns that are needed, as CSV."
-    )
+def refuse_wide_rows(path: Path, rows: Sequence[Line], width: int) -> None:
+    """Name every row that has something beyond the header's `width` cells."""
+    wide = [f"row {n}" for n, cells in rows if any(str(cell).strip() for cell in cells[width:])]
+    if wide:
+        raise DataError(
+            f"{path}, {some_of(wide, shown=20)}: more cells than the {width} of the header. Put "
+            "quotes around a cell that holds the separator, or name the extra column."
+        )
 
 
 def _read_text(path: Path, text: str, score: HeaderScore) -> Iterator[Line]:
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = [_unpadded(line) for line in io.StringIO(text, newline=None)]
 
     def reader(some: list[str], separator: str, strict: bool = False) -> Any:
         return csv.reader(some, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -91,6 +86,12 @@ def _read_text(path: Path, text: str, score: HeaderScore) -> Iterator[Line]:
         ) from error
 
 
+def _unpadded(line: str) -> str:
+    """Drop the thousands of empty cells that a sheet has if it is formatted to its last column."""
+    filled = line.rstrip(f"{_SEPARATORS}\n")
+    return f"{filled}\n" if len(line) - len(filled) > limits.MAX_COLUMNS else line
+
+
 def _later_lines(cells: list[str]) -> list[str]:
     return [line for cell in cells for line in cell.split("\n")[1:]]
 
@@ -103,10 +104,9 @@ def _names_a_photo(line: str, separator: str) -> bool:
 def _read_workbook(path: Path, content: bytes, score: HeaderScore, needed: int) -> list[Line]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as zipped:
-            if sum(info.file_size for info in zipped.infolist()) > limits.MAX_TABLE_BYTES:
-                raise _too_large(path, limits.MAX_TABLE_BYTES)
+            require_size(path, sum(info.file_size for info in zipped.infolist()))
         with warnings.catch_warnings(action="ignore"):  # about styles and the like
-            sheets = {title: rows for title, rows in _sheets(content, score) if rows}
+            sheets = {title: rows for title, rows in _sheets(path, content, score) if rows}
     except DataError:
         raise
     except Exception as error:
@@ -123,17 +123,36 @@ def _read_workbook(path: Path, content: bytes, score: HeaderScore, needed: int) 
     return max(sheets.values(), key=lambda rows: score(rows[0][1]), default=[])
 
 
-def _sheets(content: bytes, score: HeaderScore) -> Iterator[tuple[str, list[Line]]]:
+def _sheets(path: Path, content: bytes, score: HeaderScore) -> Iterator[tuple[str, list[Line]]]:
     from openpyxl import load_workbook
 
     book: Any = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     for sheet in book.worksheets:
         if sheet.sheet_state == "visible":
             sheet.reset_dimensions()  # some programs state a smaller range than they fill
-            cells = ([_cell(value) for value in row] for row in sheet.iter_rows(values_only=True))
-            rows = [(number, row) for number, row in enumerate(cells, start=1) if any(row)]
+            rows = list(_filled_rows(sheet, _width(path, sheet)))
             scores = [score(row) for _, row in islice(rows, _ABOVE_HEADER)]
             yield sheet.title, rows[scores.index(max(scores)) :] if rows else []
+
+
+def _filled_rows(sheet: Any, width: int | None) -> Iterator[Line]:
+    """Yield the rows that hold anything in their first `width` columns."""
+    rows = sheet.iter_rows(max_col=width, max_row=_LAST_ROW, values_only=True)
+    for number, values in enumerate(rows, start=1):
+        if values.count(None) < len(values) and any(cells := list(map(_cell, values))):
+            yield number, cells
+
+
+def _width(path: Path, sheet: Any) -> int:
+    """Count the columns that the top rows fill. Formatted, empty cells may reach much further."""
+    top = islice(_filled_rows(sheet, None), _ABOVE_HEADER)
+    width = max((i + 1 for _, cells in top for i, cell in enumerate(cells) if cell), default=1)
+    if width > limits.MAX_COLUMNS:
+        raise DataError(
+            f"{path} has {width:,} columns on the sheet {sheet.title!r}; the limit is "
+            f"{limits.MAX_COLUMNS:,}. Save only the columns that are needed."
+        )
+    return width
 
 
 def _cell(value: Any) -> Any:
