@@ -2,12 +2,14 @@
 
 import torch
 
+from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.checks.toy_model import ToyModel
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Registry
 from czsl_bench.training import method_calls
 from czsl_bench.training.build import method_class
+from czsl_bench.training.fitting import fit_to_images
 
 
 class Built(ToyModel):
@@ -18,7 +20,9 @@ class Built(ToyModel):
         entry = registry.get("methods", name)
         overrides = {"backbone.name": backbone} | {f"method.{k}": v for k, v in settings.items()}
         config = resolve_recipe(registry, entry, method_class(entry).Config, None, overrides).config
-        super().__init__(entry, config, read_dataset(folder), registry, world, feasibility)
+        parts = entry, config, read_dataset(folder), load_backbone(config.backbone, None, registry)
+        super().__init__(*parts, seed=0, world=world or "closed", feasibility=feasibility)
+        fit_to_images(self)
 
     def perturb(self, scale=0.05):
         return super().perturb(scale)

@@ -19,6 +19,7 @@ from czsl_bench.registry import Entry, Registry
 from czsl_bench.runtime.seeds import derived_seed, seed_everything
 from czsl_bench.training.batches import draw_epoch, load_steps
 from czsl_bench.training.checkpoints import State, trained_state
+from czsl_bench.training.fitting import fit_to_images
 from czsl_bench.training.step import Optimiser
 
 _RATE = 3e-4
@@ -83,9 +84,11 @@ class CheckCase:
     folder: Path  # for checkpoints
 
     def build(self) -> ToyModel:
-        return ToyModel(
-            self.entry, self.config, self.dataset, self.registry, self.world, self._feasibility()
-        )
+        parts = self.entry, self.config, self.dataset, self.pristine_backbone()
+        world = self.world or "closed"
+        model = ToyModel(*parts, seed=0, world=world, feasibility=self._feasibility())
+        fit_to_images(model)
+        return model
 
     def pristine_backbone(self) -> Backbone:
         return load_backbone(self.config.backbone, registry=self.registry)

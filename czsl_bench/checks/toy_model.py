@@ -6,44 +6,18 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from czsl_bench.backbones.loading import load_backbone
-from czsl_bench.config import Config
-from czsl_bench.data.layout import Dataset, Split
+from czsl_bench.data.layout import Split
 from czsl_bench.loading.inputs import Inputs
-from czsl_bench.registry import Entry, Registry
-from czsl_bench.runtime.hardware import Compute
 from czsl_bench.runtime.seeds import seed_everything
 from czsl_bench.task import Batch
 from czsl_bench.training.audit import perturb
 from czsl_bench.training.batches import draw_batch, load_steps
-from czsl_bench.training.fitting import fit_to_images
 from czsl_bench.training.model import Model
 from czsl_bench.training.step import backpropagate
 
 
 class ToyModel(Model):
-    """One method on a pristine backbone, in float32 on the CPU, with seed 0."""
-
-    def __init__(
-        self,
-        entry: Entry,
-        config: Config,
-        dataset: Dataset,
-        registry: Registry,
-        world: str | None = None,
-        feasibility: Tensor | None = None,
-    ) -> None:
-        backbone = load_backbone(config.backbone, Compute(), registry)
-        super().__init__(
-            entry,
-            config,
-            dataset,
-            backbone,
-            seed=0,
-            world=world or "closed",
-            feasibility=feasibility,
-        )
-        fit_to_images(self)
+    """A model of the toy dataset, in float32 on the CPU."""
 
     def perturb(self, scale: float | None = None, seed: int = 1) -> Self:
         perturb(self.trained.values(), scale, seed)
