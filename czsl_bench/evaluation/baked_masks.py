@@ -32,8 +32,13 @@ class MaskFinder:
             return None
         candidates, seen = self._split.candidate_mask, self._split.seen_mask
         constant = self._sample.min(axis=0) == self._sample.max(axis=0)
-        columns = np.flatnonzero(constant & candidates)
-        if 0 < len(columns) < candidates.sum():
+        columns, others = (
+            np.flatnonzero(constant & candidates),
+            self._sample[:, candidates & ~constant],
+        )
+        if others.size:  # where most scores are one value, as in one-hot answers, that is no mask
+            columns = columns[self._sample[0, columns] != np.median(others)]
+        if len(columns) and others.size:
             return (
                 f"{len(columns):,} of the {candidates.sum():,} candidate pairs score the same for "
                 f"any image, such as {self._sample[0, columns[0]]:g} at column {columns[0]}"

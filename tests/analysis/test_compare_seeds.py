@@ -76,7 +76,7 @@ def drop(folder, array):
 
 def test_a_folder_of_seeds_gives_their_mean_and_carries_their_spread(record, capsys):
     steady = [record("steady", noisy(9, seed), seed) for seed in range(3)]
-    erratic = [record("erratic", noisy(skill, 0), seed) for seed, skill in enumerate([9, 0, 9])]
+    erratic = [record("erratic", noisy(skill, seed), seed) for seed, skill in enumerate([9, 0, 9])]
     assert closed(steady[1], erratic[1])["distinct"]
 
     found = closed(steady[0].parent, erratic[0].parent)

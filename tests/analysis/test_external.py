@@ -218,6 +218,7 @@ def unseen(dataset):
 UNMASKED = {
     "probabilities": lambda data: torch.tensor(40 * noisy(data)).softmax(dim=1).numpy(),
     "log-probabilities": lambda data: torch.tensor(40 * noisy(data)).log_softmax(dim=1).numpy(),
+    "one-hot": lambda data: np.eye(len(data.pairs))[noisy(data).argmax(axis=1)],
     "half precision": lambda data: (20 + 5 * noisy(data)).astype("f2"),
     "calibrated": lambda data: noisy(data) - 100 * unseen(data),
 }
