@@ -121,7 +121,7 @@ class TrainConfig:
 @dataclass
 class EvalConfig:
     topk: int = 1
-    feasibility: str = "backbone"  # none, backbone, glove or a file
+    feasibility: str = "none"  # none, backbone, glove or a file
     threshold: float | None = None  # None: searched on validation
     batch_size: int = 128
     pair_chunk: int = 32768
@@ -239,7 +239,9 @@ def require_core_values(overrides: Overrides) -> None:
     """Refuse a bad value of any key that every method has, before the method is known."""
     known = known_keys(NoSettings)
     settings = parse_overrides(overrides).items()
-    merge(NoSettings, [("the overrides", {key: value for key, value in settings if key in known})])
+    own = {key: value for key, value in settings if key in known}
+    # A threshold needs a mask, which the dataset's card may yet name.
+    merge(NoSettings, [("the overrides", {"eval.feasibility": "backbone"} | own)])
 
 
 @cache

@@ -5,6 +5,7 @@ A field that format 1 gained later has a default here, so that every earlier rec
 
 import json
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -17,6 +18,7 @@ FORMAT = 1
 PROTOCOL = 1  # raise it when a change to the core moves scores
 RECORD_FILE = "result.json"
 SOURCES_FILE = "sources.json"  # beside a record; it holds the paths that the record leaves out
+RELEASED = "released"  # the code hash of a built-in method that nobody has edited
 METRICS = ("S", "U", "H", "AUC")
 
 RecordDict = Mapping[str, Any]  # a record as JSON holds it, and as the public functions return it
@@ -182,6 +184,9 @@ class Record(Fields):
     config_hash: Name
     training_hash: Name | None = None  # its checkpoints state the same
     code_hash: str | None
+    same_code: Name | None = None  # the hash of the code that ran, if --same-code gave it another
+    package: Name | None = None  # the distribution of a plugin's method
+    started: Name | None = None  # when the command read the code, in UTC
 
     precision: str | None = None
     processes: Count = 1
@@ -200,6 +205,13 @@ class Record(Fields):
             _require(self.feasibility is not None, "feasibility")
             _require("threshold" in self.config.eval.model_fields_set, "config.eval.threshold")
         return self
+
+    @property
+    def code(self) -> str | None:
+        """What tells two codes of a method apart. Earlier releases hashed built-in methods too."""
+        known, family = earlier_code(), self.backbone.partition(":")[0]
+        is_built_in = self.method in known["methods"] and family in known["backbones"]
+        return RELEASED if self.code_hash and not self.started and is_built_in else self.code_hash
 
     @property
     def has_stale_open_world(self) -> bool:
@@ -237,6 +249,12 @@ R = TypeVar("R", bound=Record)
 
 class _MissingField(ValueError):
     """Holds the dotted path of a field that other fields call for."""
+
+
+@cache
+def earlier_code() -> dict[str, Any]:
+    """Return what b0d360e had built in: its methods, its backbones and its methods' files."""
+    return json.loads(Path(__file__).with_name("b0d360e.json").read_bytes())
 
 
 def _require(present: bool, path: str) -> None:

@@ -11,6 +11,8 @@ import pytest
 
 import czsl_bench
 from czsl_bench.data.layout import read_dataset
+from czsl_bench.registry import Registry
+from czsl_bench.runs.plan import Planner
 from czsl_bench.training.loop import Trainer
 
 HERE = Path(__file__).parent
@@ -78,6 +80,49 @@ def test_a_model_opens_without_its_dataset_and_predicts_what_it_did(folder):
         for each in found
     ]
     assert [(top["attr"], top["obj"]) for top in tops] == names
+
+
+@pytest.mark.parametrize("name", ["csp", "compcos", "Tilted"])
+def test_a_stale_open_world_is_scored_again_in_place(name, monkeypatch, caplog):
+    (whole,) = run(name, "eval.feasibility=backbone", out="whole")
+    monkeypatch.setattr(Trainer, "fit", lambda self: pytest.fail("trained"))
+    (record,) = run(name, "eval.feasibility=backbone")
+    assert Path(record["run_dir"]).relative_to(Path.cwd()) in FINISHED
+    assert record["feasibility"]["masked_images"] == whole["feasibility"]["masked_images"]
+    assert record["curves"] == whole["curves"]
+    assert run(name, "eval.feasibility=backbone") == [record]
+    czsl_bench.load(record["run_dir"], **{"method": method(name)} if name == "Tilted" else {})
+    assert not [each for each in caplog.records if each.levelname == "WARNING"]
+
+
+def test_an_open_world_epoch_that_the_earlier_mask_chose_is_named():
+    (record,) = run("compcos")
+    assert "masked" not in record["selection"]["rule"]  # there was one validation, so no choice
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("czsl_bench.training.schedule.Schedule.validates_once", False)
+        shutil.rmtree(record["run_dir"])
+        (record,) = run("compcos")
+    assert "masked by eval.feasibility=backbone" in record["selection"]["rule"]
+
+
+@pytest.mark.parametrize("name", ["csp", "Tilted"])
+def test_more_epochs_go_on_from_the_last_state(name):
+    assert run(name, "train.epochs=3")[0]["resumed_from_step"] == 6
+
+
+def test_a_plugin_that_was_edited_since_trains_anew_unless_it_is_the_same_code():
+    source, folder = Path("tilted.py"), RUNS / "Tilted/683c205f3333-seed0"
+    source.write_text(source.read_text().replace("+ 0.1", "+ 0.05 * 2"))
+    for seed in (0, 1):
+        assert run("Tilted", seeds=seed, dry_run=True)[0]["status"] == "would run"
+    (record,) = run("Tilted", "eval.feasibility=backbone", worlds="closed", same_code=True)
+    assert record == stored(folder) | {"run_dir": str(folder.resolve())}
+
+
+def test_the_earlier_names_of_a_run_are_those_that_it_had():
+    planner = Planner(Registry(), None, "results")
+    (plan,) = planner.plan("csp", "mine", "tiny-clip", 0, "closed", SETTINGS)
+    assert (stored(CSP)["config_hash"], stored(CSP)["code_hash"]) in plan.earlier_names
 
 
 def test_every_run_is_listed_with_its_state():

@@ -13,6 +13,7 @@ import czsl_bench
 STORED = Path(__file__).parent / "format1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 SETTINGS = ["precision=float32", "train.epochs=2", "train.batch_size=9", "checkpoint_seconds=0"]
+MASK = "eval.feasibility=backbone"  # the default then
 CSP = Path("results/mine/tiny-clip/csp")
 
 
@@ -31,7 +32,7 @@ def run_folders(methods, *overrides):
 
 
 def test_every_method_keeps_its_hash():
-    assert run_folders(list(EXPECTED["run_folders"])) == EXPECTED["run_folders"]
+    assert run_folders(list(EXPECTED["run_folders"]), MASK) == EXPECTED["run_folders"]
 
 
 def test_an_added_key_counts_only_away_from_its_default():
@@ -41,9 +42,10 @@ def test_an_added_key_counts_only_away_from_its_default():
 
 def test_finished_runs_are_skipped():
     before = {path: path.read_bytes() for path in Path("results").rglob("result.json")}
-    previews = run("clip,csp", dry_run=True)
+    previews = run("clip,csp", MASK, worlds="closed", dry_run=True)
     assert [preview["status"] for preview in previews] == ["finished", "finished"]
-    for record in run("clip,csp"):
+    assert run("csp", dry_run=True)[0]["status"] == "would score"
+    for record in run("clip,csp", MASK, worlds="closed"):
         path = Path(record.pop("run_dir"), "result.json").relative_to(Path.cwd())
         assert path.read_bytes() == before[path]
         assert record == json.loads(before[path])
@@ -68,15 +70,18 @@ def figures(table):
     return [[row[1].split()[0], *map(str.strip, row[2:])] for row in rows]
 
 
-def test_records_give_the_same_table():
+def test_records_give_the_same_closed_world_table():
     assert len(figures(EXPECTED["table"])) == 4
-    assert figures(czsl_bench.leaderboard("results")) == figures(EXPECTED["table"])
+    assert figures(czsl_bench.leaderboard("results")) == figures(EXPECTED["table"])[:2]
 
 
 def test_an_old_and_a_new_seed_share_a_row():
     run("csp", seeds=1)
     rows = figures(czsl_bench.leaderboard("results"))
-    assert [row[1] for row in rows if row[0] == "csp"] == ["2", "2"]
+    assert [row[1] for row in rows if row[0] == "csp"] == [
+        "2",
+        "1",
+    ]  # seed 0 has a stale open world
 
 
 def test_an_imported_dataset_opens_whole():

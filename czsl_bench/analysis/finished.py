@@ -62,7 +62,7 @@ class FinishedRun:
             )
         world = wanted or min(worlds)
         if world == "open" and self.has_stale_open_world:
-            command = "score" if self.record.get("external") else "run"
+            command = "score" if self.record.external else "run"
             raise ConfigError(
                 f"The open world of {self.folder} was scored when masked pairs could still win. "
                 f"Repeat its `{command}` command, which scores it again and trains nothing."
@@ -71,7 +71,7 @@ class FinishedRun:
 
     @property
     def has_stale_open_world(self) -> bool:
-        return Record.model_validate(self.record).has_stale_open_world
+        return self.record.has_stale_open_world
 
     def bias(self, world: str) -> float:
         """The bias for unseen pairs that gave the best `exact` H on validation."""

@@ -29,7 +29,8 @@ from czsl_bench.data.photos import find_photos
 from czsl_bench.errors import ConfigError, DataError, ScoreError, WeightsError
 from czsl_bench.loading.inputs import Inputs
 from czsl_bench.registry import Entry, Registry
-from czsl_bench.runs.code import code_hash
+from czsl_bench.runs.code.edits import as_declared
+from czsl_bench.runs.code.hashing import read_code
 from czsl_bench.runs.feasibility import load_source
 from czsl_bench.runs.identity import portable_config
 from czsl_bench.runtime.hardware import Compute, choose_compute
@@ -82,11 +83,16 @@ class TrainedModel:
         self.scorer = self._model.scorer(transductive=record.transductive)
         self.setting = Setting(world, record.selection.of(world).inference)
 
-        plugins = [entry, registry.get("backbones", config.backbone.name)]
-        if registry.has("datasets", record.dataset):
-            plugins.append(registry.get("datasets", record.dataset))
-        if record.code_hash != code_hash(type(self.method), plugins):
-            log.warning("The code has changed since %s was trained, so scores may too.", run.label)
+        out = run.folder.absolute().parent.parent.parent.parent
+        code = read_code(
+            type(self.method), [entry, registry.get("backbones", config.backbone.name)], out
+        )
+        if record.code != as_declared(out, record.method, code).hash:
+            log.warning(
+                "The code has changed since %s was trained, so scores may too. If its folder has "
+                "`code/`, that holds the earlier files.",
+                run.label,
+            )
 
         self.pairs = self.dataset.world_pairs(world)
         seen = torch.zeros(len(self.dataset.attrs), len(self.dataset.objs), dtype=torch.bool)

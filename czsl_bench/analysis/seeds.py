@@ -58,7 +58,7 @@ def _open(file: Path, places: Places) -> FinishedRun:
 
 
 def _experiment(run: FinishedRun) -> dict[str, object]:
-    return run.record.model_dump(include=_EXPERIMENT_FIELDS)
+    return run.record.model_dump(include=_EXPERIMENT_FIELDS) | {"code": run.record.code}
 
 
 def require_same_dataset(reference: FinishedRun, run: FinishedRun) -> None:

@@ -54,6 +54,7 @@ CHECKS = (
     Check(reproduction.checkpoint, ("seed", "frozen"), trains=True),
     Check(reproduction.cache, ("seed",)),
 )
+_MASKED = {"eval.feasibility": "backbone"}  # so that a method which reads feasibility gets some
 
 
 def check(
@@ -85,7 +86,7 @@ def check(
         own = own_settings(settings, cls.Config, [each.Config for _, each in classes])
         for name in backbones:
             recipe = resolve_recipe(
-                registry, entry, cls.Config, None, own | {"backbone.name": name}
+                registry, entry, cls.Config, None, _MASKED | own | {"backbone.name": name}
             )
             worlds = WORLDS if cls.needs(recipe.config.method).per_world else [None]
             plans += [(entry, recipe.config, world) for world in worlds]

@@ -31,6 +31,7 @@ def add_grid_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", default="results", metavar="DIR", help="default: results")
     add("--json", action="store_true", help="print the result records, not a table")
     add("--force", action="store_true", help="train again where a run is finished")
+    add("--same-code", action="store_true", help="an edit moves no score: keep the earlier runs")
     add("--dry-run", action="store_true", help="list the runs, their steps and settings")
     add("--allow-flaws", action="store_true", help="go on despite unusable or leaked images")
     add("--launcher", metavar="slurm|local", help="make each run a job; default: run in place")

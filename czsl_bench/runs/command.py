@@ -29,6 +29,7 @@ def run(
     out: str | Path = "results",
     overrides: Overrides = (),
     force: bool = False,
+    same_code: bool = False,
     dry_run: bool = False,
     allow_flaws: bool = False,
     registry: Registry | None = None,
@@ -40,6 +41,7 @@ def run(
     A method is a registered name, a subclass of `Method` or a `MethodSpec`.
     `recipe` is "paper", "short" or "general"; by default, the dataset chooses.
     A finished run is returned as it is and an interrupted one resumes, unless `force` is set.
+    Edited code trains anew, unless `same_code` says that the edit moves no score.
     If some runs fail the others still finish, and `RunsFailed` then holds their records.
     With `dry_run` nothing runs, and each item has the run's `status`, `steps` and `settings`.
     With `allow_flaws`, unusable or leaked images in a dataset only warn.
@@ -58,6 +60,6 @@ def run(
 
     from czsl_bench.runs.grid import Grid
 
-    grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
+    grid = Grid(data_root, out, allow_flaws, registry, launcher, job, same_code)
     plans = grid.planner.plan(names, datasets, backbone, seed_list, world_list, overrides, recipe)
     return grid.execute(plans, force, dry_run)

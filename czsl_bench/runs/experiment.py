@@ -85,6 +85,8 @@ def fit(plan: RunPlan, model: Model, after_epoch: AfterEpoch) -> Trained:
     found = model.processes.run_on_main(weights.find)
     if isinstance(found, Trained):
         log.info("This model is trained already, and only needs scoring.")
+        if found.is_borrowed and model.processes.is_main:
+            weights.keep(found)
     else:
         base, world = plan.base, model.training_world
         trainee = _new_model(base, [world], model.processes) if base else model
@@ -103,7 +105,7 @@ def _train(
 
     if start is None:
         fit_to_images(model)
-    history = History(code_hash=weights.plan.code_hash, processes=model.processes.size)
+    history = History(code_hash=weights.plan.code.hash, processes=model.processes.size)
     earlier_seconds = 0.0
     if model.trains:
         trainer = Trainer(
@@ -112,7 +114,7 @@ def _train(
             start=start,
             save=weights.save,
             after_epoch=report,
-            code_hash=weights.plan.code_hash,
+            code_hash=weights.plan.code.hash,
         )
         earlier_seconds = trainer.history.seconds
         history = trainer.fit()

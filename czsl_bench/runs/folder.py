@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -90,6 +90,11 @@ class RunFolder:
     def labels(self) -> Path:
         return self.path / "labels.st"
 
+    @property
+    def code(self) -> Path:
+        """The folder for copies of the source files that czsl-bench did not ship."""
+        return self.path / "code"
+
     def images(self, world: str) -> Path:
         return self.path / f"images-{world}.npz"
 
@@ -97,10 +102,9 @@ class RunFolder:
         return ModelFiles(self.path, world)
 
     def neighbours(self) -> list[RunFolder]:
-        """Return the other runs of this dataset, backbone, method and seed."""
+        """Return the runs of this dataset, backbone, method and seed, with this one."""
         seed = self.path.name.rpartition("-")[2]
-        paths = sorted(self.path.parent.glob(f"*-{seed}"))
-        return [RunFolder(path) for path in paths if path != self.path]
+        return [RunFolder(path) for path in sorted(self.path.parent.glob(f"*-{seed}"))]
 
     def record(self, schema: type[Record] = RunRecord) -> Record | None:
         return read_record(self.record_file, schema) if self._has(RECORD_FILE) else None
@@ -127,10 +131,8 @@ class RunFolder:
             return "finished"
         return "failed" if self._has(_FAILURE) else "interrupted"
 
-    def has_progress(self) -> bool:
-        """Say whether there are weights that the next command would go on from."""
-        kept = "unfinished*.safetensors" if self.is_forced else "*.safetensors"
-        return not self._has(_FORCED) and any(self.path.glob(kept))
+    def has_weights(self) -> bool:
+        return any(self.path.glob("*.safetensors"))
 
     def _has(self, *names: str) -> bool:
         return any((self.path / name).exists() for name in names)
@@ -203,8 +205,12 @@ class RunFolder:
 def run_folder(
     out: Path, dataset: str, backbone: str, method: str, config_hash: str, seed: int
 ) -> RunFolder:
-    safe = (re.sub(r"[^\w.+@-]", "_", name) for name in (dataset, backbone, method))
-    return RunFolder(out.joinpath(*safe, f"{config_hash}-seed{seed}"))
+    names = map(folder_name, (dataset, backbone, method))
+    return RunFolder(out.joinpath(*names, f"{config_hash}-seed{seed}"))
+
+
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w.+@-]", "_", name)
 
 
 def locate(out: Path, identity: Identity) -> RunFolder:
@@ -213,19 +219,32 @@ def locate(out: Path, identity: Identity) -> RunFolder:
 
 
 def as_stored(out: Path, identity: Identity) -> Identity:
-    """Return the identity that the experiment has in `out`.
+    """Return the identity that the run has in `out`.
 
-    One that was stored before a plugin backbone's weights were hashed keeps its hash without them.
+    An experiment that an earlier release stored keeps its hash, which lacks the code or a plugin
+    backbone's weights, as long as its records state the same of both.
     """
-    if identity.backbone_hash is None:
-        return identity
-    earlier = replace(identity, backbone_hash=None)
-    seeds = list(locate(out, earlier).path.parent.glob(f"{earlier.config_hash}-seed*"))
-    for path in seeds:
-        with suppress(DataError):
-            if read_record(path / RECORD_FILE).backbone_hash not in (None, identity.backbone_hash):
-                return identity
-    return earlier if seeds else identity
+    today, *earlier = identity.spellings()
+    if not earlier or locate(out, today).path.exists():
+        return today
+    for form in earlier:
+        own = locate(out, form)
+        seeds = (
+            [own.path]
+            if own.record_file.exists()
+            else own.path.parent.glob(f"{form.config_hash}-*")
+        )
+        for path in seeds:
+            with suppress(DataError):
+                if is_made_by(read_record(path / RECORD_FILE), identity):
+                    return form
+    return today
+
+
+def is_made_by(record: Record, identity: Identity) -> bool:
+    """Say whether a record states the code and the backbone's weights of `identity`."""
+    weights = {record.backbone_hash, identity.backbone_hash} - {None}
+    return record.code == identity.code_hash and len(weights) < 2
 
 
 def find_records(run: str | Path) -> list[Path]:

@@ -9,6 +9,7 @@ from czsl_bench.config import Overrides
 from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.records import Record
 from czsl_bench.registry import Registry
+from czsl_bench.runs.code.edits import keep_declared
 from czsl_bench.runs.launch.launcher import Launcher, make_launcher
 from czsl_bench.runs.one_run import attempt, preview
 from czsl_bench.runs.plan import Planner, RunPlan
@@ -29,13 +30,16 @@ class Grid:
         registry: Registry | None,
         launcher: str | None,
         job: Overrides,
+        same_code: bool = False,
     ) -> None:
         self.launcher: Launcher | None = make_launcher(launcher, job)
         if self.launcher and registry and registry.has_extras:
             raise ConfigError(
                 "A job can't be given a registry or a class. Install your plugin instead."
             )
-        self.planner = Planner(registry or Registry(), data_root, out, allow_flaws)
+        self.planner = Planner(
+            registry or Registry(), data_root, out, allow_flaws, same_code=same_code
+        )
         if self.launcher:
             self.planner.hardware = self.launcher.hardware
 
@@ -43,6 +47,7 @@ class Grid:
         """Return the record, or the preview, of each plan in turn."""
         if dry_run:
             return [preview(plan, force) for plan in plans]
+        self.keep_same_code(plans)
         if force and is_main_process():
             for plan in plans:  # all at once, so that no old result outlives an interruption
                 plan.folder.force()
@@ -61,9 +66,14 @@ class Grid:
             raise RunsFailed(records, failures)
         return records
 
+    def keep_same_code(self, plans: Sequence[RunPlan]) -> None:
+        """Note in the results folder what `--same-code` said, before anything runs."""
+        for plan in plans if is_main_process() else ():
+            keep_declared(plan.out, plan.method.spec.name, plan.code)
+
     def _run_here(self, plans: Sequence[RunPlan]) -> Iterator[Record | Exception]:
         processes = init_processes([plan.compute.device for plan in plans])
-        own = [(plan.folder.path.name, plan.worlds, plan.code_hash) for plan in plans]
+        own = [(plan.folder.path.name, plan.worlds, plan.code.digest) for plan in plans]
         if any(other != own for other in processes.all_gather(own)):
             raise ConfigError(
                 "The processes disagree on what to run. Give every machine the same command, "

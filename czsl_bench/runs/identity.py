@@ -1,9 +1,9 @@
-"""What identifies a run: its settings, with files named by content, and its data."""
+"""What identifies a run: its settings, with files named by content, its data and its code."""
 
 import math
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from czsl_bench.config import Config, as_dotted, merge
 from czsl_bench.data.layout import Dataset
 from czsl_bench.errors import ConfigError
 from czsl_bench.method import Method
-from czsl_bench.records import PROTOCOL
+from czsl_bench.records import PROTOCOL, RELEASED
 from czsl_bench.runtime.files import hash_json, portable_name, split_file
 from czsl_bench.training.schedule import Schedule
 
@@ -35,7 +35,9 @@ class Identity:
     data_hashes: tuple[str, str]
     evaluation_keys: frozenset[str]  # they have no say in training, or in the selected epoch
     validates_once: bool
-    backbone_hash: str | None = None  # of a plugin backbone's weights, which its name does not fix
+    code_hash: str
+    backbone_hash: str | None  # of a plugin backbone's weights, which its name does not fix
+    unhashed: frozenset[str] = frozenset()  # what an earlier release left out of this experiment's
 
     @property
     def backbone(self) -> str:
@@ -58,10 +60,23 @@ class Identity:
         return self._hash_without(self.evaluation_keys | {"train.epochs"})
 
     def _hash_without(self, ignored: Collection[str]) -> str:
-        settings = {key: value for key, value in self.settings.items() if key not in ignored}
+        settings = dict(self.settings)
+        if self.code_hash != RELEASED:
+            settings["code"] = self.code_hash
         if self.backbone_hash:
             settings["backbone.weights"] = self.backbone_hash
-        return hash_json([settings, *self.data_hashes])
+        kept = settings.keys() - ignored - self.unhashed
+        return hash_json([{key: settings[key] for key in kept}, *self.data_hashes])
+
+    def spellings(self) -> list["Identity"]:
+        """Return this identity as it is hashed today, as b0d360e did, and as 987890a did."""
+        left_out = [(), ("code",), ("code", "backbone.weights")]
+        forms = (replace(self, unhashed=frozenset(keys)) for keys in left_out)
+        return list({form.config_hash: form for form in forms}.values())
+
+    def with_earlier_mask(self) -> "Identity":
+        """Return the run that the same command meant while `backbone` was the default mask."""
+        return replace(self, settings=self.settings | {"eval.feasibility": "backbone"})
 
     def owner(self, world: str | None) -> dict[str, Any]:
         """Return what a checkpoint says of the model that it holds."""
@@ -78,6 +93,7 @@ def identify(
     seed: int,
     precision: str,
     init_from: str | None,
+    code_hash: str,
     backbone_hash: str | None,
 ) -> Identity:
     """Return a run's identity. `init_from` is the portable name of what that key points to."""
@@ -97,6 +113,7 @@ def identify(
         data_hashes=(dataset.split_hash, dataset.content_hash),
         evaluation_keys=frozenset({"eval.order", *masks}),
         validates_once=Schedule.of(config.train, dataset).validates_once,
+        code_hash=code_hash,
         backbone_hash=backbone_hash,
     )
 

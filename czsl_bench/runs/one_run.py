@@ -15,8 +15,9 @@ from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.experiment import build, fit, score_test, select
 from czsl_bench.runs.feasibility import feasibility_file
 from czsl_bench.runs.plan import RunPlan
-from czsl_bench.runs.record import Outcome, finish
+from czsl_bench.runs.record import Outcome, begin, finish
 from czsl_bench.runs.trackers import tracking
+from czsl_bench.runs.weights import Trained, Weights
 from czsl_bench.runtime.distributed import Processes
 from czsl_bench.runtime.files import portable_name
 from czsl_bench.runtime.seeds import repeatable
@@ -47,11 +48,10 @@ def _run(plan: RunPlan, processes: Processes) -> Record:
         groups = [[world] for world in worlds] if plan.needs.per_world else [worlds]
         plan = _within_free_memory(plan, processes)
         announce(plan)
+        processes.run_on_main(lambda: begin(plan))
         with CostMeter(plan.compute.device) as cost, repeatable(plan.compute.device):
             outcomes = [_run_model(plan, group, processes) for group in groups]
-        return processes.run_on_main(
-            lambda: _noting_old_code(finish(plan, outcomes, cost, earlier), plan)
-        )
+        return processes.run_on_main(lambda: finish(plan, outcomes, cost, earlier))
 
 
 def _run_model(plan: RunPlan, worlds: Sequence[str], processes: Processes) -> Outcome:
@@ -91,18 +91,15 @@ def finished_record(plan: RunPlan) -> Record | None:
     record = _earlier_record(plan)
     if not record or plan.folder.state() != "finished" or set(plan.worlds) - set(record.worlds):
         return None
-    if "open" in plan.worlds and record.feasibility:
-        # The config hash holds only the word "glove", since the closed world runs without the file.
-        file = feasibility_file(plan.config.eval.feasibility, plan.dataset)
-        if file and record.feasibility.name != portable_name(str(file)):
-            return None
-    return _noting_old_code(record, plan)
+    return None if "open" in plan.worlds and _needs_rescoring(record, plan) else record
 
 
-def _noting_old_code(record: Record, plan: RunPlan) -> Record:
-    if record.code_hash != plan.code_hash:
-        log.warning("The code of %s has changed since this model was trained.", record.method)
-    return record
+def _needs_rescoring(record: Record, plan: RunPlan) -> bool:
+    """Say whether the open world was scored by an earlier rule, or with another file's mask."""
+    # The config hash holds only the word "glove", since the closed world runs without the file.
+    file = feasibility_file(plan.config.eval.feasibility, plan.dataset)
+    recorded = record.feasibility and record.feasibility.name
+    return record.has_stale_open_world or bool(file and recorded != portable_name(str(file)))
 
 
 def _earlier_record(plan: RunPlan) -> Record | None:
@@ -132,10 +129,14 @@ def _status(plan: RunPlan) -> str:
     try:
         if finished_record(plan):
             return "finished"
+        worlds = plan.worlds if plan.needs.per_world else [None]
+        found = [Weights(plan, world).find() for world in worlds]
     except BenchError as error:
         log.warning("%s", error)
         return "would fail"
-    return "would resume" if plan.folder.has_progress() else "would run"
+    if plan.folder.state() == "forced" or not any(found):
+        return "would run"
+    return "would score" if all(isinstance(each, Trained) for each in found) else "would resume"
 
 
 def explained(error: Exception, plan: RunPlan) -> Exception:

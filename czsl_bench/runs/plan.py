@@ -26,13 +26,15 @@ from czsl_bench.errors import ConfigError, require_extra
 from czsl_bench.hooks import BackboneSpec
 from czsl_bench.method import Method
 from czsl_bench.recipes import Recipe, resolve_recipe
+from czsl_bench.records import RELEASED
 from czsl_bench.registry import Entry, Registry
-from czsl_bench.runs.code import code_hash
+from czsl_bench.runs.code.edits import after_edit, as_declared
+from czsl_bench.runs.code.hashing import Code, read_code
 from czsl_bench.runs.feasibility import feasibility_file
 from czsl_bench.runs.folder import RunFolder, as_stored, locate
 from czsl_bench.runs.identity import Identity, identify
 from czsl_bench.runs.init_from import SourceRun
-from czsl_bench.runtime.files import user_path
+from czsl_bench.runtime.files import portable_name, user_path
 from czsl_bench.runtime.hardware import Compute, choose_compute
 from czsl_bench.task import Needs
 from czsl_bench.training.build import method_class, require_trained_alike
@@ -49,7 +51,7 @@ class RunPlan:
     method: Entry
     method_class: type[Method]
     dataset: Dataset
-    plugins: Sequence[Entry]  # all that the run draws on
+    plugins: Sequence[Entry]  # the method's, the backbone's and the card's, if any
     recipe: Recipe
     compute: Compute
     seed: int
@@ -57,7 +59,7 @@ class RunPlan:
     out: Path
     dataset_source: str | Path  # the name or folder that the user gave
     overrides: Mapping[str, Any]
-    code_hash: str
+    code: Code
     asked_recipe: str | None = None  # what --recipe said
     variant: str = ""  # its name in a study
     standard_split: bool | None = None  # None: the dataset has no card
@@ -91,6 +93,7 @@ class RunPlan:
             seed=self.seed,
             precision=self.compute.precision,
             init_from=self.source.name if self.source else None,
+            code_hash=self.code.hash,
             backbone_hash=self.backbone_hash,
         )
         return as_stored(self.out, identity)
@@ -98,6 +101,14 @@ class RunPlan:
     @cached_property
     def folder(self) -> RunFolder:
         return locate(self.out, self.identity)
+
+    @property
+    def earlier_names(self) -> list[tuple[str, str]]:
+        """The config hash and code hash that b0d360e may have given this run."""
+        identity, code = self.identity, self.code
+        masked = [] if self.worlds[0] == "open" else identity.with_earlier_mask().spellings()
+        code_hash = code.digest if code.hash == RELEASED and not code.files else code.hash
+        return [(form.config_hash, code_hash) for form in identity.spellings() + masked]
 
     @cached_property
     def base(self) -> "RunPlan | None":
@@ -114,7 +125,7 @@ class RunPlan:
             method_class=cls,
             recipe=replace(self.recipe, config=replace(self.config, method=cls.Config(**own))),
             plugins=plugins,
-            code_hash=code_hash(cls, plugins),
+            code=as_declared(self.out, name, read_code(cls, plugins[:2], self.out)),
         )
 
 
@@ -131,10 +142,11 @@ class Planner:
     out: str | Path
     allow_flaws: bool = False
     hardware: Callable[[Config], Compute] = this_machine
+    same_code: bool = False
     _loaded: dict[str | Path, tuple[Dataset, Entry | None]] = field(default_factory=dict)
     _backbone_hashes: dict[str, str] = field(default_factory=dict)
     # Kept for the whole command, which runs the code that it imported even if a file is edited.
-    _code_hashes: dict[tuple[str, ...], str] = field(default_factory=dict)
+    _codes: dict[tuple[str, str], Code] = field(default_factory=dict)
 
     def plan(
         self,
@@ -188,7 +200,7 @@ class Planner:
                     out=user_path(self.out),
                     dataset_source=source,
                     overrides=own,
-                    code_hash=self._code_hash(cls, plugins),
+                    code=self._code(cls, plugins[:2], config.backbone.name),
                     standard_split=is_standard_split(dataset, card, registry),
                     backbone_hash=self._backbone_hash(config.backbone),
                     source=SourceRun.open(start) if (start := config.train.init_from) else None,
@@ -198,11 +210,13 @@ class Planner:
                     plans[plan.folder] = plan
         return list(plans.values())
 
-    def _code_hash(self, cls: type[Method], plugins: Sequence[Entry]) -> str:
-        key = tuple(entry.spec.name for entry in plugins)
-        if key not in self._code_hashes:
-            self._code_hashes[key] = code_hash(cls, plugins)
-        return self._code_hashes[key]
+    def _code(self, cls: type[Method], plugins: Sequence[Entry], backbone: str) -> Code:
+        name, out = plugins[0].spec.name, user_path(self.out)
+        if (name, backbone) not in self._codes:
+            code = read_code(cls, plugins, out)
+            code = after_edit(out, name, portable_name(backbone), code, self.same_code)
+            self._codes[name, backbone] = code
+        return self._codes[name, backbone]
 
     def _backbone_hash(self, config: BackboneConfig) -> str | None:
         """Hash a plugin backbone's weights. A built-in one's name fixes them."""

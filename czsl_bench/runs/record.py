@@ -21,7 +21,7 @@ from czsl_bench.runs.identity import named_files
 from czsl_bench.runs.labels import save_labels
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.runs.weights import Trained, Weights
-from czsl_bench.runtime.files import atomic_path
+from czsl_bench.runtime.files import atomic_path, writing_to
 from czsl_bench.training.checkpoints import save_checkpoint
 from czsl_bench.training.loop import History
 from czsl_bench.training.model import Model
@@ -71,14 +71,37 @@ class Outcome:
         )
 
 
+def begin(plan: RunPlan) -> None:
+    """Keep a copy of the run's own code, where its inputs are, and what identifies its model."""
+    folder, code = plan.folder, plan.code
+    for file in code.files:
+        copy = folder.code / file.name
+        if file.content is not None and not (code.is_declared_same and copy.exists()):
+            with writing_to(copy):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(file.content)
+    metadata = plan.dataset.folder / Path(plan.dataset_source).name  # if it chose one split
+    sources = {
+        "dataset": str((metadata if metadata.is_file() else plan.dataset.folder).resolve()),
+        "files": named_files(plan.config),
+        "training_hash": plan.identity.training_hash,
+        "hash_without_epochs": plan.identity.hash_without_epochs,
+        "epochs": plan.config.train.epochs,
+        "started": code.read_at,
+        "code_hash": code.hash,
+        "code_files": {file.name: file.hash for file in code.files},
+    }
+    folder.write_sources(sources)
+
+
 def finish(
     plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter, earlier: Record | None
 ) -> Record:
     """Write the run's files, and return its record. `earlier` is the one that it replaces."""
     folder, last = plan.folder, outcomes[-1]  # the open world comes last
-    record = _make_record(plan, outcomes, cost)
-    if earlier and earlier.tuning:
-        record = record.with_tuning(earlier.tuning.model_dump())
+    kept = {"tuning"} if folder.is_forced else {"tuning", "profile"}  # later commands added them
+    added = earlier.model_dump(include=kept, exclude_none=True) if earlier else {}
+    record = RunRecord.model_validate(_record_fields(plan, outcomes, cost) | added)
     with folder.finishing(record, [folder.model(outcome.world) for outcome in outcomes]):
         for outcome in outcomes:
             for result in outcome.results:
@@ -90,19 +113,7 @@ def finish(
                 state = plan.source.state(outcome.world)
                 save_checkpoint(folder.model(outcome.world).initial, state, {})
         save_labels(folder.labels, last.dataset, last.feasibility, record.config_hash)
-        folder.write_sources(_sources(plan))
     return record
-
-
-def _sources(plan: RunPlan) -> dict[str, Any]:
-    metadata = plan.dataset.folder / Path(plan.dataset_source).name  # if it chose one split
-    return {
-        "dataset": str((metadata if metadata.is_file() else plan.dataset.folder).resolve()),
-        "files": named_files(plan.config),
-        "training_hash": plan.identity.training_hash,
-        "hash_without_epochs": plan.identity.hash_without_epochs,
-        "epochs": plan.config.train.epochs,
-    }
 
 
 def write_per_image(path: Path, dataset: Dataset, test: Evaluation, bias: float | None) -> None:
@@ -121,10 +132,9 @@ def write_per_image(path: Path, dataset: Dataset, test: Evaluation, bias: float 
         np.savez(file, **arrays)
 
 
-def _make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> Record:
+def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> dict[str, Any]:
     config, first, settings = plan.config, outcomes[0], dict(flatten(plan.identity.config))
     results = {r.setting.world: (r, outcome) for outcome in outcomes for r in outcome.results}
-    selecting_world = "own" if plan.needs.per_world else "closed"
     audit = next((each.audit for each in outcomes if each.audit.finding), first.audit)
     feasibility: dict[str, Any] | None = None
     if "open" in results:
@@ -138,7 +148,7 @@ def _make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) ->
             source.side_information(plan.dataset.split_hash, config.train.fraction)
         )
         knows_unseen_pairs |= source.record.unseen_pairs_in_training
-    fields = {
+    return {
         "format": FORMAT,
         "protocol": PROTOCOL,
         "method": plan.method.spec.name,
@@ -155,7 +165,7 @@ def _make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) ->
         "worlds": {world: result.test.metrics for world, (result, _) in results.items()},
         "validation": {world: result.val.metrics for world, (result, _) in results.items()},
         "selection": {
-            "rule": f"best standard AUC on validation, {selecting_world} world",
+            "rule": _selection_rule(plan, outcomes),
             **{world: _choices(*each) for world, each in results.items()},
         },
         "topk": config.eval.topk,
@@ -185,7 +195,10 @@ def _make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) ->
         "flaws": plan.dataset.flaws._asdict(),
         "config_hash": plan.identity.config_hash,
         "training_hash": plan.identity.training_hash,
-        "code_hash": _code_hash(plan, outcomes),
+        "code_hash": plan.code.hash,
+        "same_code": plan.code.digest if plan.code.is_declared_same else None,
+        "package": None if plan.method.is_built_in else plan.method.package,
+        "started": plan.code.read_at,
         "config": plan.identity.config,
         "versions": {
             "python": platform.python_version(),
@@ -200,7 +213,6 @@ def _make_record(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) ->
         },
         "curves": {world: curve_fields(result.test) for world, (result, _) in results.items()},
     }
-    return RunRecord.model_validate(fields)
 
 
 def count_candidates(dataset: Dataset, world: str) -> int:
@@ -210,13 +222,11 @@ def count_candidates(dataset: Dataset, world: str) -> int:
     return len(torch.cat([dataset.train.pairs, dataset.test.pairs]).unique(dim=0))
 
 
-def _code_hash(plan: RunPlan, outcomes: Sequence[Outcome]) -> str:
-    """A model that older code trained keeps that code's hash."""
-    hashes = (outcome.history.code_hash for outcome in outcomes)
-    return (
-        next((each for each in hashes if each not in (None, plan.code_hash)), None)
-        or plan.code_hash
-    )
+def _selection_rule(plan: RunPlan, outcomes: Sequence[Outcome]) -> str:
+    rule = f"best standard AUC on validation, {'own' if plan.needs.per_world else 'closed'} world"
+    if any(outcome.history.selected_under_mask for outcome in outcomes):
+        return f"{rule}, the open one masked by eval.feasibility=backbone"
+    return rule
 
 
 def _choices(result: WorldResult, outcome: Outcome) -> dict[str, Any]:

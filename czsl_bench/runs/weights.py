@@ -3,15 +3,18 @@
 import csv
 import io
 import logging
-import os
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from czsl_bench.errors import DataError
+from czsl_bench.records import RELEASED, Record
+from czsl_bench.runs.folder import ModelFiles, RunFolder, is_made_by, locate
+from czsl_bench.runs.identity import Identity
 from czsl_bench.runs.plan import RunPlan
-from czsl_bench.runtime.files import atomic_path, write_text
+from czsl_bench.runtime.files import write_text
 from czsl_bench.runtime.tensor_files import DamagedFile
 from czsl_bench.training.checkpoints import (
     ForeignCheckpoint,
@@ -32,6 +35,7 @@ class Trained:
     state: State
     history: History
     earlier_seconds: float = 0.0  # of the training, that earlier commands spent
+    is_borrowed: bool = False  # from another run's folder
 
 
 class Weights:
@@ -44,67 +48,111 @@ class Weights:
     def find(self) -> Trained | ResumePoint | None:
         """Return the trained model, or else the furthest point from which to train it."""
         files = self.files
-        begun = self._trained(files.new_checkpoint) or self._own_resume_point()
+        begun = self._trained(files.new_checkpoint, self.owner) or self._resumed(files, self.owner)
         if begun or self.plan.folder.is_forced:
             return begun
         return (
-            self._trained(files.checkpoint)
-            or self._trained_alike()
-            or self._trained_as_base()
+            self._trained(files.checkpoint, self.owner)
+            or self._trained_elsewhere()
+            or self._resumed_elsewhere()
             or self._shorter_run()
         )
 
-    def _own_resume_point(self) -> ResumePoint | None:
-        for path in self.files.resume_points():
-            with _skipped_if_unusable(path):
-                return ResumePoint.load(path, self.owner)
-        return None
-
-    def _trained(self, path: Path) -> Trained | None:
+    def _trained(self, path: Path, owner: Mapping[str, Any]) -> Trained | None:
         if path.exists():
             with _skipped_if_unusable(path):
-                state, about = load_checkpoint(path, self.owner)
-                history = History(**about["history"])
-                return Trained(state, history, history.seconds)
+                state, about = load_checkpoint(path, owner)
+                if self._is_own_code(about):
+                    history = History(**about["history"])
+                    return Trained(state, history, history.seconds)
         return None
 
-    def _finished(self) -> Iterator[tuple[Path, Trained]]:
-        """Yield the models of the runs that differ from this one in evaluation alone."""
-        for folder in [self.plan.folder, *self.plan.folder.neighbours()]:
-            if folder.sources().get("training_hash") == self.owner["training_hash"]:
-                path = folder.model(self.world).checkpoint
-                trained = self._trained(path)
-                if trained and trained.history.code_hash == self.plan.code_hash:
-                    yield path, trained
-
-    def _trained_alike(self) -> Trained | None:
-        for path, trained in self._finished():
-            _link_or_copy(path, self.files.new_checkpoint)
-            return trained
+    def _resumed(self, files: ModelFiles, owner: Mapping[str, Any]) -> ResumePoint | None:
+        for path in files.resume_points():
+            with _skipped_if_unusable(path):
+                point = ResumePoint.load(path, owner)
+                return point if self._is_own_code(point.about) else None
         return None
 
-    def _trained_as_base(self) -> Trained | None:
-        base = self.plan.base
-        for _, trained in Weights(base, self.world)._finished() if base else ():
-            trained.history.code_hash = self.plan.code_hash
-            self.keep(trained)
-            return trained
+    def _is_own_code(self, about: Mapping[str, Any]) -> bool:
+        """Earlier releases left the code out of a run's hash, and named it in the history."""
+        return self.plan.code.hash in (RELEASED, about["history"]["code_hash"])
+
+    def _alike(self) -> list[Identity]:
+        """Return the names under which this training may be stored, by any release."""
+        identity = self.plan.identity
+        if self.world == "open":  # the mask has a say in this model's training
+            return identity.spellings()
+        return identity.spellings() + identity.with_earlier_mask().spellings()
+
+    def _neighbours(self) -> Iterator[tuple[RunFolder, dict[str, Any]]]:
+        """Yield the runs that could have trained this model, with their sources."""
+        for folder in self.plan.folder.neighbours():
+            with suppress(DataError):
+                record = folder.record(Record)
+                if not folder.is_forced and (not record or is_made_by(record, self.plan.identity)):
+                    yield folder, folder.sources()
+
+    def _finished(self, forms: list[Identity]) -> Trained | None:
+        """Return the model of a finished run that has the training hash of one of `forms`."""
+        owners = {form.training_hash: form.owner(self.world) for form in forms}
+        for folder, sources in self._neighbours():
+            owner = owners.get(sources.get("training_hash", ""))
+            if owner and (trained := self._trained(folder.model(self.world).checkpoint, owner)):
+                return trained
+        return None
+
+    def _trained_elsewhere(self) -> Trained | None:
+        """Return the model of a run that differs in evaluation alone, or of the base method."""
+        trained = self._finished(self._alike()) or self._under_earlier_mask()
+        if not trained and self.plan.base:
+            base = Weights(self.plan.base, self.world)
+            trained = base._finished(base._alike())
+        if trained is None:
+            return None
+        trained.history.code_hash = self.plan.code.hash
+        return replace(trained, is_borrowed=True)
+
+    def _under_earlier_mask(self) -> Trained | None:
+        """Return a built-in open-world model of a release whose default mask was `backbone`.
+
+        No built-in method trains on the mask, so it had a say only in the choice of the epoch.
+        """
+        plan = self.plan
+        # The short recipes had that default too, and some now name another mask.
+        is_short_default = plan.recipe.kind == "short" and "eval.feasibility" not in plan.overrides
+        is_same_command = plan.config.eval.feasibility == "none" or is_short_default
+        if self.world != "open" or plan.code.hash != RELEASED or not is_same_command:
+            return None
+        trained = self._finished(plan.identity.with_earlier_mask().spellings())
+        if not trained or trained.history.code_hash == RELEASED:
+            return None  # today's runs have that mask only if it was asked for
+        trained.history.selected_under_mask = not plan.schedule.validates_once
+        return trained
+
+    def _resumed_elsewhere(self) -> ResumePoint | None:
+        """Return the state of this run, if an earlier release left it under another hash."""
+        forms = {locate(self.plan.out, form): form for form in self._alike()}
+        for folder, _ in self._neighbours():
+            if folder in forms:
+                owner = forms[folder].owner(self.world)
+                if point := self._resumed(folder.model(self.world), owner):
+                    return point
         return None
 
     def _shorter_run(self) -> ResumePoint | None:
         """Return the last state of the longest run that differs only in having fewer epochs."""
-        plan = self.plan
+        hashes = {form.hash_without_epochs for form in self._alike()}
         shorter = [
             (sources["epochs"], folder.model(self.world).last_state, sources["training_hash"])
-            for folder in plan.folder.neighbours()
-            if (sources := folder.sources())
-            and sources.get("hash_without_epochs") == plan.identity.hash_without_epochs
-            and sources["epochs"] < plan.config.train.epochs
+            for folder, sources in self._neighbours()
+            if sources.get("hash_without_epochs") in hashes
+            and sources["epochs"] < self.plan.config.train.epochs
         ]
         for epochs, path, training_hash in sorted(shorter, reverse=True):
             with suppress(DamagedFile, ForeignCheckpoint):  # also if the user has deleted it
                 point = ResumePoint.load(path, self.owner | {"training_hash": training_hash})
-                if point.about["history"]["code_hash"] == plan.code_hash:
+                if self._is_own_code(point.about):
                     log.info("Continuing the finished run of %d epochs.", epochs)
                     return point
         return None
@@ -143,11 +191,3 @@ def _skipped_if_unusable(path: Path) -> Iterator[None]:
         log.warning("The checkpoint %s is damaged, and will not be used.", path)
     except ForeignCheckpoint:
         log.warning("The checkpoint %s is another run's, and will not be used.", path)
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
-    with atomic_path(target) as temporary:
-        try:
-            os.link(source, temporary)
-        except OSError:
-            shutil.copyfile(source, temporary)

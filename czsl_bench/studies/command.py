@@ -52,6 +52,7 @@ def study(
     out: str | Path = "results",
     overrides: Overrides = (),
     force: bool = False,
+    same_code: bool = False,
     dry_run: bool = False,
     allow_flaws: bool = False,
     registry: Registry | None = None,
@@ -79,7 +80,7 @@ def study(
             f"The study varies {fixed[0]}, so an override can't fix it. "
             "Leave it out, or copy the study's file and change that."
         )
-    grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
+    grid = Grid(data_root, out, allow_flaws, registry, launcher, job, same_code)
 
     planned: list[tuple[str, RunPlan]] = []
     several = len(set(spec.backbones)) > 1

@@ -58,6 +58,7 @@ def tune(
     out: str | Path = "results",
     overrides: Overrides = (),
     force: bool = False,
+    same_code: bool = False,
     dry_run: bool = False,
     allow_flaws: bool = False,
     registry: Registry | None = None,
@@ -87,7 +88,7 @@ def tune(
 
     names, registry = (registry or Registry()).with_methods(spec.methods)
     seed_list, backbone = parse_seeds(spec.seeds), next(iter(spec.backbones), None)
-    grid = Grid(data_root, out, allow_flaws, registry, launcher, job)
+    grid = Grid(data_root, out, allow_flaws, registry, launcher, job, same_code)
     bases = grid.planner.plan(
         names, spec.datasets, backbone, seed_list[0], spec.worlds, spec.overrides, spec.recipe
     )
@@ -110,6 +111,7 @@ def tune(
     if dry_run:
         return TuneResult(records=grid.execute(bases, force, dry_run))
 
+    grid.keep_same_code(bases)
     tried, best, winners = [], {}, []
     for search in searches:
         own = search.run(spec.trials, force)
@@ -152,7 +154,7 @@ class _Search:
         # Trials are shared only by commands that would give each of them the same score.
         identity = [
             base.identity.config_hash,
-            base.code_hash,
+            base.code.hash,
             base.seed,
             base.worlds[0],
             repr(self.space),

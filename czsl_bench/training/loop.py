@@ -34,8 +34,9 @@ class History:
     named_sums: dict[str, float] = field(default_factory=dict)  # likewise, of each named loss
     seconds: float = 0.0
     resumed_from_step: int = 0
-    code_hash: str | None = None  # of the code that began it
+    code_hash: str | None = None
     processes: int = 1  # the most that have shared it
+    selected_under_mask: bool = False  # an earlier release's default, which the run no longer has
 
     @property
     def best_auc(self) -> float | None:
@@ -206,7 +207,8 @@ class Trainer:
 
     def _resume(self, point: ResumePoint) -> None:
         parts, about = point
-        self.history, self.best = History(**about["history"]), parts.get("best", {})
+        self.history = History(**about["history"] | {"code_hash": self.history.code_hash})
+        self.best = parts.get("best", {})
         restore_state(self.method, parts["now"])
         self.optimiser.restore(parts.get("adam", {}), self.history.step)
         self.optimiser.scaler.load_state_dict(about["scaler"])

@@ -1,11 +1,9 @@
 """Whatever can move a score is in a run's hash or in its record."""
 
-import importlib
 import shutil
-import sys
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -18,7 +16,6 @@ from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import PluginError, WeightsError
 from czsl_bench.registry import Registry
 from czsl_bench.runs import identity, plan
-from czsl_bench.runs.code import code_hash
 
 pytestmark = pytest.mark.slow
 
@@ -114,44 +111,11 @@ def test_a_plugin_backbones_weights_are_in_the_hash(run, plugin_backbone):
 def test_an_earlier_run_on_a_plugin_backbone_is_still_found(run, plugin_backbone, monkeypatch):
     weights, options = plugin_backbone
     with monkeypatch.context() as patch:  # as before weights were hashed
-        patch.setattr(plan.Planner, "_backbone_hash", lambda self, config: None)
+        patch.setattr(plan, "as_stored", lambda out, identity: identity.spellings()[-1])
         (earlier,) = run("Sound", **options)
     assert run("Sound", **options) == [earlier]
     weights.shift = 1.0
     assert run("Sound", **options)[0]["run_dir"] != earlier["run_dir"]
-
-
-@pytest.mark.parametrize("sibling", ["mine/layers.py", "mine/table.txt", "helpers.py"])
-def test_the_code_hash_covers_what_a_plugin_ships_and_imports(tmp_path, monkeypatch, sibling):
-    source = "import helpers\nclass Mine:\n    def prepare(self): return 1\n"
-    (tmp_path / "mine").mkdir()
-    (own := tmp_path / "mine" / "__init__.py").write_text(source)
-    for name in ("helpers.py", "unused.py", sibling):
-        (tmp_path / name).write_text("WIDTH = 1")
-    monkeypatch.syspath_prepend(tmp_path)
-    cls = importlib.import_module("mine").Mine
-    try:
-        before = code_hash(cls)
-        own.write_text(f'"""A docstring."""\n\n\n{source}# a comment\n')
-        (tmp_path / "unused.py").write_text("WIDTH = 20")
-        assert code_hash(cls) == before
-        (tmp_path / sibling).write_text("WIDTH = 20")
-        assert code_hash(cls) != before
-    finally:
-        del sys.modules["mine"], sys.modules["helpers"]
-
-
-def test_the_code_hash_follows_a_class_in_a_notebook(monkeypatch):
-    monkeypatch.setitem(sys.modules, "__main__", notebook := ModuleType("__main__"))
-
-    def typed(own, helper, default):
-        cell = f"def helper(x={default}): return {helper}\n"
-        cell += f"class Mine:\n    def prepare(self): return helper() + {own}"
-        exec(cell, vars(notebook))
-        return code_hash(notebook.Mine)
-
-    assert typed(1, 1, 1) == typed(1, 1, 1)
-    assert len({typed(1, 1, 1), typed(2, 1, 1), typed(1, 2, 1), typed(1, 1, 2)}) == 4
 
 
 @pytest.mark.parametrize("other", [{"seeds": 1}, {"lr": 0.02}])

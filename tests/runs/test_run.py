@@ -14,10 +14,10 @@ from safetensors.torch import load_file
 
 from czsl_bench.api import Needs
 from czsl_bench.data.layout import read_dataset
-from czsl_bench.errors import RunsFailed
+from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.evaluation import Evaluator
 from czsl_bench.methods.csp import CSP
-from czsl_bench.runs import experiment, plan
+from czsl_bench.runs import experiment
 from czsl_bench.training.scorer import Scorer
 
 pytestmark = pytest.mark.slow
@@ -39,7 +39,7 @@ def test_the_command_prints_records_in_order_and_keeps_them(command, tmp_path):
     assert records[0]["flaws"] == {"leaked": 0, "unusable": 0, "skipped": 0}
     for record in records:
         assert (record["format"], record["dataset"], record["image_size"]) == (1, "toy", 32)
-        assert record["feasibility"]["source"] == "backbone"
+        assert record["feasibility"]["source"] == "none"
         assert list(record["worlds"]) == ["closed", "open"]
         assert list(record["worlds"]["open"]["standard"]) == [
             "S",
@@ -121,14 +121,16 @@ def test_a_finished_run_is_skipped_and_gains_worlds_without_training(run, no_tra
     assert run(worlds="closed") == [closed]
     assert run(worlds="open")[0]["worlds"] == both["worlds"]
     assert [item["status"] for item in run(dry_run=True)] == ["finished"]
-    (unmasked,) = run("csp", "eval.feasibility=none")
-    assert unmasked["feasibility"] == {
+    assert run("csp", "eval.feasibility=backbone", dry_run=True)[0]["status"] == "would score"
+    (masked,) = run("csp", "eval.feasibility=backbone")
+    assert masked["feasibility"]["source"] == "backbone"
+    assert both["feasibility"] == {
         "source": "none",
         "name": None,
         "thresholds": None,
         "masked_images": None,
     }
-    assert torch.equal(weights(unmasked)["vocabulary"], weights(both)["vocabulary"])
+    assert torch.equal(weights(masked)["vocabulary"], weights(both)["vocabulary"])
     with pytest.raises(pytest.fail.Exception, match="trained"):
         run(force=True)
     kept = json.loads((Path(closed["run_dir"]) / "result.json").read_text())
@@ -167,7 +169,9 @@ def test_a_task_holds_unseen_pairs_and_feasibility_only_where_declared(run):
         needs = classmethod(lambda cls, config: Needs(unseen_pairs=True, per_world=True))
 
     assert not run("custom", plugin=Plain)[0]["unseen_pairs_in_training"]
-    assert run("custom", plugin=Informed, seeds=1)[0]["unseen_pairs_in_training"]
+    assert run("custom", "eval.feasibility=backbone", plugin=Informed)[0][
+        "unseen_pairs_in_training"
+    ]
     plain, closed, open_ = tasks
     assert (plain.world, plain.world_pairs, plain.feasibility) == (None, None, None)
     assert (closed.world, len(closed.world_pairs), closed.feasibility) == ("closed", 14, None)
@@ -182,16 +186,17 @@ def test_score_is_told_the_world_that_it_scores(run):
             told.add((len(prepared), self.world, self.feasibility is not None))
             return super().score(encoded, prepared, columns)
 
-    run("custom", plugin=Curious)
+    run("custom", "eval.feasibility=backbone", plugin=Curious)
     assert told == {(9, "closed", False), (14, "closed", False), (20, "open", True)}
 
 
-def test_a_model_from_older_code_is_never_passed_off_as_new(run, monkeypatch, caplog):
-    (old,) = run(worlds="closed")
-    monkeypatch.setattr(plan, "code_hash", lambda cls, plugins: "edited")
-    assert run()[0]["code_hash"] == old["code_hash"]
-    assert "has changed since this model was trained" in caplog.text
-    assert run("csp", "eval.feasibility=none")[0]["code_hash"] == "edited"  # trained anew
+def test_a_threshold_needs_a_mask_from_the_user_or_the_card(run, toy_folder, tmp_path):
+    with pytest.raises(ConfigError, match=r"choose eval.feasibility"):
+        run("clip", "eval.threshold=0.5")
+    folder = shutil.copytree(toy_folder, tmp_path / "ut-zappos")
+    options = {"datasets": folder.name, "data_root": tmp_path, "worlds": "closed"}
+    (preview,) = run("clip", "eval.threshold=0.5", dry_run=True, **options)
+    assert preview["settings"]["eval.feasibility"] == "glove"
 
 
 def test_another_glove_file_is_scored_again(run, toy_folder, tmp_path):

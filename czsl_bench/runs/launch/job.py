@@ -60,7 +60,9 @@ class Job:
                 self.recipe,
             )
             if plan.folder.path != self.folder:
-                raise ConfigError("Its data or recipe changed after submission. Submit it again.")
+                raise ConfigError(
+                    "Its code, data or recipe changed after submission. Submit it again."
+                )
             processes = init_processes([plan.compute.device])
         except BenchError as error:
             if is_distributed():

@@ -1,0 +1,1 @@
+"""The code that makes a figure: its files, its hash, and its edits."""

@@ -1,0 +1,96 @@
+"""Relates edited code to the code of a method's earlier runs, and keeps what `--same-code` says."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from czsl_bench.errors import DataError, some_of
+from czsl_bench.records import RELEASED, Record
+from czsl_bench.runs.code.hashing import Code
+from czsl_bench.runs.folder import RunFolder, folder_name
+from czsl_bench.runtime.files import reading, write_text
+
+log = logging.getLogger("czsl_bench")
+
+
+class _Earlier(NamedTuple):
+    started: str  # empty, and so the oldest, if the run does not say
+    code_hash: str
+    is_finished: bool
+    folder: Path
+
+
+def _note(out: Path, method: str, code: Code) -> Path:
+    return out / ".same-code" / f"{folder_name(method)}-{code.digest}"
+
+
+def as_declared(out: Path, method: str, code: Code) -> Code:
+    """Give the code the hash of the earlier one that a `--same-code` has tied it to, if any."""
+    note = _note(out, method, code)
+    with reading(note):
+        if code.hash == RELEASED or not note.is_file():
+            return code
+        return replace(code, hash=note.read_text(encoding="utf-8").strip(), is_declared_same=True)
+
+
+def keep_declared(out: Path, method: str, code: Code) -> None:
+    """Let later commands, and this one's jobs, know of a `--same-code`."""
+    note = _note(out, method, code)
+    if code.is_declared_same and not note.is_file():
+        write_text(note, f"{code.hash}\n")
+
+
+def after_edit(out: Path, method: str, backbone: str, code: Code, same_code: bool) -> Code:
+    """Return the code that the runs belong to, and say what an edit is about to cost."""
+    code = as_declared(out, method, code)
+    if code.hash != code.digest:
+        return code
+    runs = _earlier_runs(out, method, backbone)
+    own = [run for run in runs if run.code_hash == code.hash]
+    last = max((run for run in runs if run not in own), default=None)
+    if last is None or (own and not same_code):
+        return code
+    if not same_code:
+        log.info(
+            "The code of %s has changed%s, so it trains anew; its earlier runs are kept. "
+            "If the edit moves no score, stop and add --same-code.",
+            method,
+            _changed_files(code, RunFolder(last.folder)),
+        )
+        return code
+    if finished := [run.folder for run in own if run.is_finished]:
+        log.warning(
+            "--same-code is left out for %s, whose present code has finished runs of its own. "
+            "To use the earlier code's, first delete these, such as %s.",
+            method,
+            finished[0],
+        )
+        return code
+    log.info("%s counts as the code of %s, and keeps its runs.", method, last.folder)
+    return replace(code, hash=last.code_hash, is_declared_same=True)
+
+
+def _earlier_runs(out: Path, method: str, backbone: str) -> list[_Earlier]:
+    """Return the method's runs that have a record or weights. One that only failed has neither."""
+    found = []
+    for path in out.glob(f"*/{folder_name(backbone)}/{folder_name(method)}/*-seed*"):
+        folder = RunFolder(path)
+        try:
+            record = folder.record(Record)
+        except DataError:
+            continue
+        if record and record.code:
+            found.append(_Earlier(record.started or "", record.code, True, path))
+        elif folder.has_weights() and "code_hash" in (sources := folder.sources()):
+            found.append(_Earlier(sources["started"], sources["code_hash"], False, path))
+    return found
+
+
+def _changed_files(code: Code, earlier: RunFolder) -> str:
+    before = earlier.sources().get("code_files")
+    if before is None:
+        return ""
+    now = {file.name: file.hash for file in code.files}
+    changed = sorted({name for name, _ in now.items() ^ before.items()})
+    return f" (in {some_of(changed)})" if changed else ""
