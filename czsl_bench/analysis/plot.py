@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from czsl_bench.config import WORLDS, Overrides, listed, require, require_choice
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.reporting.aggregate import summarise
+from czsl_bench.reporting.codes import of_chosen_code
 from czsl_bench.reporting.collect import collect, warn_of_stale_open_worlds
 from czsl_bench.reporting.plots import PLOT_SUFFIXES
 from czsl_bench.runtime.files import output_path, user_path
@@ -72,7 +73,7 @@ def _curve(paths: Sequence[Path], world: str | None, path: Path) -> None:
 
     found = collect(paths)
     warn_of_stale_open_worlds(found)
-    summaries = summarise(found, "standard")
+    summaries = summarise(of_chosen_code(found), "standard")
     if not (shown := [summary for summary in summaries if world in (None, summary.ranking.world)]):
         where = f" of the {world} world" if summaries else ""
         raise DataError(f"No result records{where} were found. Name the folders of finished runs.")

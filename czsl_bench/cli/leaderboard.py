@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--check", action="store_true", help="write nothing, and fail if a file is stale")
     add("--methods", metavar="NAME,…", help="show only these methods' runs")
     add("--datasets", metavar="NAME,…", help="show only these datasets, in this order")
+    add("--code", metavar="HASH,…", help="show the runs of this code; default: the newest")
     add(
         "--quote",
         action="append",

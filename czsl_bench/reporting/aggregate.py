@@ -30,6 +30,7 @@ class _ConfigId(NamedTuple):
     """Runs of one method on one dataset share a row if they agree on this."""
 
     version: int
+    code: str
     config_hash: str
     batch_size: str  # of evaluation; empty unless the method is transductive
 
@@ -124,10 +125,10 @@ def _completeness(run: Record) -> tuple[bool, int, float, str]:
 def _config_ids(runs: Sequence[Record]) -> list[_ConfigId]:
     """Identify the config of each of one method's runs on one dataset."""
     hashes = _merged_hashes(runs)
-    transductive = {(r.method_version, hashes[r.config_hash]) for r in runs if r.transductive}
+    configs = [(run.method_version, run.code or "", hashes[run.config_hash]) for run in runs]
+    transductive = {config for config, run in zip(configs, runs, strict=True) if run.transductive}
     ids = []
-    for run in runs:
-        config = run.method_version, hashes[run.config_hash]
+    for config, run in zip(configs, runs, strict=True):
         batch_size = str(dotted_settings(run)["eval.batch_size"]) if config in transductive else ""
         ids.append(_ConfigId(*config, batch_size))
     return ids
@@ -147,7 +148,7 @@ def _merged_hashes(runs: Sequence[Record]) -> dict[str, str]:
 
 def _settings_text(run: Record) -> str:
     settings, ignored = dotted_settings(run).items(), EXECUTION_KEYS | MASK_KEYS
-    return json.dumps({k: v for k, v in settings if k not in ignored}, sort_keys=True)
+    return json.dumps([run.code, {k: v for k, v in settings if k not in ignored}], sort_keys=True)
 
 
 def _order_and_mask(run: Record) -> tuple[str, ...]:
@@ -168,12 +169,18 @@ def _config_names(
     """Name each config by the keys on which they differ, or by its hash if those don't tell."""
     if len(settings) == 1:
         return dict.fromkeys(settings, "")
-    several_versions = len({config.version for config in settings}) > 1
+    versions = {config.version for config in settings}
+    several_codes = len({(config.version, config.code) for config in settings}) > len(versions)
 
     parts = {}
     for config, own in settings.items():
-        version = [f"version {config.version}"] if several_versions else []
-        parts[config] = (*version, *(assignment(key, own[key]) for key in varied if key in own))
+        version = [f"version {config.version}"] if len(versions) > 1 else []
+        code = [f"code {config.code}"] if several_codes else []
+        parts[config] = (
+            *version,
+            *code,
+            *(assignment(key, own[key]) for key in varied if key in own),
+        )
     uses = Counter(parts.values())
     for config, own_parts in parts.items():
         if not own_parts or uses[own_parts] > 1:

@@ -1,7 +1,7 @@
 """Picks the summaries and quoted figures that --methods, --datasets and a table file ask for."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -85,7 +85,6 @@ def select(
             "No measured row is left, and quoted rows stand only beside measured ones. "
             "Name a method that has records on these datasets."
         )
-    _warn_of_mixed_code(shown)
     return Board(choose_configs(shown), _place(quotes, shown), spec)
 
 
@@ -102,12 +101,6 @@ def choose_configs(summaries: Sequence[Summary]) -> list[Summary]:
         replace(s, ranked=s in chosen_from, chosen_from=chosen_from.get(s, s.chosen_from))
         for s in summaries
     ]
-
-
-def _warn_of_mixed_code(summaries: Iterable[Summary]) -> None:
-    mixed = (summary for summary in summaries if len(summary.code_hashes) > 1)
-    for name in sorted({f"{summary.label} on {summary.ranking.data.name}" for summary in mixed}):
-        log.warning("The seeds of %s ran on different versions of the method's code.", name)
 
 
 def _in_scope(summary: Summary, spec: TableSpec) -> bool:

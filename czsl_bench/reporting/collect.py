@@ -8,6 +8,7 @@ from typing import Any
 
 from czsl_bench.errors import DataError
 from czsl_bench.records import RECORD_FILE, SOURCES_FILE, Record, parse_record, read_json
+from czsl_bench.reporting.groups import group_by
 
 log = logging.getLogger("czsl_bench")
 
@@ -31,7 +32,13 @@ def collect(paths: Iterable[Path], *, strict: bool = False) -> list[tuple[str, R
 
 
 def warn_of_stale_open_worlds(found: Sequence[tuple[str, Record]]) -> None:
-    if stale := [source for source, run in found if run.has_stale_open_world]:
+    """Name those that no later run of the same method, data, backbone and seed replaces."""
+    by_run = group_by(
+        (each for each in found if "open" in each[1].worlds),
+        lambda each: (each[1].method, each[1].dataset, each[1].backbone, each[1].seed),
+    )
+    stale = [own[0][0] for own in by_run.values() if all(r.has_stale_open_world for _, r in own)]
+    if stale:
         log.warning(
             "Open-world results that an earlier evaluator scored are left out: %d, first in %s. "
             "Repeat the command that made them, which rescores them without training.",

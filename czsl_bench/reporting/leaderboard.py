@@ -12,6 +12,7 @@ from czsl_bench.records import Record, RecordDict, parse_record
 from czsl_bench.reporting import checkout
 from czsl_bench.reporting.aggregate import summarise
 from czsl_bench.reporting.board import select_each
+from czsl_bench.reporting.codes import of_chosen_code
 from czsl_bench.reporting.collect import collect, warn_of_stale_open_worlds
 from czsl_bench.reporting.formats import FORMATS, format_of, write
 from czsl_bench.reporting.formats.markdown import GITHUB_UNDERLINE
@@ -41,6 +42,7 @@ def leaderboard(
     check: bool = False,
     methods: str | Iterable[str] | None = None,
     datasets: str | Iterable[str] | None = None,
+    code: str | Iterable[str] | None = None,
     quote: Paths | None = None,
     table: str | Path | None = None,
 ) -> str:
@@ -50,11 +52,11 @@ def leaderboard(
 
     `format` defaults to that of the output's suffix, else markdown. Without `results` it reads a
     checkout's committed records, or results/ outside one. With no `output` and none of the last
-    four options either, it regenerates the checkout's files. `check` writes nothing, and raises
+    five options either, it regenerates the checkout's files. `check` writes nothing, and raises
     `DataError` if a file is stale.
 
-    `methods` and `datasets` choose among the records. `quote` names files of figures from papers,
-    to stand beside the measured rows. `table` is a YAML file that names and orders the rows.
+    `methods`, `datasets` and `code` choose among the records. `quote` names files of figures from
+    papers, to stand beside the measured rows. `table` is a YAML file that names and orders them.
     """
     given = _one_or_several(results)
     table_file = None if table is None else user_path(table)
@@ -67,11 +69,12 @@ def leaderboard(
     format = format_of(target, format)
     require_choice("metric", metric, MODES)
     root = None if given else checkout.find_checkout(Path.cwd())
-    regenerates = root and not any([target, methods, datasets, quote, table])
+    regenerates = root and not any([target, methods, datasets, code, quote, table])
     if check and not (target or regenerates):
         raise ConfigError("--check needs a file to compare with. Name it with --output.")
 
     found = checkout.committed_records(root) if root else _find(given)
+    found = of_chosen_code(found, [] if code is None else listed("code", code))
     method_names = [] if methods is None else listed("methods", methods)
     boards = select_each(summarise(found, metric), specs, method_names)
     text = write(boards, format, GITHUB_UNDERLINE if table else "u") or checkout.NO_RECORDS

@@ -84,7 +84,6 @@ class Summary:
         self.side_information = sorted({item for run in runs for item in run.side_information})
         self.tuning_trials = max((run.tuning.trials for run in runs if run.tuning), default=None)
         self.tuned_keys = {key for run in runs if run.tuning for key in run.tuning.keys}
-        self.code_hashes = sorted({run.code_hash for run in runs if run.code_hash})
         self.precisions = {run.precision for run in runs if run.precision}
 
         # How they were scored

@@ -56,11 +56,6 @@ def test_bad_records_in_a_folder_are_named_and_left_alone(command, record, save)
     assert snapshot() == before
 
 
-def test_seeds_from_different_code_are_named(command, record, save):
-    save("runs.json", [record(), record(seed=1, code_hash="other")])
-    assert "seeds of csp on cards ran on different versions" in command("runs.json")[2]
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -137,14 +137,6 @@ def test_without_validation_scores_no_setting_is_ranked(record):
     assert "**" not in text and "no row is ranked for csp" in text
 
 
-def test_mixed_code_shows_in_the_table(record):
-    assert "different code" not in render([record(), record("a"), record("b", code_hash=None)])
-    seeds = render([record(), record(seed=1, code_hash="other")])
-    assert "its seeds ran on different code: code, other" in seeds
-    assert "different code" not in render([record(), record("a", code_hash="x")])
-    assert "rows of csp ran on different code" in render([record(), record(lr=1, code_hash="x")])
-
-
 def test_other_weights_under_one_backbone_name_get_their_own_table(record):
     def titles(*hashes):
         text = render([record(f"m{i}", backbone_hash=each) for i, each in enumerate(hashes)])
@@ -170,6 +162,9 @@ def test_an_open_world_of_the_earlier_mask_is_left_out(record, grids, caplog, me
     blocks = grids(render([old, record(), unmasked], metric=metric))
     assert [list(rows) for rows in blocks] == [["old", "csp", "unmasked"], ["csp"], ["unmasked"]]
     assert "left out: 1, first in record 1" in caplog.text
+    caplog.clear()
+    render([old, unmasked | {"method": "old", "config_hash": "repeated"}])
+    assert not caplog.text
 
 
 def test_a_mask_is_stated_with_the_images_that_it_removes(record):

@@ -104,7 +104,7 @@ def _measured(summary: Summary) -> Line:
         "eval_order": order,
         "audited": summary.audited,
         "external": summary.external,
-        "code_hash": _distinct(summary.code_hashes),
+        "code_hash": _distinct(run.code_hash for run in runs if run.code_hash),
         "candidates": _distinct(summary.candidates),
         "prompt": summary.prompt,
         "masked_images": fmean(summary.masked_images) if summary.masked else None,

@@ -47,8 +47,6 @@ def marks(summary: Summary) -> Iterator[Mark]:
         yield _UNAUGMENTED
     if summary.external:
         yield Mark("◊", "external: other code made the scores")
-    if len(summary.code_hashes) > 1:
-        yield Mark("≈", f"its seeds ran on different code: {', '.join(summary.code_hashes)}")
     if summary.repeats_differ:
         yield Mark("≈", "a seed ran more than once, with different scores; its mean counts")
     if summary.tuning_trials is not None:
@@ -139,8 +137,6 @@ def run_notes(summaries: Sequence[Summary]) -> list[str]:
     if len(precisions := _by_precision(summaries)) > 1:
         listing = "; ".join(f"{name} for {_labels(own)}" for name, own in precisions.items())
         notes.append(f"The rows differ in precision: {listing}.")
-    if mixed := _methods_with_mixed_code(summaries):
-        notes.append(f"The rows of {', '.join(mixed)} ran on different code.")
     if unaudited := [summary for summary in summaries if not summary.audited]:
         which = "all measured rows" if len(unaudited) == len(summaries) else _labels(unaudited)
         notes.append(f"Not audited: {which}.")
@@ -165,17 +161,6 @@ def _by_precision(summaries: Sequence[Summary]) -> dict[str, list[Summary]]:
     return {
         name: [summary for summary in summaries if name in summary.precisions] for name in stated
     }
-
-
-def _methods_with_mixed_code(summaries: Sequence[Summary]) -> list[str]:
-    """A code hash covers one method, so only rows of the same method can be compared by it."""
-    by_method = group_by(summaries, lambda summary: (summary.ranking, summary.method))
-    mixed = {
-        method
-        for (_, method), own in by_method.items()
-        if len({tuple(summary.code_hashes) for summary in own if summary.code_hashes}) > 1
-    }
-    return sorted(mixed)
 
 
 def _labels(summaries: Sequence[Summary]) -> str:
