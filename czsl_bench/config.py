@@ -27,6 +27,7 @@ MAX_TOPK = 100  # the evaluator's time and memory grow with top-k
 # Keys that decide how a result is reached, not what it is.
 EXECUTION_KEYS = {"device", "cache", "workers", "memory_gb", "checkpoint_seconds", "trackers"}
 EXECUTION_KEYS |= {"image_cache_gb", "compile", "eval.batch_size", "eval.pair_chunk"}
+EXECUTION_KEYS |= {"augmented_cache_gb"}
 
 Overrides = Sequence[str] | Mapping[str, Any]  # "key=value" strings, or values by key
 
@@ -151,6 +152,7 @@ class Config:
     checkpoint_seconds: float = 300.0  # the most work that an interruption loses
     trackers: str | None = None  # a comma list
     image_cache_gb: float = 32.0  # the most disk that decoded photos may take
+    augmented_cache_gb: float = 16.0  # likewise, for the features of augmented photos
     compile: bool = False  # the towers' blocks, with torch.compile
 
     @property
@@ -164,6 +166,7 @@ class Config:
             require_choice("trackers", name, TRACKERS)
         require_choice("precision", self.precision, PRECISIONS)
         require_at_least(0, "", self, "workers", "checkpoint_seconds", "image_cache_gb")
+        require_at_least(0, "", self, "augmented_cache_gb")
         require_at_least(1e-6, "", self, "memory_gb")
 
 

@@ -23,21 +23,29 @@ def features_root() -> Path:
     return cache_root() / "features"
 
 
+def augmented_root() -> Path:
+    return cache_root() / "augmented"
+
+
 def photos_root() -> Path:
     return cache_root() / "photos"
+
+
+def used_bytes(folder: Path) -> int:
+    size = 0
+    for file in folder.rglob("*.*"):
+        with suppress(FileNotFoundError):  # a run may be renaming it
+            size += file.stat().st_size
+    return size
 
 
 def cache_contents() -> list[CacheEntry]:
     """Return what the cache holds."""
     entries = []
-    roots = features_root(), photos_root()
+    roots = features_root(), augmented_root(), photos_root()
     for about in sorted(path for root in roots for path in root.glob(f"*/{ABOUT_FILE}")):
-        size = 0
-        for file in about.parent.iterdir():
-            with suppress(FileNotFoundError):  # a run may be renaming it
-                size += file.stat().st_size
         text = about.read_text(encoding="utf-8", errors="replace")
-        entries.append(CacheEntry(about.parent, text, size))
+        entries.append(CacheEntry(about.parent, text, used_bytes(about.parent)))
     return entries
 
 

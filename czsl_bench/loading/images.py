@@ -21,9 +21,10 @@ from czsl_bench.loading.transforms import ImageTransform
 from czsl_bench.runtime.distributed import Processes
 from czsl_bench.runtime.environment import usable_cpus
 from czsl_bench.runtime.hardware import to_device
+from czsl_bench.runtime.seeds import derived_seed
 
-# The indices of some images, and the seed of their augmentation or of each one's.
-Request = tuple[Sequence[int], int | list[int]]
+# The indices of some images, and the seed of their augmentation.
+Request = tuple[Sequence[int], int]
 
 _FORKS = sys.platform == "linux"  # elsewhere a worker would run the user's script again
 _MAX_WORKERS = 8
@@ -49,14 +50,17 @@ class Photos:
         kind = ON_DEVICE.get(transform.augmentation) if in_batches else None
         self.on_device = kind(transform.images) if kind else None
 
+    @property
+    def cache_key(self) -> dict[str, str]:
+        steps = map(repr, self.transform.fixed_steps.transforms)
+        return {"decoded photos": "whole" if self.transform.needs_whole_photo else ", ".join(steps)}
+
     def fill_cache(self, limit_gb: float, processes: Processes) -> None:
         """Decode each photo once, as far as the steps that no draw changes."""
         if self.workers and not _FORKS:  # each worker would get its own copy of the whole cache
             return
-        whole = self.transform.needs_whole_photo
-        steps = map(repr, self.transform.fixed_steps.transforms)
         self.cached = cached_photos(
-            {"decoded photos": "whole" if whole else ", ".join(steps)},
+            self.cache_key,
             self.hashes,
             self._shards,
             limit_gb,
@@ -72,23 +76,24 @@ class Photos:
             yield self.transform.normalise(pixels)
 
     def host_batch(self, request: Request) -> Any:
-        """Do the CPU's part of a batch. A seed for each image keeps it the same in any process."""
-        indices, seeds = request
-        if not self.transform.augmentation:  # then an image's views follow from its content
-            seeds = [int(self.hashes[index][:8], 16) for index in indices]
-        elif isinstance(seeds, int):
-            seeds = np.random.SeedSequence(seeds).generate_state(len(indices)).tolist()
+        """Do the CPU's part of a batch."""
+        indices, seed = request
         finish = self.on_device.draw if self.on_device else self.transform.finish
         images: list[Any] = []
         with torch.random.fork_rng(devices=[]):
-            for index, seed in zip(indices, seeds, strict=True):
-                torch.default_generator.manual_seed(seed)
-                images.append(finish(self._decoded(index)))
+            for index in indices:
+                torch.default_generator.manual_seed(self.image_seed(index, seed))
+                images.append(finish(self.decoded(index)))
         if self.on_device:
             return self.on_device.collate(images)
         return torch.from_numpy(np.stack(images))
 
-    def _decoded(self, index: int) -> np.ndarray:
+    def image_seed(self, index: int, seed: int) -> int:
+        """An image's draws follow from its content, so they are the same in any batch or run."""
+        own = int(self.hashes[index][:8], 16)
+        return derived_seed(seed, own) if self.transform.augmentation else own
+
+    def decoded(self, index: int) -> np.ndarray:
         if index in self.cached:
             return self.cached[index]
         path = self.paths[index]
@@ -101,17 +106,17 @@ class Photos:
             )
         return np.asarray(self.transform.fixed_steps(photo))
 
-    def _shards(self, ranges: list[range]) -> Iterator[tuple[Tensor, Tensor]]:
+    def _shards(self, parts: list[list[int]]) -> Iterator[tuple[Tensor, Tensor]]:
         """Workers pass their results through shared memory, so each gets only a few photos."""
-        pieces = [[rows[i : i + _PIECE] for i in range(0, len(rows), _PIECE)] for rows in ranges]
+        pieces = [[rows[i : i + _PIECE] for i in range(0, len(rows), _PIECE)] for rows in parts]
         loaded = self._load(self._packed, list(chain.from_iterable(pieces)), pinned=False)
         for own in pieces:
             pixels, shapes = zip(*islice(loaded, len(own)), strict=True)
             yield torch.cat(pixels), torch.cat(shapes)
 
-    def _packed(self, indices: range) -> tuple[Tensor, Tensor]:
+    def _packed(self, indices: list[int]) -> tuple[Tensor, Tensor]:
         left_out, most = np.empty((0, 0, 3), np.uint8), 3 * MAX_CACHED_PIXELS
-        return pack([x if x.size <= most else left_out for x in map(self._decoded, indices)])
+        return pack([x if x.size <= most else left_out for x in map(self.decoded, indices)])
 
     def _load(
         self, work: Callable[[Any], Any], items: Sequence[Any], pinned: bool

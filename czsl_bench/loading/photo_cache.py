@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from czsl_bench.errors import ResourceError
-from czsl_bench.loading.cache_folder import cache_contents, photos_root
-from czsl_bench.loading.shards import SPARE_BYTES, Shards
+from czsl_bench.loading.cache_folder import photos_root, used_bytes
+from czsl_bench.loading.shards import SPARE_BYTES, Shards, fill_together, stretches
 from czsl_bench.runtime.distributed import Processes
 from czsl_bench.runtime.files import writing_to
 from czsl_bench.runtime.memory import GB
@@ -37,47 +37,50 @@ def unpack(pixels: Tensor, shapes: Sequence[Sequence[int]]) -> list[Tensor]:
     return [part.view(*shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
+def photo_shards(key: Mapping[str, Any]) -> Shards:
+    return Shards(photos_root(), key, lambda each: unpack(each["pixels"], each["shapes"].tolist()))
+
+
 def cached_photos(
     key: Mapping[str, Any],
     content_hashes: Sequence[str],
-    decode: Callable[[list[range]], Iterator[tuple[Tensor, Tensor]]],
+    decode: Callable[[list[list[int]]], Iterator[tuple[Tensor, Tensor]]],
     limit_gb: float,
     label: str,
     processes: Processes,
 ) -> dict[int, np.ndarray]:
-    """Return a split's cached photos by index. `decode` yields each missing range, packed."""
-    shards = Shards(photos_root(), key, content_hashes)
+    """Return a split's cached photos by index. `decode` yields each list of images, packed."""
+    shards = photo_shards(key)
+    index_of = {name: index for index, name in enumerate(content_hashes)}
     shortages: list[ResourceError] = []
 
-    def write(missing: list[int]) -> None:
-        if shortages:
+    def fill(names: Sequence[str]) -> None:
+        missing = shards.open(names)
+        if shortages or not missing:
             return
-        ranges = [shards.rows[number] for number in missing]
+        parts = stretches(missing)
+        decoded = decode([[index_of[name] for name in part] for part in parts])
         try:
-            with progress(f"Decoding {label}", sum(map(len, ranges)), "image") as bar:
-                for number, (pixels, shapes) in zip(missing, decode(ranges), strict=True):
+            with progress(f"Decoding {label}", len(missing), "image") as bar:
+                for part, (pixels, shapes) in zip(parts, decoded, strict=True):
                     _require_room(len(pixels), limit_gb)
-                    shards.save(number, {"pixels": pixels, "shapes": shapes})
-                    bar.update(len(shapes))
+                    shards.save(part, {"pixels": pixels, "shapes": shapes})
+                    bar.update(len(part))
         except ResourceError as error:
             shortages.append(error)
 
-    shards.open_all(write, processes)
+    fill_together(fill, content_hashes, processes)
     if shortages:
         log.warning("%s The remaining %s are decoded each time instead.", shortages[0], label)
-    photos: dict[int, np.ndarray] = {}
-    for number, shard in shards.opened.items():
-        images = unpack(shard["pixels"], shard["shapes"].tolist())
-        photos |= dict(zip(shards.rows[number], map(Tensor.numpy, images), strict=True))
-    return {index: photo for index, photo in photos.items() if photo.size}
+    photos = {name: photo.numpy() for name, photo in shards.entries.items() if photo.numel()}
+    return {index: photos[name] for index, name in enumerate(content_hashes) if name in photos}
 
 
 def _require_room(needed: int, limit_gb: float) -> None:
     root = photos_root()
     with writing_to(root):
         root.mkdir(parents=True, exist_ok=True)
-    used = sum(entry.size_bytes for entry in cache_contents() if entry.folder.parent == root)
-    if used + needed > limit_gb * GB:
+    if used_bytes(root) + needed > limit_gb * GB:
         raise ResourceError(
             f"The cache of decoded photos has reached image_cache_gb={limit_gb:g}. "
             "Raise that, or run `czsl-bench cache clear`."

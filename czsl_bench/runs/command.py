@@ -13,6 +13,7 @@ from czsl_bench.config import (
     require_core_values,
 )
 from czsl_bench.data.lookup import refuse_huge_open_world
+from czsl_bench.errors import ConfigError
 from czsl_bench.recipes import require_known_recipe
 from czsl_bench.registry import Methods, Registry
 
@@ -31,6 +32,7 @@ def run(
     force: bool = False,
     same_code: bool = False,
     dry_run: bool = False,
+    estimate: bool = False,
     allow_flaws: bool = False,
     registry: Registry | None = None,
     launcher: str | None = None,
@@ -44,6 +46,8 @@ def run(
     Edited code trains anew, unless `same_code` says that the edit moves no score.
     If some runs fail the others still finish, and `RunsFailed` then holds their records.
     With `dry_run` nothing runs, and each item has the run's `status`, `steps` and `settings`.
+    `estimate` times a few batches on this machine instead, and adds `seconds`, `disk_bytes`,
+    `memory_bytes` and the `published` figures to each item.
     With `allow_flaws`, unusable or leaked images in a dataset only warn.
     With a `launcher`, "slurm" or "local", each run is a submitit job with the parameters `job`.
     """
@@ -52,6 +56,8 @@ def run(
     if backbone:
         registry.get("backbones", backbone)
     require_known_recipe(recipe)
+    if estimate and launcher:
+        raise ConfigError("--estimate times this machine. Run it on a node, without --launcher.")
     seed_list, world_list = parse_seeds(seeds), parse_worlds(worlds)
     require_core_values(overrides)
     if "open" in world_list and datasets and isinstance(datasets, str | Path):
@@ -62,4 +68,8 @@ def run(
 
     grid = Grid(data_root, out, allow_flaws, registry, launcher, job, same_code)
     plans = grid.planner.plan(names, datasets, backbone, seed_list, world_list, overrides, recipe)
+    if estimate:
+        from czsl_bench.runs.estimate.estimator import estimate_runs
+
+        return estimate_runs(plans, force)
     return grid.execute(plans, force, dry_run)

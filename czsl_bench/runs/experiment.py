@@ -45,20 +45,25 @@ class WorldResult:
 
 def build(plan: RunPlan, worlds: Sequence[str], processes: Processes = SINGLE_PROCESS) -> Model:
     """Return the untrained model, or refuse one that could not finish its run."""
-    model = _new_model(plan, worlds, processes)
+    model = new_model(plan, worlds, processes)
     model.require_runnable(worlds)
     # A method that is transductive without declaring it gets sorted training images too, so that
     # its figures don't depend on the order of the dataset's records, even through training.
     images = list(model.dataset.train.images)
     if model.trains and images != sorted(images) and model.would_mix_images():
-        model = _new_model(plan, worlds, processes, sort_images=True)
+        model = new_model(plan, worlds, processes, sort_images=True)
     _ = model.val  # cached features are found by the tower's weights, which training may change
     return model
 
 
-def _new_model(
-    plan: RunPlan, worlds: Sequence[str], processes: Processes, *, sort_images: bool = False
+def new_model(
+    plan: RunPlan,
+    worlds: Sequence[str],
+    processes: Processes = SINGLE_PROCESS,
+    *,
+    sort_images: bool = False,
 ) -> Model:
+    """Return the untrained model, without reading any image."""
     backbone = load_backbone(plan.config.backbone, plan.compute, plan.registry)
     source = plan.config.eval.feasibility if "open" in worlds else "none"
     feasibility, feasibility_source = load_source(source, plan.dataset, backbone)
@@ -74,6 +79,7 @@ def _new_model(
         processes=processes,
         initial_state=plan.source.state(worlds[0]) if plan.source else None,
         sort_images=sort_images,
+        shared_depths=plan.shared_depths,
     )
 
 
@@ -89,7 +95,7 @@ def fit(plan: RunPlan, model: Model, after_epoch: AfterEpoch) -> Trained:
             weights.keep(found)
     else:
         base, world = plan.base, model.training_world
-        trainee = _new_model(base, [world], model.processes) if base else model
+        trainee = new_model(base, [world], model.processes) if base else model
         found = _train(trainee, weights, found, after_epoch)
     restore_state(model.method, found.state)
     return found

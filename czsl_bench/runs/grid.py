@@ -13,6 +13,7 @@ from czsl_bench.runs.code.edits import keep_declared
 from czsl_bench.runs.launch.launcher import Launcher, make_launcher
 from czsl_bench.runs.one_run import attempt, preview
 from czsl_bench.runs.plan import Planner, RunPlan
+from czsl_bench.runs.shared_pass import with_shared_depths
 from czsl_bench.runtime.distributed import init_processes
 from czsl_bench.runtime.environment import is_main_process
 
@@ -79,7 +80,7 @@ class Grid:
                 "The processes disagree on what to run. Give every machine the same command, "
                 "code and data and, if their hardware differs, set precision."
             )
-        for number, plan in enumerate(plans, start=1):
+        for number, plan in enumerate(with_shared_depths(plans), start=1):
             log.info(
                 "[%d/%d] %s, with the %s recipe", number, len(plans), plan.label, plan.recipe.kind
             )

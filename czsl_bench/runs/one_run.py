@@ -20,6 +20,7 @@ from czsl_bench.runs.trackers import tracking
 from czsl_bench.runs.weights import Trained, Weights
 from czsl_bench.runtime.distributed import Processes
 from czsl_bench.runtime.files import portable_name
+from czsl_bench.runtime.memory import keeping_freed_memory
 from czsl_bench.runtime.seeds import repeatable
 
 log = logging.getLogger("czsl_bench")
@@ -45,12 +46,12 @@ def _run(plan: RunPlan, processes: Processes) -> Record:
         earlier = processes.run_on_main(lambda: _earlier_record(plan))
         # A record never loses a world that it had.
         worlds = [w for w in WORLDS if w in plan.worlds or (earlier and w in earlier.worlds)]
-        groups = [[world] for world in worlds] if plan.needs.per_world else [worlds]
         plan = _within_free_memory(plan, processes)
         announce(plan)
         processes.run_on_main(lambda: begin(plan))
-        with CostMeter(plan.compute.device) as cost, repeatable(plan.compute.device):
-            outcomes = [_run_model(plan, group, processes) for group in groups]
+        device = plan.compute.device
+        with CostMeter(device) as cost, repeatable(device), keeping_freed_memory():
+            outcomes = [_run_model(plan, own, processes) for own in plan.model_worlds(worlds)]
         return processes.run_on_main(lambda: finish(plan, outcomes, cost, earlier))
 
 
@@ -117,6 +118,7 @@ def preview(plan: RunPlan, force: bool) -> dict[str, Any]:
         "method": plan.method.spec.name,
         "dataset": plan.dataset.name,
         "backbone": plan.identity.backbone,
+        "recipe": plan.recipe.kind,
         "seed": plan.seed,
         "status": "would run" if force else _status(plan),
         "steps": plan.schedule.total,

@@ -65,6 +65,7 @@ class RunPlan:
     standard_split: bool | None = None  # None: the dataset has no card
     backbone_hash: str | None = None  # of a plugin backbone's weights, which its name does not fix
     source: SourceRun | None = None  # that `train.init_from` names
+    shared_depths: Mapping[Any, set[str]] | None = None  # the images that the grid reads at each
 
     @property
     def config(self) -> Config:
@@ -78,6 +79,10 @@ class RunPlan:
     def label(self) -> str:
         variant = f" ({self.variant})" if self.variant else ""
         return f"{self.method.spec.name}{variant} on {self.dataset.name}, seed {self.seed}"
+
+    def model_worlds(self, worlds: Sequence[str]) -> list[Sequence[str]]:
+        """Return the worlds of each model that the run trains."""
+        return [[world] for world in worlds] if self.needs.per_world else [worlds]
 
     @cached_property
     def schedule(self) -> Schedule:

@@ -66,9 +66,12 @@ def writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        other = "choose a folder that you can write to"
+        if path.is_relative_to(cache_root()):
+            other = "point CZSL_BENCH_CACHE at a folder that you can write to, or add cache=false"
         raise ResourceError(
             f"Can't write {path}: {error.strerror or error}. "
-            "Free some space or choose a folder that you can write to, then run again."
+            f"Free some space or {other}, then run again."
         ) from error
 
 

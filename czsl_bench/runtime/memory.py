@@ -1,8 +1,35 @@
-"""How a run's memory for activations is divided among the parts of a model."""
+"""How a run's memory for activations is divided among the parts of a model, and reused."""
 
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 GB = 2**30
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # parameters of glibc's mallopt
+
+
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    """Have glibc reuse the memory of freed tensors, in place of asking the kernel for it anew.
+
+    Those page faults otherwise take a tenth to a fifth of a tower's time on a CPU.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_MMAP_MAX, 0)
+    libc.mallopt(_TRIM_THRESHOLD, 2 * GB - 1)
+    try:
+        yield
+    finally:  # the values that glibc reaches by itself in a program with large arrays
+        libc.mallopt(_MMAP_MAX, 65536)
+        libc.mallopt(_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_TRIM_THRESHOLD, 64 * 2**20)
+        libc.malloc_trim(0)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +36,25 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], about: Any = None) -
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
     """Return a file's memory-mapped tensors, and what was saved about them."""
-    try:
-        with safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            metadata = file.metadata() or {}
+    with _opened(path) as file:
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        metadata = file.metadata() or {}
         if metadata.get("crc32") != _checksum(tensors, metadata.get("about", "")):
             raise ValueError("its checksum does not match")
         return tensors, json.loads(metadata["about"])
+
+
+def read_about(path: Path) -> Any:
+    """Return what was saved about a file's tensors, from its header and without the checksum."""
+    with _opened(path) as file:
+        return json.loads((file.metadata() or {}).get("about", ""))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safe_open(path, "pt") as file:
+            yield file
     except (OSError, SafetensorError, ValueError) as error:
         raise DamagedFile(
             f"{path} is damaged: {error}. Restore it, or run again with --force."

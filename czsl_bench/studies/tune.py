@@ -28,6 +28,7 @@ from czsl_bench.runs.one_run import explained
 from czsl_bench.runs.plan import Planner, RunPlan, this_machine
 from czsl_bench.runtime.environment import is_distributed
 from czsl_bench.runtime.files import hash_json, writing_to
+from czsl_bench.runtime.memory import keeping_freed_memory
 from czsl_bench.runtime.seeds import repeatable
 from czsl_bench.studies.search_space import Range, Space, read_search
 from czsl_bench.studies.trials import Trials, describe, settings_of
@@ -230,7 +231,7 @@ class _Search:
             if last in reported and last < plan.schedule.epochs and trial.should_prune():
                 raise optuna.TrialPruned
 
-        with repeatable(plan.compute.device):
+        with repeatable(plan.compute.device), keeping_freed_memory():
             model = build(plan, plan.worlds[:1])
             fit(plan, model, report)
             ((_, result),) = select(model, plan.worlds[:1]).settings

@@ -19,7 +19,7 @@ from czsl_bench.runtime.hardware import to_device
 from czsl_bench.runtime.seeds import derived_seed
 from czsl_bench.task import Batch, Task
 
-_ORDER, _PARTNERS = 0, 1  # separate random streams
+_ORDER, _PARTNERS, _AUGMENTATION = 0, 1, 2  # separate random streams
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ class BatchIndices:
 
     images: np.ndarray
     partners: Mapping[str, np.ndarray]  # as long as `images`; -1 for none
-    seeds: np.ndarray  # of the augmentation: a row for the images, and one for each role
+    seed: int  # of the augmentation, and the same in a whole epoch
     processes: Processes = SINGLE_PROCESS  # if every one of them has some rows of the batch
 
     @property
     def request(self) -> Request:
         indices = np.array([self.images, *self.partners.values()], np.int64)
-        return indices[indices >= 0].tolist(), self.seeds[indices >= 0].tolist()
+        return indices[indices >= 0].tolist(), self.seed
 
 
 def batch_starts(num_images: int, batch_size: int) -> range:
@@ -47,6 +47,11 @@ def steps_per_epoch(num_images: int, train: TrainConfig) -> int:
     return -(-len(batch_starts(num_images, train.batch_size)) // train.accumulate)
 
 
+def augmentation_seed(seed: int, epoch: int) -> int:
+    """No method or batch has a say in it, so runs of one seed share their augmented features."""
+    return derived_seed(seed, _AUGMENTATION, epoch)
+
+
 def draw_epoch(
     method: Method, train: TrainConfig, seed: int, epoch: int
 ) -> list[list[BatchIndices]]:
@@ -55,11 +60,13 @@ def draw_epoch(
     order = np.random.default_rng(derived_seed(seed, _ORDER, epoch)).permutation(num_images)
     batches = np.split(order, list(batch_starts(num_images, train.batch_size))[1:])
     first = epoch * len(batches)
-    drawn = [draw_batch(method, images, seed, first + i) for i, images in enumerate(batches)]
+    drawn = [draw_batch(method, each, seed, first + i, epoch) for i, each in enumerate(batches)]
     return [drawn[i : i + train.accumulate] for i in range(0, len(drawn), train.accumulate)]
 
 
-def draw_batch(method: Method, images: np.ndarray, seed: int, number: int) -> BatchIndices:
+def draw_batch(
+    method: Method, images: np.ndarray, seed: int, number: int, epoch: int = 0
+) -> BatchIndices:
     """Draw the partners of a batch, if the method wants any."""
     rng = np.random.default_rng(derived_seed(seed, _PARTNERS, number))
     drawn = method.sampler(images.copy(), number, rng) if method.sampler else {}
@@ -71,9 +78,7 @@ def draw_batch(method: Method, images: np.ndarray, seed: int, number: int) -> Ba
                 f"Its sampler returns {indices!r} for {role!r}. "
                 f"Return {len(images)} indices of training images, with -1 for no partner."
             )
-    return BatchIndices(
-        images, partners, rng.integers(2**31, size=(1 + len(partners), len(images)))
-    )
+    return BatchIndices(images, partners, augmentation_seed(seed, epoch))
 
 
 def own_share(
@@ -88,7 +93,7 @@ def own_share(
             rows = slice(processes.rank, None, takers)
             partners = {role: indices[rows] for role, indices in batch.partners.items()}
             sharing = processes if takers == processes.size else SINGLE_PROCESS
-            yield BatchIndices(batch.images[rows], partners, batch.seeds[:, rows], sharing)
+            yield BatchIndices(batch.images[rows], partners, batch.seed, sharing)
 
     return [[own for batch in step for own in cut(batch)] for step in steps]
 

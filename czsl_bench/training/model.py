@@ -11,7 +11,7 @@ from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import Config
 from czsl_bench.data.layout import Dataset, Split
 from czsl_bench.errors import PluginError, ResourceError, is_out_of_memory
-from czsl_bench.loading.inputs import Inputs
+from czsl_bench.loading.inputs import Inputs, SharedDepths
 from czsl_bench.records import Audit
 from czsl_bench.registry import Entry
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
@@ -50,9 +50,11 @@ class Model:
         processes: Processes = SINGLE_PROCESS,
         initial_state: State | None = None,
         sort_images: bool = False,
+        shared_depths: SharedDepths | None = None,
     ) -> None:
         self.config, self.backbone, self.seed, self.processes = config, backbone, seed, processes
         self.feasibility, self.feasibility_source = feasibility, feasibility_source
+        self.shared_depths = shared_depths or {}
         self.needs = method_class(entry).needs(config.method)
         train = dataset.train.fraction(config.train.fraction)
         if sort_images or self.needs.transductive:  # the records' order then has no say in a run
@@ -129,6 +131,9 @@ class Model:
             processes=self.processes,
             views=self.needs.views,
             image_cache_gb=self.config.image_cache_gb,
+            augmented_cache_gb=self.config.augmented_cache_gb,
+            epochs=self.config.train.epochs,
+            shared_depths=self.shared_depths,
         )
 
     def require_runnable(self, worlds: Sequence[str]) -> None:

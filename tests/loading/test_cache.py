@@ -10,10 +10,18 @@ from czsl_bench.cli import main
 from czsl_bench.config import BackboneConfig
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import ResourceError
-from czsl_bench.loading import shards
-from czsl_bench.loading.cache_folder import cache_contents, features_root
+from czsl_bench.loading import feature_cache, shards, trunk
+from czsl_bench.loading.cache_folder import (
+    augmented_root,
+    cache_contents,
+    features_root,
+    used_bytes,
+)
+from czsl_bench.loading.feature_cache import FeatureCache, tower_key
 from czsl_bench.loading.inputs import Inputs
+from czsl_bench.runtime.files import hash_json
 from czsl_bench.runtime.hardware import Compute
+from czsl_bench.runtime.tensor_files import save_tensors
 
 REQUEST = [([25, 0, 9, 9], 1)]
 
@@ -82,16 +90,18 @@ def test_a_full_disk_is_noticed_before_filling(toy_folder, monkeypatch):
 
 
 @pytest.mark.parametrize("augmentation", ["perspective", "crop"])
-def test_augmentation_bypasses_the_feature_cache_and_follows_its_seed_alone(
-    toy_folder, augmentation
-):
+def test_an_images_augmentation_follows_from_the_image_and_the_seed(toy_folder, augmentation):
     backbone = load_backbone("tiny-clip")
     alone, in_worker = (
         features(toy_folder, backbone, augmentation=augmentation, workers=n) for n in (0, 1)
     )
     assert not features_root().exists()
     assert torch.equal(alone, in_worker)
-    assert not torch.allclose(alone[2], alone[3])  # the same image, twice
+    assert torch.equal(alone[2], alone[3])  # the same image, twice
+    request = [([9], 2)]
+    assert not torch.allclose(
+        features(toy_folder, backbone, request=request, augmentation=augmentation)[0], alone[2]
+    )
 
 
 def test_the_command_shows_and_clears_features_and_nothing_else(toy_folder, capsys):
@@ -102,3 +112,77 @@ def test_the_command_shows_and_clears_features_and_nothing_else(toy_folder, caps
     assert main(["cache", "clear"]) == 0
     assert not cache_contents()
     assert download.exists()
+
+
+def count_images(backbone, block=0):
+    """Return a list that gets the size of each batch that passes one block."""
+    sizes = []
+    backbone.image.blocks[block].register_forward_hook(lambda _, __, out: sizes.append(len(out)))
+    return sizes
+
+
+def test_an_image_is_found_whatever_split_or_order_it_was_cached_in(toy_folder):
+    backbone, train = load_backbone("tiny-clip"), read_dataset(toy_folder).train
+    sizes = count_images(backbone)
+    Inputs(train.select([20, 3, 11]), backbone, 3)
+    assert sum(sizes) == 3
+    cached = features(toy_folder, backbone)
+    assert sum(sizes) == len(train)
+    torch.testing.assert_close(cached, features(toy_folder, backbone, cache=False))
+
+
+def test_a_pass_that_is_stopped_keeps_what_it_had_a_minute_ago(toy_folder, monkeypatch):
+    monkeypatch.setattr(feature_cache, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(trunk, "_MOST_IMAGES", 2)
+    backbone = load_backbone("tiny-clip")
+    sizes = count_images(backbone)
+
+    def stop(*arguments):
+        if len(sizes) == 3:
+            raise KeyboardInterrupt
+
+    hook = backbone.image.blocks[1].register_forward_hook(stop)
+    with pytest.raises(KeyboardInterrupt):
+        features(toy_folder, backbone)
+    hook.remove()
+    sizes.clear()
+    features(toy_folder, backbone)
+    assert sum(sizes) == 27 - 4
+
+
+def test_shards_that_list_no_images_are_read_only_as_the_split_that_named_them(toy_folder):
+    backbone, train = load_backbone("tiny-clip"), read_dataset(toy_folder).train
+    plain = features(toy_folder, backbone, cache=False)
+    everything = features(toy_folder, backbone, request=[(range(27), 0)], cache=False)
+    folder = FeatureCache.plain(tower_key(trunk.Trunk(backbone), 0), 3).folder
+    for i in range(0, 27, 10):
+        name = hash_json(train.content_hashes[i : i + 10], 32)
+        save_tensors(folder / f"{name}.st", {"features": everything[i : i + 10]})
+    sizes = count_images(backbone)
+    torch.testing.assert_close(features(toy_folder, backbone), plain)
+    assert not sizes
+    backwards = Inputs(train.select(range(26, -1, -1)), backbone, 3)
+    torch.testing.assert_close(next(backwards.batches([(range(27), 0)])), everything.flip(0))
+
+
+def test_one_pass_gives_each_depth_what_its_own_pass_would(toy_folder, tiny):
+    run = trunk.Trunk(load_backbone(tiny, Compute(precision="bfloat16")))
+    pixels, depths = torch.randn(3, 3, *[run.tower.preprocessing.size] * 2), ["pooled", 5, 2]
+    together = run(pixels, depths)
+    assert all(torch.equal(together[depth], run(pixels, [depth])[depth]) for depth in depths)
+
+
+@pytest.mark.parametrize(("epochs", "draws_kept"), [(1, 1), (2, 0)])
+def test_augmented_features_keep_to_their_budget(toy_folder, epochs, draws_kept, caplog):
+    backbone = load_backbone("tiny-clip")
+    one_epoch = 27 * trunk.Trunk(backbone).bytes_per_view(3)
+    requests = [(range(27), 0), (range(27), 1)]
+    train, budget = read_dataset(toy_folder).train, 1.5 * one_epoch
+    inputs = Inputs(
+        train, backbone, 3, augmentation="crop", augmented_cache_gb=budget / 2**30, epochs=epochs
+    )
+    plain = Inputs(train, backbone, 3, augmentation="crop", cache=False)
+    torch.testing.assert_close(list(inputs.batches(requests)), list(plain.batches(requests)))
+    assert len(list(augmented_root().glob("*/*/"))) == draws_kept
+    assert used_bytes(augmented_root()) <= budget
+    assert ("augmented_cache_gb" in caplog.text) == bool(draws_kept)

@@ -54,14 +54,14 @@ def photos(folder, augmentation="perspective", limit_gb=1.0, workers=0):
 
 
 def pixels(source):
-    return next(source.batches([(ROWS, list(range(20)))]))
+    return torch.cat(list(source.batches([(ROWS[:10], 0), (ROWS[10:], 1)])))
 
 
 def stock_pixels(folder, augmentation="perspective"):
     steps = T.Compose([*STOCK[augmentation], T.ToTensor(), T.Normalize(IMAGES.mean, IMAGES.std)])
-    made = []
-    for seed, row in enumerate(ROWS):
-        torch.manual_seed(seed)
+    made, source = [], photos(folder, augmentation, limit_gb=0)
+    for place, row in enumerate(ROWS):
+        torch.manual_seed(source.image_seed(row, place // 10))
         made.append(steps(Image.open(folder / f"{row}.png")))
     return torch.stack(made)
 

@@ -1,0 +1,85 @@
+"""Adds up a run's time, disk and memory from the rates of its stages."""
+
+import gc
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from czsl_bench.reporting.papers.match import published_metrics
+from czsl_bench.runs.cost import CostMeter
+from czsl_bench.runs.estimate.caching import CacheForecast
+from czsl_bench.runs.estimate.timing import Rates, measure
+from czsl_bench.runs.experiment import new_model
+from czsl_bench.runs.one_run import finished_record, preview
+from czsl_bench.runs.plan import RunPlan
+from czsl_bench.runs.shared_pass import with_shared_depths
+from czsl_bench.runtime.memory import keeping_freed_memory
+from czsl_bench.runtime.seeds import repeatable
+from czsl_bench.training.checkpoints import trained_state
+
+log = logging.getLogger("czsl_bench")
+
+_STATE_COPIES = 5  # a run keeps its checkpoint, and a last state of four times that size
+
+
+def estimate_runs(plans: Sequence[RunPlan], force: bool) -> list[dict[str, Any]]:
+    """Return each plan's preview, with its cost and the published figures."""
+    estimator = Estimator()
+    return [estimator.estimate(plan, force) for plan in with_shared_depths(plans)]
+
+
+@dataclass
+class Estimator:
+    """Estimates the runs of one command in turn. What one run caches, the next finds there."""
+
+    cached: dict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
+    rates: dict[str, Rates] = field(default_factory=dict)  # the seeds of an experiment share them
+
+    def estimate(self, plan: RunPlan, force: bool) -> dict[str, Any]:
+        seconds, disk, memory = 0.0, 0, 0
+        if force or not finished_record(plan):
+            log.info("Timing %s", plan.label)
+            device = plan.compute.device
+            with CostMeter(device) as meter, repeatable(device), keeping_freed_memory():
+                for worlds in plan.model_worlds(plan.worlds):
+                    own_seconds, own_disk = self._model(plan, worlds)
+                    seconds, disk = seconds + own_seconds, disk + own_disk
+                    gc.collect()
+            memory = meter.peak_bytes
+        name, backbone = plan.method.spec.name, plan.identity.backbone
+        return preview(plan, force) | {
+            "seconds": round(seconds, 1),
+            "disk_bytes": disk,
+            "memory_bytes": memory,
+            "published": published_metrics(name, plan.dataset.name, backbone),
+        }
+
+    def _model(self, plan: RunPlan, worlds: Sequence[str]) -> tuple[float, int]:
+        start = time.monotonic()
+        model = new_model(plan, worlds)
+        model.require_runnable(worlds)
+        key = f"{plan.method.spec.name} {plan.identity.config_hash} {worlds}"
+        features = CacheForecast(model, self.cached)
+        if key not in self.rates:
+            self.rates[key] = measure(model, worlds, Rates(build=time.monotonic() - start))
+        rates, dataset, schedule = self.rates[key], model.dataset, plan.schedule
+
+        validations = -(-schedule.epochs // plan.config.train.validate_every) if model.trains else 0
+        seconds = rates.build + rates.final_audit
+        seconds += validations * (rates.audit + len(dataset.val) * rates.validation)
+        seconds += len(dataset.val) * rates.selection + len(dataset.test) * rates.test
+        passes = features.plain(dataset.val, reads=(validations + 1) * len(dataset.val))
+        passes += features.plain(dataset.test, reads=len(dataset.test))
+        if model.trains:
+            seconds += schedule.total * rates.step
+            reads = rates.images_per_epoch * schedule.total // schedule.per_epoch
+            if plan.config.train.augment:
+                seconds += features.augmented(schedule.epochs, reads) * rates.augmented_tower
+            else:
+                passes += features.plain(dataset.train, reads)
+        weights = sum(tensor.nbytes for tensor in trained_state(model.method).values())
+        return seconds + passes * rates.tower, features.disk_bytes + _STATE_COPIES * weights
