@@ -99,6 +99,7 @@ class RecipeUsed(Fields):
 
 class TrainSettings(Fields):
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    shots: Count | None = None
 
 
 class EvalSettings(Fields):
@@ -133,6 +134,20 @@ class Tuning(Fields):
     keys: list[str]
 
 
+class Imported(Fields):
+    """The checkpoint that other code trained, and that the run started from."""
+
+    file: Name
+    sha256: Name
+
+
+class Profile(Fields):
+    """What `czsl-bench profile` counted."""
+
+    parameters: Count
+    gflops: Amount  # for one image
+
+
 class Hardware(Fields):
     name: str
 
@@ -159,6 +174,7 @@ class Record(Fields):
 
     worlds: Annotated[dict[World, Modes], Field(min_length=1)]
     validation: dict[World, Modes] = {}
+    groups: dict[World, dict[str, Fraction]] | None = None  # accuracy, by what training showed
     selection: Selection
     tuning: Tuning | None = None
     feasibility: Feasibility | None = None
@@ -175,6 +191,7 @@ class Record(Fields):
     transductive: bool = False
     audit: Audit | None = None
     external: bool = False
+    imported: Imported | None = None
 
     standard_split: bool | None = None
     flaws: Flaws | None = None
@@ -195,6 +212,7 @@ class Record(Fields):
     config: Settings
     versions: dict[str, str | None] = {}
     cost: Cost
+    profile: Profile | None = None
     curves: dict[World, Curve]
 
     @model_validator(mode="after")
