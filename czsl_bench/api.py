@@ -1,7 +1,13 @@
 """All that a plugin imports."""
 
 from czsl_bench.added_settings import added_setting
-from czsl_bench.backbones.blocks import PROJECTIONS, SITES, Block, fused_attention
+from czsl_bench.backbones.blocks import (
+    PROJECTIONS,
+    SITES,
+    Block,
+    fused_attention,
+    single_query_attention,
+)
 from czsl_bench.backbones.image import Depth, ImageTower, Preprocessing
 from czsl_bench.backbones.prompts import EMPTY, join, stack
 from czsl_bench.backbones.text import TextTower
@@ -64,6 +70,7 @@ __all__ = [
     "require_at_least",
     "require_choice",
     "require_dropout",
+    "single_query_attention",
     "stack",
     "to_device",
     "user_path",

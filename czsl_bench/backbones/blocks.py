@@ -16,14 +16,45 @@ SITES: tuple[Site, Site] = ("attend", "feed")
 PROJECTIONS = ("q", "k", "v", "output")  # of a block's attention
 Update = Callable[[Tensor], Tensor]
 
+_MOST_PLAIN_KEYS = 300  # with more, the attention weights take more memory than the kernel saves
+
 
 def fused_attention(q: Tensor, k: Tensor, v: Tensor, **masking: Any) -> Tensor:
-    """Attend over [B, heads, L, D]. The CPU kernel's backward is twice as fast in float32."""
+    """Attend over [B, heads, L, D], by the path that has the fastest backward pass.
+
+    The CPU kernel's backward is twice as fast in float32 as in bfloat16, and plain products in
+    bfloat16 are twice as fast again.
+    """
     if q.device.type != "cpu" or not (q.requires_grad or k.requires_grad):
         return F.scaled_dot_product_attention(q, k, v, **masking)
+    mask = masking.get("attn_mask")
+    has_options = any(value for name, value in masking.items() if name != "attn_mask")
+    is_plain = not has_options and (mask is None or mask.dtype == torch.bool)
+    if is_plain and q.dtype == torch.bfloat16 and k.shape[-2] <= _MOST_PLAIN_KEYS:
+        logits = (q * q.shape[-1] ** -0.5) @ k.contiguous().mT
+        if mask is None:
+            return logits.softmax(dim=-1) @ v
+        # As in the kernel, a query that sees no key gets zeros.
+        return (logits.where(mask, torch.finfo(q.dtype).min).softmax(dim=-1) * mask) @ v
     with full_precision(q.device):
         mixed = F.scaled_dot_product_attention(q.float(), k.float(), v.float(), **masking)
     return mixed.to(q.dtype)
+
+
+def single_query_attention(
+    query: Tensor, x: Tensor, to_key: Tensor, to_value: Tensor, value_bias: Tensor, heads: int
+) -> Tensor:
+    """Attend from a projected query [B, 1, D] over tokens x [B, L, D], in float32.
+
+    The weights [D, D] of the keys and values are applied to the query and to the result, and not
+    to each token. The keys need no bias, since the softmax cancels it.
+    """
+    to_key, to_value = (weight.unflatten(0, (heads, -1)) for weight in (to_key, to_value))
+    with full_precision(x.device):
+        queries = query.float().reshape(len(x), heads, -1) * to_key.shape[1] ** -0.5
+        logits = torch.einsum("bhc,hcd->bhd", queries, to_key) @ x.mT  # [B, heads, L]
+        mixed = torch.einsum("bhd,hcd->bhc", logits.softmax(dim=-1) @ x, to_value)
+    return mixed.flatten(1)[:, None] + value_bias
 
 
 class Block(nn.Module):
@@ -43,6 +74,10 @@ class Block(nn.Module):
 
     def attend(self, x: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def attend_at(self, x: Tensor, tokens: slice) -> Tensor:
+        """Return `attend(x)[:, tokens]`, with less work where the block allows it."""
+        return self.attend(x)[:, tokens]
 
     def feed(self, x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -111,6 +146,16 @@ class OpenClipBlock(_AdaptableBlock):
 
     def attend(self, x: Tensor) -> Tensor:
         return self.output(self.mix(*self.qkv(x).chunk(3, dim=-1), causal=self.causal))
+
+    def attend_at(self, x: Tensor, tokens: slice) -> Tensor:
+        if tokens != slice(1) or self.causal or self.is_adapted:
+            return super().attend_at(x, tokens)
+        attention, x = self.inner.attn, self.inner.ln_1(x)
+        to_query, to_key, to_value = attention.in_proj_weight.chunk(3)
+        query_bias, _, value_bias = attention.in_proj_bias.chunk(3)
+        query = F.linear(x[:, tokens], to_query, query_bias)
+        mixed = single_query_attention(query, x, to_key, to_value, value_bias, attention.num_heads)
+        return self.output(mixed)
 
     def feed(self, x: Tensor) -> Tensor:
         return self.inner.ls_2(self.inner.mlp(self.inner.ln_2(x)))

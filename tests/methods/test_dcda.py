@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -64,6 +66,11 @@ def test_unusable_words_are_refused_by_their_key(toy_folder, settings):
         dcda("tiny-clip", toy_folder, **settings)
 
 
+def as_written(cross, q, kv):
+    z = cross.attention(cross.query_norm(q), cross.memory_norm(kv))
+    return z + cross.feed(cross.feed_norm(z))
+
+
 def test_three_streams_follow_the_papers_equations_from_pixels(toy_folder, tiny):
     built = dcda(tiny, toy_folder).perturb()
     tower, side = built.backbone.image, built.method.image_side
@@ -71,7 +78,7 @@ def test_three_streams_follow_the_papers_equations_from_pixels(toy_folder, tiny)
     h, h_a, h_o = (tower.trunk(x, 5) for x in pixels)
     for index in (5, 6, 7):
         h, h_a, h_o = (tower.blocks[index](x) for x in (h, h_a, h_o))
-        x_a, x_o = side.v_adapters[f"{index}_feed"].children()
+        x_a, x_o = (partial(as_written, x) for x in side.v_adapters[f"{index}_feed"].children())
         to_a, to_o = x_a(q=h_a, kv=h), x_o(q=h_o, kv=h)
         expected = [tower.pool(x) for x in (h + to_a + to_o, h + to_a, h + to_o)]
         h, h_a, h_o = h + to_a + to_o, h_a + x_a(q=h, kv=h_a), h_o + x_o(q=h, kv=h_o)
