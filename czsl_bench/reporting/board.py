@@ -12,6 +12,7 @@ from czsl_bench.reporting.papers.match import (
     beside,
     canonical_backbone,
     has_paper_recipe,
+    official_name,
 )
 from czsl_bench.reporting.papers.read import Quote, read_quotes
 from czsl_bench.reporting.ranking import Ranking
@@ -26,6 +27,12 @@ from czsl_bench.reporting.spec import LEADERBOARD, TableSpec
 from czsl_bench.reporting.summary import Summary, best_on_validation
 
 log = logging.getLogger("czsl_bench")
+
+_WHAT_A_QUOTE_NEEDS = (
+    "A quoted row needs the same dataset, with no flaw or other split, and the same world, top-k "
+    "and amount of training images. It also needs the same backbone and image size, unless the "
+    "table has `columns: [backbone]`."
+)
 
 
 class Board(NamedTuple):
@@ -59,6 +66,8 @@ def select(
             "Papers print the standard metrics, so no quoted row can stand beside exact ones. "
             "Leave out --metric exact, or the quoted files."
         )
+    if quotes and spec.published == "only":
+        raise ConfigError("A table with `published: only` has no quoted rows. Leave one out.")
     recorded = {summary.method for summary in summaries}
     if not spec.optional:
         unquoted = [name for name in methods if not any(is_named(q, name) for q in quotes)]
@@ -85,7 +94,7 @@ def select(
             "No measured row is left, and quoted rows stand only beside measured ones. "
             "Name a method that has records on these datasets."
         )
-    return Board(choose_configs(shown), _place(quotes, shown), spec)
+    return Board(choose_configs(shown), _place(quotes, shown, spec), spec)
 
 
 def choose_configs(summaries: Sequence[Summary]) -> list[Summary]:
@@ -115,39 +124,40 @@ def _in_scope(summary: Summary, spec: TableSpec) -> bool:
     return not spec.backbone or backbone == canonical_backbone(spec.backbone)
 
 
-def _place(quotes: Sequence[Quote], summaries: Sequence[Summary]) -> dict[Ranking, list[Quote]]:
+def _place(
+    quotes: Sequence[Quote], summaries: Sequence[Summary], spec: TableSpec
+) -> dict[Ranking, list[Quote]]:
     """Return the quoted figures that may stand in each ranking."""
     examples = {summary.ranking: summary for summary in summaries}
     placed: dict[Ranking, list[Quote]] = {ranking: [] for ranking in examples}
-    unplaced = []
+    unplaced, shown_rows = [], set()
     for quote in quotes:
-        fitting = {r: shown for r, summary in examples.items() if (shown := beside(quote, summary))}
+        fitting = {r: beside(quote, s, "backbone" in spec.columns) for r, s in examples.items()}
         for ranking, shown in fitting.items():
-            placed[ranking].append(shown)
-        if not fitting:
+            if shown:
+                placed[ranking].append(shown)
+                shown_rows.add((quote.method, quote.display.position))
+        if not any(fitting.values()):
             unplaced.append(quote)
 
-    # A figure of another dataset or world is no surprise, unless its method is then not shown.
-    methods = {figure.method for figures in placed.values() for figure in figures}
-    columns = {(name_key(ranking.data.name), ranking.world) for ranking in examples}
-    left_out = [
-        quote
-        for quote in unplaced
-        if quote.method not in methods or (name_key(quote.dataset), quote.world) in columns
-    ]
-    if summaries and left_out:
-        first = left_out[0]
-        log.warning(
-            "Quoted rows that fit no measured task are left out: %d, first %s on %s, %s world, "
-            "with %s. A row needs the same dataset, with no flaw or other split, and the same "
-            "world, backbone, image size, top-k and train.fraction. Measured: %s.",
-            len(left_out),
-            first.method,
-            first.dataset,
-            first.world,
-            first.backbone,
-            _tasks(summaries),
-        )
+    # A figure of another dataset or world is no surprise, unless its row is then not shown.
+    lost = [quote for quote in unplaced if (quote.method, quote.display.position) not in shown_rows]
+    columns = {(name_key(official_name(r.data.name)), r.world) for r in examples}
+    gaps = [quote for quote in unplaced if (name_key(quote.dataset), quote.world) in columns]
+    left_out = list(dict.fromkeys(lost + gaps))
+    if not (summaries and left_out):
+        return placed
+    first = left_out[0]
+    reason = (
+        f"{first.method} on {first.dataset}, {first.world} world, with {first.backbone}. "
+        f"{_WHAT_A_QUOTE_NEEDS} Measured: {_tasks(summaries)}."
+    )
+    if lost and spec.rows and not spec.optional:
+        row = first.display.position + 1
+        raise ConfigError(f"The table's row {row} fits no measured task. It quotes {reason}")
+    log.warning(
+        "Quoted rows that fit no measured task are left out: %d, first %s", len(left_out), reason
+    )
     return placed
 
 

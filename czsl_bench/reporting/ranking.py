@@ -20,6 +20,7 @@ class Conditions(NamedTuple):
     image_size: int
     topk: int
     train_fraction: float
+    train_shots: int  # 0: no limit
     protocol: int
     weights: str = ""  # the backbone_hash, where the records have several under one name
 
@@ -38,9 +39,12 @@ class Conditions(NamedTuple):
 
     def training_images(self) -> str:
         """Describe how many images trained, or return nothing if all did."""
-        if self.train_fraction == 1:
-            return ""
-        return f"{100 * self.train_fraction:.10g}% of the training images"
+        limits = []
+        if self.train_fraction < 1:
+            limits.append(f"{100 * self.train_fraction:.10g}% of the training images")
+        if self.train_shots:
+            limits.append(f"{self.train_shots}-shot")
+        return ", ".join(limits)
 
 
 class Data(NamedTuple):
@@ -70,6 +74,7 @@ class Section(StrEnum):
     TRANSDUCTIVE_UNKNOWN = "Transductive"
     LABEL_ORDER = "Label order, not ranked"
     QUOTED = "Quoted, not ranked"
+    OTHER_BACKBONES = "Quoted, other backbones, not ranked"
 
 
 def image_hashes(records: Iterable[Record]) -> ImageHashes:
@@ -97,6 +102,7 @@ def ranking_of(
         image_size=run.image_size,
         topk=run.topk,
         train_fraction=run.config.train.fraction,
+        train_shots=run.config.train.shots or 0,
         protocol=run.protocol,
         weights=(run.backbone_hash or "not recorded") if run.backbone in ambiguous else "",
     )

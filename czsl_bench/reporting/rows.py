@@ -170,7 +170,7 @@ def display_of(spec: TableSpec, position: int | None, settings: dict[str, Any]) 
                 checked_keys.append(key)
         checks.append({True: "✓", False: "✗", None: MISSING}[is_on])
     cite = ",".join(row.cite)
-    return Display(row.name, position or 0, cite, tuple(checks), tuple(checked_keys))
+    return Display(row.name, position or 0, cite, row.latex, tuple(checks), tuple(checked_keys))
 
 
 def require_checked_keys(spec: TableSpec, summaries: Sequence[Summary]) -> None:

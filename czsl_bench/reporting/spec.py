@@ -25,6 +25,7 @@ LatexKey = Annotated[str, AfterValidator(_latex_key)]
 class RowSpec(FileModel):
     method: str
     name: str = ""
+    latex: str = ""  # the name in LaTeX, which is printed as it is
     cite: Annotated[list[LatexKey], CommaList] = []
     overrides: dict[str, Any] | None = None
     version: WholeNumber | None = None
@@ -51,6 +52,7 @@ class TableSpec(FileModel):
     bare: bool = False
     rows: list[RowSpec] = []
     checks: dict[str, str | None] = {}  # from a column's heading to the setting that it shows
+    columns: Annotated[list[Literal["backbone", "parameters", "gflops"]], CommaList] = []
     datasets: dict[str, str] = {}  # from a name to its heading, in the order of the columns
     worlds: Annotated[list[World], CommaList] = []
     backbone: str = ""

@@ -15,7 +15,7 @@ from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.ranking import Ranking, Section
 
 MASK_KEYS = {"eval.feasibility", "eval.threshold"}  # they matter in the open world only
-AMOUNT_KEYS = {"train.fraction"}  # they limit the training images
+AMOUNT_KEYS = {"train.fraction", "train.shots"}  # they limit the training images
 # A table's headings state these, so its rows carry no mark for them.
 _IN_HEADINGS = {"backbone.name", "backbone.image_size", "backbone.random_weights"}
 _IN_HEADINGS |= {"eval.topk", "eval.order", *AMOUNT_KEYS, *MASK_KEYS}
@@ -54,8 +54,10 @@ class Display(NamedTuple):
     name: str = ""
     position: int = 0
     cite: str = ""
+    latex: str = ""
     checks: tuple[str, ...] = ()  # ✓, ✗ or a dash for each such column
     checked_keys: tuple[str, ...] = ()  # the settings that those columns show
+    other_backbone: str = ""  # of a quoted row, if it is not that of the measured rows
 
 
 @dataclass(eq=False)
@@ -102,6 +104,7 @@ class Summary:
 
         # What they cost
         self.trained_parameters = max(run.trained_parameters for run in runs)
+        self.profile = next((run.profile for run in runs if run.profile), None)
         self.wall_seconds = fmean(run.cost.wall_seconds for run in runs)
         self.peak_memory_bytes = fmean(run.cost.peak_memory_bytes for run in runs)
         self.hardware = ", ".join(sorted({run.cost.hardware.name for run in runs}))

@@ -39,6 +39,7 @@ def test_a_quoted_row_stands_beside_the_measured_and_takes_no_place(command, sav
         {"pretrained": False},
         {"worlds": ["open"]},
         {"config": {"train": {"fraction": 0.1}, "eval": {"threshold": None}}},
+        {"config": {"train": {"shots": 4}, "eval": {"threshold": None}}},
         {"standard_split": False},
         {"flaws": {"leaked": 0, "unusable": 2, "skipped": 0}},
     ],

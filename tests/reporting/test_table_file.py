@@ -180,6 +180,39 @@ def test_a_caption_with_dollars_and_braces_is_plain_text(table):
     assert r"\caption{Gain of \$\{\textbackslash{}Delta\}\$ AUC.}" in text
 
 
+def test_columns_give_the_backbone_parameters_and_gflops(table, record, save):
+    save("paper/other.csv", QUOTES.replace("siglip-b16", "ResNet-18"))
+    rows = "[big, csp, Rival]\nworlds: closed\nquote: [quotes.csv, other.csv]"
+    profiled = record("big", profile={"parameters": 151_277_312, "gflops": 8.82})
+    text = table(
+        f"columns: [backbone, parameters, gflops]\nrows: {rows}", results=[record(), profiled]
+    )
+    lines = [line.split("|")[1:5] for line in text.splitlines() if line.startswith("| ")]
+    assert [[cell.strip() for cell in line] for line in lines[2:]] == [
+        ["big", "siglip-b16", "151.3M (1.0k)", "8.8"],
+        ["csp", "siglip-b16", "– (1.0k)", "–"],
+        ["*Quoted, not ranked*", "", "", ""],
+        [r"Rival \*", "siglip-b16", "–", "–"],
+        ["*Quoted, other backbones, not ranked*", "", "", ""],
+        [r"Rival \*", "ResNet-18", "–", "–"],
+    ]
+    assert "czsl-bench profile RUN: csp." in text
+
+
+def test_a_listed_row_that_fits_nowhere_is_an_error(table, save):
+    save("paper/quotes.csv", QUOTES.replace("Rival,siglip-b16", "Rival,ResNet-18"))
+    with pytest.raises(ConfigError, match=r"row 1 fits no measured .* `columns: \[backbone\]`"):
+        table(MAIN)
+    assert "Rival" not in table(MAIN + "optional: true")
+
+
+def test_only_a_rows_latex_is_printed_as_it_is(table):
+    rows = r"rows: [{method: csp, latex: '\textsc{Csp}$_{2}$'}, {method: clip, name: $x$}]"
+    text = table(rows, format="latex")
+    assert "\n\\textsc{Csp}$_{2}$ & " in text and "\n\\$x\\$ & " in text
+    assert not any("textsc" in table(rows, format=other) for other in ("markdown", "html", "csv"))
+
+
 def test_the_worlds_can_stand_side_by_side(table, grids):
     (rows,) = grids(table("{rows: [csp], datasets: [cards], side_by_side: true}"))
     assert rows == {"csp": ["1", "50.0", "40.0", "30.0", "20.0", "25.0", "20.0", "15.0", "10.0"]}
@@ -204,6 +237,7 @@ def test_the_worlds_can_stand_side_by_side(table, grids):
         (ABLATION.replace("name: Full", "checks: {LoRA: false}"), "records have method.lora=true"),
         ("datasets: [card]", "Did you mean 'cards'"),
         ("backbone: other", "The records are of: cards with siglip-b16"),
+        ("columns: [flops]", "'backbone', 'parameters' or 'gflops'"),
         ("worlds: [both]", "'closed' or 'open'"),
     ],
 )

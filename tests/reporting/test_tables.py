@@ -40,6 +40,7 @@ def test_rows_are_ordered_and_ranked_as_printed(record, grids, aucs, expected):
         ("backbone", "other", "other, 128 px"),
         ("image_size", 224, "224 px"),
         ("topk", 3, "top-3"),
+        ("config", {"train": {"shots": 4}, "eval": {"threshold": None}}, "128 px, 4-shot"),
         ("protocol", 2, "protocol 2"),
         ("pretrained", False, "RANDOM WEIGHTS"),
     ],

@@ -1,3 +1,5 @@
+import pytest
+
 from czsl_bench.records import Record
 from czsl_bench.reporting.formats.markdown import markdown
 from czsl_bench.reporting.tables.variants import variant_results, variant_tables
@@ -71,12 +73,13 @@ def test_a_leak_wins_no_study(record, grids):
     assert list(rows)[3:] == ["*Transductive*", "mixing", "*Label order, not ranked*", "sorted"]
 
 
-def test_an_amount_of_data_is_named_once_and_is_no_choice(record, grids):
-    def run(fraction):
-        config = {"train": {"fraction": fraction}, "eval": {"threshold": None}}
-        return str(fraction), record(lr=fraction, val=fraction / 2, config=config)
+@pytest.mark.parametrize(("key", "amounts"), [("fraction", [0.25, 1.0]), ("shots", [1, 4])])
+def test_an_amount_of_data_is_named_once_and_is_no_choice(record, grids, key, amounts):
+    def run(amount):
+        config = {"train": {key: amount}, "eval": {"threshold": None}}
+        return str(amount), record(lr=amount, val=amount / 10, config=config)
 
-    results = results_of([run(0.25), run(1.0)], ["closed"])
-    text = markdown(variant_tables("Data", results, "train.fraction"))
-    assert list(grids(text)[0]) == ["train.fraction = 0.25", "train.fraction = 1.0"]
+    results = results_of(map(run, amounts), ["closed"])
+    text = markdown(variant_tables("Data", results, f"train.{key}"))
+    assert list(grids(text)[0]) == [f"train.{key} = {amount}" for amount in amounts]
     assert "**" not in text and not any(result.chosen for result in results)

@@ -65,7 +65,7 @@ def latex(tables: Sequence[Table]) -> str:
     if len(tables) > 1 and any(table.bare for table in tables):
         raise ConfigError(
             f"A bare tabular holds one table, and these records make {len(tables)}, whose runs "
-            "differ in backbone, image size, top-k, train.fraction or protocol. Name the table's "
+            "differ in backbone, image size, top-k, training images or protocol. Name the table's "
             "`backbone`, or give only the records of one table."
         )
     if tables and tables[0].bare:
@@ -167,7 +167,7 @@ def _tabular(table: Table) -> Iterator[str]:
 
 
 def _row(row: Row, symbols: dict[Mark, str], widest_errors: Sequence[str]) -> str:
-    label = (r"\quad{}" if row.section else "") + _escape(row.label)
+    label = (r"\quad{}" if row.section else "") + (row.display.latex or _escape(row.label))
     if row.marks:
         marks = r"\,".join(_escape(symbols[mark]) for mark in row.marks)
         label += rf"\textsuperscript{{{marks}}}"

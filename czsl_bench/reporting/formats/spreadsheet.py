@@ -114,6 +114,9 @@ def _measured(summary: Summary) -> Line:
         "chosen_from": summary.chosen_from,
         "ranked": summary.ranked,
         "threshold": _distinct(summary.thresholds),
+        "train_shots": conditions.train_shots or None,
+        "parameters": summary.profile.parameters if summary.profile else None,
+        "gflops": summary.profile.gflops if summary.profile else None,
     }
 
 
@@ -137,6 +140,7 @@ def _reported(figure: Quote) -> Line:
         "name": figure.label,
         "metric": "standard",
         "train_fraction": figure.train_fraction,
+        "train_shots": figure.train_shots or None,
         "ranked": False,
         **{column: getattr(figure, column) for column in copied},
         **_figures((None if c.value == MISSING else c.value, c.error) for c in figure.cells),

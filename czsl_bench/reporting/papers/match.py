@@ -44,11 +44,18 @@ def has_paper_recipe(summary: Summary) -> bool:
     return recipe.name == official_name(summary.ranking.data.name)
 
 
-def beside(figure: Quote, summary: Summary) -> Quote | None:
+def beside(figure: Quote, summary: Summary, any_backbone: bool) -> Quote | None:
     """Return the figure as it is quoted beside `summary`, or None if their tasks differ."""
     conditions, data, *_ = summary.ranking
-    if not _same_task(figure, summary) or figure.train_fraction != conditions.train_fraction:
+    amount = conditions.train_fraction, conditions.train_shots
+    if not _same_task(figure, summary) or (figure.train_fraction, figure.train_shots) != amount:
         return None
+    if not _same_backbone(figure, summary):
+        if not any_backbone:
+            return None
+        size = f", {figure.image_size} px" if figure.image_size else ""
+        display = figure.display._replace(other_backbone=figure.backbone + size)
+        figure = figure._replace(display=display)
     notes = [figure.note, "with a fine-tuned backbone" if _backbone(figure).tuned else ""]
     if name_key(figure.dataset) != name_key(data.name):
         notes.append(f"reported on the official {figure.dataset} split, which {data.name} is not")
@@ -61,11 +68,12 @@ def published_for(summary: Summary) -> list[Quote]:
         return []
     if summary.ranking.conditions.training_images() and not has_paper_recipe(summary):
         return []
-    tuned = bool(summary.backbone_tuned)
-    return _published(
-        summary.method,
-        lambda figure: _same_task(figure, summary) and _backbone(figure).tuned in (None, tuned),
-    )
+
+    def fits(figure: Quote) -> bool:
+        tuned_alike = _backbone(figure).tuned in (None, bool(summary.backbone_tuned))
+        return tuned_alike and _same_task(figure, summary) and _same_backbone(figure, summary)
+
+    return _published(summary.method, fits)
 
 
 def published_metrics(
@@ -130,8 +138,7 @@ def _same_task(figure: Quote, summary: Summary) -> bool:
         return False
     if name_key(figure.dataset) not in (name_key(data.name), name_key(official_name(data.name))):
         return False
-    same_scoring = (figure.world, figure.topk) == (world, conditions.topk)
-    return same_scoring and _same_backbone(figure, summary)
+    return (figure.world, figure.topk) == (world, conditions.topk)
 
 
 def _same_backbone(figure: Quote, summary: Summary) -> bool:

@@ -25,7 +25,7 @@ MAX_BYTES = 2**20
 _FOLDER = shipped_folder("_published", "leaderboards/published")
 _NAMES = ("world", "dataset", "method", "backbone")
 _ERRORS = tuple(f"{name}_se" for name in METRICS)
-_OPTIONAL = ("note", "version", "image_size", "topk", "train_fraction", *_ERRORS)
+_OPTIONAL = ("note", "version", "image_size", "topk", "train_fraction", "train_shots", *_ERRORS)
 _COLUMNS = (*_NAMES, *METRICS, "source", *_OPTIONAL)
 _SYNONYMS = {"seen": "S", "unseen": "U", "hm": "H", "notes": "note"}
 _BY_KEY = {name_key(column): column for column in _COLUMNS} | _SYNONYMS
@@ -46,6 +46,7 @@ class Quote(NamedTuple):
     image_size: int | None  # None: the backbone's own
     topk: int
     train_fraction: float
+    train_shots: int  # 0: no limit
     display: Display = Display()
 
     @property
@@ -197,6 +198,7 @@ def _figure(values: Mapping[str, str], usual_source: str) -> Quote:
         image_size=_whole_number("image_size", values["image_size"]),
         topk=_whole_number("topk", values["topk"]) or 1,
         train_fraction=float(_number("train_fraction", values["train_fraction"], 1) or 1),
+        train_shots=_whole_number("train_shots", values["train_shots"]) or 0,
     )
 
 

@@ -9,6 +9,7 @@ from czsl_bench.reporting.cells import Cell, score_cells
 from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.ranking import Data, Ranking, Section
 from czsl_bench.reporting.summary import Summary
+from czsl_bench.reporting.tables.columns import HEADINGS, column_notes, with_columns
 from czsl_bench.reporting.tables.layout import (
     Block,
     Mark,
@@ -84,10 +85,15 @@ def _table(summaries: Sequence[Summary], names: Mapping[Data, str], board: Board
         "measured",
         title,
         about,
-        ["n"],
+        [*(HEADINGS[name] for name in spec.columns), "n"],
         headings,
         without_lone_heading(blocks),
-        notes=[*shared.values(), *config_notes(summaries), *run_notes(summaries)],
+        notes=[
+            *shared.values(),
+            *config_notes(summaries),
+            *run_notes(summaries),
+            *column_notes(summaries, spec.columns),
+        ],
         checks=list(spec.checks),
         label=spec.label,
         bare=spec.bare,
@@ -121,7 +127,8 @@ def _column(
     for rivals in group_by(ranked, lambda summary: summary.section).values():
         _award_places([cells[summary] for summary in rivals])
     rows = [summary_row(s, [Result(cells[s], s)], shared) for s in summaries]
-    return rows + [quoted_row(figure) for figure in board.quotes.get(ranking, ())]
+    rows += map(quoted_row, board.quotes.get(ranking, ()))
+    return [with_columns(row, board.spec.columns, ranking.conditions) for row in rows]
 
 
 def _award_places(rivals: Sequence[list[Cell]]) -> None:
@@ -143,7 +150,7 @@ def _in_order(rows: Sequence[Row]) -> list[Row]:
         aucs = [
             -summary.scores[-1].mean if summary and summary.ranked else 1 for summary in summaries
         ]
-        label = "" if row.section == Section.QUOTED else row.label  # these keep their file's order
+        label = row.label if any(summaries) else ""  # quoted rows keep their file's order
         return row.display.position, _SECTION_ORDER.index(row.section), aucs, label
 
     sections = group_by(sorted(rows, key=key), lambda row: row.section)

@@ -23,9 +23,8 @@ DATASETS_PER_TABLE = 3  # as many as fit across a page
 def quoted_row(figure: Quote) -> Row:
     """Return a figure as a row of one result, to stand among measured rows."""
     marks = (_source_mark(figure), *note_marks(figure))
-    return Row(
-        figure.label, marks, (MISSING,), [Result(figure.cells)], Section.QUOTED, figure.display
-    )
+    section = Section.OTHER_BACKBONES if figure.display.other_backbone else Section.QUOTED
+    return Row(figure.label, marks, (MISSING,), [Result(figure.cells)], section, figure.display)
 
 
 def _source_mark(figure: Quote) -> Mark:
