@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from czsl_bench.config import WORLDS, Overrides, listed, require, require_choice
-from czsl_bench.errors import ConfigError, DataError
+from czsl_bench.errors import ConfigError, DataError, require_extra
 from czsl_bench.reporting.aggregate import summarise
 from czsl_bench.reporting.codes import of_chosen_code
 from czsl_bench.reporting.collect import collect, warn_of_stale_open_worlds
@@ -44,6 +44,8 @@ def plot(
         require_choice("world", world, WORLDS)
     if kind != "tsne" and (attrs or objs):
         raise ConfigError("--attrs and --objs choose what `plot tsne` shows. Leave them out here.")
+    if kind == "tsne":
+        require_extra("sklearn", "tsne", "`plot tsne`")
     path = output_path(output, PLOT_SUFFIXES)
     given = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
     if not given:
