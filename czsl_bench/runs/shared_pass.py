@@ -9,6 +9,7 @@ from czsl_bench.backbones.image import Depth
 from czsl_bench.runs.experiment import new_model
 from czsl_bench.runs.one_run import finished_record
 from czsl_bench.runs.plan import RunPlan
+from czsl_bench.training.fitting import fits
 
 
 def with_shared_depths(plans: Sequence[RunPlan]) -> list[RunPlan]:
@@ -39,6 +40,6 @@ def _reads(plan: RunPlan) -> tuple[Depth, set[str]]:
     """Return a method's depth, which it chooses as it is built, and the images that it caches."""
     model = new_model(plan, ["closed"])
     splits = [model.dataset.val, model.dataset.test]
-    if model.trains and not plan.config.train.augment:
+    if fits(model) or (model.trains and not plan.config.train.augment):
         splits.append(model.dataset.train)
     return model.method.frozen_depth, {name for split in splits for name in split.content_hashes}

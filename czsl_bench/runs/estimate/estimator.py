@@ -20,6 +20,7 @@ from czsl_bench.runs.shared_pass import with_shared_depths
 from czsl_bench.runtime.memory import keeping_freed_memory
 from czsl_bench.runtime.seeds import repeatable
 from czsl_bench.training.checkpoints import trained_state
+from czsl_bench.training.fitting import fits
 
 log = logging.getLogger("czsl_bench")
 
@@ -74,6 +75,8 @@ class Estimator:
         seconds += len(dataset.val) * rates.selection + len(dataset.test) * rates.test
         passes = features.plain(dataset.val, reads=(validations + 1) * len(dataset.val))
         passes += features.plain(dataset.test, reads=len(dataset.test))
+        if fits(model):
+            passes += features.plain(dataset.train, reads=len(dataset.train))
         if model.trains:
             seconds += schedule.total * rates.step
             reads = rates.images_per_epoch * schedule.total // schedule.per_epoch
