@@ -21,6 +21,7 @@ AUGMENTATIONS = ("perspective", "crop", "views")
 INTERPOLATIONS = ("bicubic", "bilinear")
 OPTIMIZERS = ("adam", "adamw", "sgd")
 SCHEDULES = ("step", "cosine")
+SELECTIONS = ("auc", "h", "loss")
 ORDERS = ("shuffled", "labels")
 TRACKERS = ("tensorboard", "wandb")
 MAX_TOPK = 100  # the evaluator's time and memory grow with top-k
@@ -101,6 +102,8 @@ class TrainConfig:
     max_steps: int | None = None
     patience: int | None = None  # validations without a gain
     init_from: str | None = None  # a run whose checkpoint is the start
+    select: str = "auc"  # what chooses the epoch, on validation
+    eval_mode_from: int | None = None  # the first epoch without dropout or BatchNorm updates
 
     def __post_init__(self) -> None:
         require_at_least(0, "train", self, "epochs", "lr", "weight_decay", "lr_step", "lr_gamma")
@@ -109,7 +112,8 @@ class TrainConfig:
         require(0 < self.fraction <= 1, "train.fraction", self.fraction, "above 0 and at most 1")
         require_choice("train.optimizer", self.optimizer, OPTIMIZERS)
         require_choice("train.schedule", self.schedule, SCHEDULES)
-        require_at_least(1, "train", self, "max_steps", "patience")
+        require_at_least(1, "train", self, "max_steps", "patience", "eval_mode_from")
+        require_choice("train.select", self.select, SELECTIONS)
         require(0 < self.eps < math.inf, "train.eps", self.eps, "a number above 0")
         betas_fit = len(self.betas) == 2 and all(0 <= beta < 1 for beta in self.betas)
         require(betas_fit, "train.betas", self.betas, "two numbers below 1, as [0.9,0.999]")

@@ -116,7 +116,7 @@ def _train(
     if model.trains:
         trainer = Trainer(
             model,
-            partial(validation_auc, model),
+            partial(validate, model),
             start=start,
             save=weights.save,
             after_epoch=report,
@@ -130,11 +130,17 @@ def _train(
     return trained
 
 
-def validation_auc(model: Model) -> float:
-    """Return the AUC by which an epoch is selected. Label order selects nothing."""
-    scorer, _ = model.audited_scorer([model.training_world], order="shuffled")
-    (result,) = scorer.evaluate(model.val, [scorer.setting(model.training_world)])
-    return result.metrics["standard"]["AUC"]
+def validate(model: Model) -> dict[str, float]:
+    """Return the figures by which an epoch is selected. Label order selects nothing."""
+    world, criterion = model.training_world, model.config.train.select
+    scorer, _ = model.audited_scorer([world], order="shuffled")
+    (result,) = scorer.evaluate(model.val, [scorer.setting(world)])
+    figures = {"val_auc": result.metrics["standard"]["AUC"]}
+    if criterion == "h":
+        figures["val_h"] = result.metrics["standard"]["H"]
+    if criterion == "loss":
+        figures["val_loss"] = scorer.cross_entropy(model.val, world)
+    return figures
 
 
 def select(model: Model, worlds: Sequence[str]) -> Chosen:

@@ -27,6 +27,7 @@ from czsl_bench.training.loop import History
 from czsl_bench.training.model import Model
 
 _LIBRARIES = ("czsl-bench", "torch", "open_clip_torch", "torch_geometric", "timm")
+_CRITERIA = {"auc": "best standard AUC", "h": "best standard H", "loss": "lowest cross-entropy"}
 
 
 @dataclass(frozen=True)
@@ -223,7 +224,8 @@ def count_candidates(dataset: Dataset, world: str) -> int:
 
 
 def _selection_rule(plan: RunPlan, outcomes: Sequence[Outcome]) -> str:
-    rule = f"best standard AUC on validation, {'own' if plan.needs.per_world else 'closed'} world"
+    world = "own" if plan.needs.per_world else "closed"
+    rule = f"{_CRITERIA[plan.config.train.select]} on validation, {world} world"
     if any(outcome.history.selected_under_mask for outcome in outcomes):
         return f"{rule}, the open one masked by eval.feasibility=backbone"
     return rule

@@ -20,6 +20,7 @@ from czsl_bench.training.step import Optimiser, StepLoss
 log = logging.getLogger("czsl_bench")
 
 _QUEUED_STEPS = 16  # on a GPU, between two reads of the loss
+_OWN_COLUMNS = ("epoch", "loss", "val_auc", "val_h", "val_loss")
 _SAVE_SHARE = 0.05  # of the time, at most, goes to saving at the ends of epochs
 
 
@@ -39,16 +40,14 @@ class History:
     selected_under_mask: bool = False  # an earlier release's default, which the run no longer has
 
     @property
-    def best_auc(self) -> float | None:
-        return self.epochs[self.epoch - 1]["val_auc"] if self.epoch else None
-
-    @property
     def validations_since_best(self) -> int:
         return sum(row["val_auc"] is not None for row in self.epochs[self.epoch :])
 
 
 class Trainer:
-    """Trains a model, and leaves it as it was after the epoch with the best validation AUC.
+    """Trains a model, and leaves it as it was after the epoch that `train.select` prefers.
+
+    `validate` returns `val_auc` and, if another figure selects, `val_h` or `val_loss`.
 
     It goes on from `start`, and the main process hands `save` a point to go on from. Every step
     reseeds from its own number, so such a point needs no random state. The point after the last
@@ -58,7 +57,7 @@ class Trainer:
     def __init__(
         self,
         model: Model,
-        validate: Callable[[], float],
+        validate: Callable[[], dict[str, float]],
         *,
         start: ResumePoint | None,
         save: Callable[[ResumePoint, bool], None],
@@ -106,7 +105,7 @@ class Trainer:
         steps = draw_epoch(self.method, self.config.train, self.seed, epoch)
         steps = steps[: schedule.total - first]
         remaining = own_share(steps[history.step - first :], self.method, self.processes)
-        self.method.train()
+        self._set_mode(epoch + 1)
         # A CPU has finished a step when it returns, and processes wait for one another anyway.
         is_queued = self.method.device.type != "cpu" and self.processes.size == 1
         read_every = _QUEUED_STEPS if is_queued else 1
@@ -126,6 +125,11 @@ class Trainer:
             due = self._is_save_due(ends_epoch)
             if due and not unread and not self._is_over() and self.processes.is_main:
                 self._save()
+
+    def _set_mode(self, epoch: int) -> None:
+        first = self.config.train.eval_mode_from
+        self.method.train(first is None or epoch < first)
+        self.method.training = True  # its layers may be in evaluation mode, but it still trains
 
     def _step(self, batches: Sequence[Batch]) -> StepLoss:
         try:
@@ -163,7 +167,7 @@ class Trainer:
         self.method.end_epoch(epoch)
         row = {"epoch": epoch, "loss": history.loss_sum / steps, "val_auc": None}
         for name, total in history.named_sums.items():
-            row[f"loss_{name}" if name in ("epoch", "loss", "val_auc") else name] = total / steps
+            row[f"loss_{name}" if name in _OWN_COLUMNS else name] = total / steps
         history.epochs.append(row)
         history.loss_sum, history.named_sums = 0.0, {}
         if epoch % self.config.train.validate_every == 0:
@@ -173,17 +177,20 @@ class Trainer:
 
     def _validate(self) -> None:
         history, row = self.history, self.history.epochs[-1]
-        best, auc = history.best_auc, self.validate()
-        row["val_auc"] = auc
-        if best is None or auc > best:
+        row |= self.validate()
+        if not history.epoch or self._merit(row) > self._merit(history.epochs[history.epoch - 1]):
             history.epoch, self.best = row["epoch"], trained_state(self.method)
         log.info(
             "Epoch %d/%d: loss %.3f, validation AUC %.1f",
             row["epoch"],
             self.schedule.epochs,
             row["loss"],
-            100 * auc,
+            100 * row["val_auc"],
         )
+
+    def _merit(self, row: dict[str, Any]) -> float:
+        select = self.config.train.select
+        return -row["val_loss"] if select == "loss" else row[f"val_{select}"]
 
     def _count_time(self) -> None:
         now = time.monotonic()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from czsl_bench.backbones.chunks import Chunks
 from czsl_bench.config import EvalConfig
@@ -116,6 +117,22 @@ class Scorer:
                     if rank != self.processes.rank:
                         evaluator.merge(part)
         return [evaluator.finish() for evaluator in evaluators]
+
+    def cross_entropy(self, inputs: Inputs, world: str) -> float:
+        """Return the mean cross-entropy of a split's scores, among the split's candidates."""
+        dataset, split = self.dataset, inputs.split
+        attr_idx, obj_idx = dataset.world_pairs(world).unbind(dim=1)
+        is_listed = torch.full((len(dataset.attrs), len(dataset.objs)), world == "open")
+        is_listed[torch.cat([dataset.train.pairs, split.pairs, split.labels]).unbind(dim=1)] = True
+        is_candidate = is_listed[attr_idx, obj_idx]
+        column = is_listed.flatten().cumsum(dim=0).view_as(is_listed) - 1  # the pairs are sorted
+        targets, total, count = column[split.labels.unbind(dim=1)], 0.0, 0
+        for rows, scores in self.scores(inputs, self.setting(world)):
+            logits = scores.cpu()[:, is_candidate]
+            total += F.cross_entropy(logits, targets[rows], reduction="sum").item()
+            count += len(rows)
+        totals, counts = zip(*self.processes.all_gather((total, count)), strict=True)
+        return sum(totals) / sum(counts)
 
     def _own_part(self, inputs: Inputs, settings: Sequence[Setting]) -> list[Evaluator]:
         """Score this process's images. Each is encoded once for all settings."""

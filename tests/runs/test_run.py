@@ -82,7 +82,7 @@ def test_the_best_validation_epoch_is_tested_and_the_test_split_is_scored_once(r
         splits.append(inputs.split.name)
         return evaluate(self, inputs, settings)
 
-    monkeypatch.setattr(experiment, "validation_auc", lambda model: next(aucs))
+    monkeypatch.setattr(experiment, "validate", lambda model: {"val_auc": next(aucs)})
     monkeypatch.setattr(Scorer, "evaluate", spy)
     (record,) = run("csp", "train.epochs=4")
     assert record["selection"]["closed"]["epoch"] == 2

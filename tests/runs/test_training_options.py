@@ -106,10 +106,57 @@ def test_named_losses_are_summed_and_logged_and_max_steps_ends_an_epoch(run):
 
 def test_patience_counts_validations_without_a_gain(run, monkeypatch):
     aucs = iter([0.1, 0.05, 0.3, 0.3, 0.2])
-    monkeypatch.setattr(experiment, "validation_auc", lambda model: next(aucs))
+    monkeypatch.setattr(experiment, "validate", lambda model: {"val_auc": next(aucs)})
     settings = ["train.epochs=50", "train.validate_every=2", "train.patience=2"]
     (record,) = run(Sound, *settings, worlds="closed")
     assert (len(epochs(record)), record["selection"]["closed"]["epoch"]) == (10, 6)
+
+
+@pytest.mark.parametrize(
+    ("select", "epoch", "rule"),
+    [("auc", 1, "best standard AUC"), ("h", 2, "best standard H"), ("loss", 3, "lowest cross")],
+)
+def test_select_chooses_the_epoch_and_the_record_says_how(run, monkeypatch, select, epoch, rule):
+    rows = iter([(0.9, 0.1, 2.0), (0.5, 0.8, 3.0), (0.5, 0.1, 1.0), (0.1, 0.1, 1.0)])
+    columns = ("val_auc", "val_h", "val_loss")
+    monkeypatch.setattr(
+        experiment, "validate", lambda model: dict(zip(columns, next(rows), strict=True))
+    )
+    (record,) = run(Sound, "train.epochs=4", f"train.select={select}", worlds="closed")
+    assert record["selection"]["closed"]["epoch"] == epoch
+    assert record["selection"]["rule"].startswith(rule)
+
+
+def test_the_validation_loss_and_h_are_those_of_the_selected_model(run, toy_folder):
+    (by_h,) = run("csp", "train.select=h", "train.epochs=1", worlds="closed")
+    assert float(epochs(by_h)[0]["val_h"]) == by_h["validation"]["closed"]["standard"]["H"]
+
+    (record,) = run("csp", "train.select=loss", "train.epochs=1", "eval.batch_size=5")
+    built = Built("csp", "tiny-clip", toy_folder)
+    built.method.vocabulary.data.copy_(weights(record)["vocabulary"])
+    val = built.dataset.val
+    pairs = torch.cat([built.dataset.train.pairs, val.pairs]).unique(dim=0)
+    targets = torch.tensor([pairs.tolist().index(label) for label in val.labels.tolist()])
+    loss = nn.functional.cross_entropy(built.scores(built.images(range(len(val))), pairs), targets)
+    assert float(epochs(record)[0]["val_loss"]) == pytest.approx(loss.item(), rel=1e-4)
+
+
+def test_eval_mode_from_ends_dropout_and_batch_norm_updates(run):
+    dropped = []
+
+    class Noisy(Sound):
+        def add(self):
+            self.norm, self.drop = nn.BatchNorm1d(self.width), nn.Dropout(0.5)
+
+        def encode(self, images):
+            features = self.drop(self.norm(super().encode(images)))
+            if self.training:
+                dropped.append(bool((features == 0).any()))
+            return features
+
+    (record,) = run(Noisy, "train.epochs=3", "train.eval_mode_from=2", worlds="closed")
+    assert dropped == [True] * 3 + [False] * 6
+    assert weights(record, "last-state.st")["now/norm.num_batches_tracked"] == 3
 
 
 @pytest.mark.parametrize(
@@ -117,6 +164,7 @@ def test_patience_counts_validations_without_a_gain(run, monkeypatch):
     [
         "train.optimizer=adamw train.schedule=cosine train.warmup=0.3 train.weight_decay=0.1",
         "train.optimizer=sgd train.clip_norm=0.5 train.max_steps=8 train.patience=2",
+        "train.select=loss train.eval_mode_from=2",
     ],
 )
 def test_every_option_resumes_exactly(run, tmp_path, monkeypatch, settings):

@@ -81,7 +81,9 @@ def test_a_trial_that_lags_is_pruned(search, tmp_path, monkeypatch):
         class Config:
             grade: float = 0.0
 
-    monkeypatch.setattr(experiment, "validation_auc", lambda model: model.config.method.grade)
+    monkeypatch.setattr(
+        experiment, "validate", lambda model: {"val_auc": model.config.method.grade}
+    )
     file = search("method.grade: [0.5, 0.6, 0.7, 0.8, 0.9, 0.1]")
     result = czsl_bench.tune(file, methods=Graded, seeds=0, out=tmp_path, overrides=QUICK)
     assert [trial["state"] for trial in result.trials] == ["complete"] * 5 + ["pruned"]
