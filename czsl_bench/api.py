@@ -28,7 +28,7 @@ from czsl_bench.hooks import BackboneSpec, DatasetSpec, MethodSpec, hookimpl
 from czsl_bench.method import Loss, Method, cosine
 from czsl_bench.runtime.files import cache_root, portable_name, user_path
 from czsl_bench.runtime.hardware import Compute, full_precision, to_device
-from czsl_bench.task import Batch, Needs, Sampler, Task
+from czsl_bench.task import Batch, Needs, Rows, Sampler, Task
 
 __all__ = [
     "EMPTY",
@@ -51,6 +51,7 @@ __all__ = [
     "MethodSpec",
     "Needs",
     "Preprocessing",
+    "Rows",
     "Sampler",
     "Task",
     "TextTower",

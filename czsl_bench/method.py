@@ -11,7 +11,7 @@ from czsl_bench.backbones.image import Depth
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import NoSettings
 from czsl_bench.runtime.hardware import full_precision
-from czsl_bench.task import Batch, Needs, Sampler, Task
+from czsl_bench.task import Batch, Needs, Rows, Sampler, Task
 
 Loss = Tensor | Mapping[str, Tensor]
 T = TypeVar("T")
@@ -43,6 +43,9 @@ class Method(nn.Module):
     side_information: tuple[str, ...] = ()
     # The prompt of a method that does not train, for the record: "a photo of {attr} {obj}".
     zero_shot_prompt: str | None = None
+    # The trained tensors whose rows belong to names: {"vocabulary": "primitives"}. Any module of
+    # the method may have this too, and a subclass adds to its parent's.
+    named_rows: Mapping[str, str | Rows | None] = {}
 
     seen_pairs: Tensor  # the task's, on the method's device
 

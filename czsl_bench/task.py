@@ -1,6 +1,6 @@
 """What a method is told: the task when it is built, and a batch at each step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -51,6 +51,20 @@ class Task:
     def train_labels(self) -> Tensor:
         """Each training image's pair: [N, 2]."""
         return self.seen_pairs[self.train_seen_idx]
+
+
+RowName = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What the rows of a tensor belong to, so that `train.init_from` can match them by name."""
+
+    # "attrs", "objs", "primitives" (attributes, then objects), "pairs" (all A·O), "seen_pairs",
+    # or a function that names the rows that the tensor has for a task.
+    of: str | Callable[[Task], Sequence[RowName]]
+    axis: int = 0
+    starts_from_words: bool = True  # if not, a new name can't be scored without training
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ import pytest
 import czsl_bench
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.registry import Registry
+from czsl_bench.runs.folder import find_run_folder
 from czsl_bench.runs.plan import Planner
 from czsl_bench.training.loop import Trainer
 
@@ -123,6 +124,14 @@ def test_the_earlier_names_of_a_run_are_those_that_it_had():
     planner = Planner(Registry(), None, "results")
     (plan,) = planner.plan("csp", "mine", "tiny-clip", 0, "closed", SETTINGS)
     assert (stored(CSP)["config_hash"], stored(CSP)["code_hash"]) in plan.earlier_names
+
+
+def test_a_methods_folder_still_names_one_run_after_a_repeated_command():
+    shutil.rmtree(RUNS / "csp/5ecaa001f0dd-seed0")
+    (before,) = run("csp", f"train.init_from={RUNS / 'csp'}", dry_run=True)
+    (rescored,) = run("csp")
+    assert run("csp", f"train.init_from={RUNS / 'csp'}", dry_run=True) == [before]
+    assert find_run_folder(RUNS / "csp").resolve() == Path(rescored["run_dir"])
 
 
 def test_every_run_is_listed_with_its_state():

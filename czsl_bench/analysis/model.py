@@ -75,7 +75,7 @@ class TrainedModel:
             seed=record.seed,
             world=world,
             feasibility=_feasibility(run, config, backbone) if world == "open" else None,
-            initial_state=initial_state,
+            start=None if initial_state is None else lambda method: initial_state,
         )
         self.method = self._model.method
         if record.trained_parameters or fits(self._model):

@@ -45,6 +45,7 @@ class CompCosConfig:
 
 class CompCos(Method):
     Config = CompCosConfig
+    named_rows = {"own_feasibility": "pairs"}
     all_pairs: Tensor  # [A·O, 2]
     unseen_mask: Tensor  # [A·O]
     own_feasibility: Tensor  # ρ [A·O], from the learned embeddings; 0 for seen pairs

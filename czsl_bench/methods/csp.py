@@ -23,6 +23,7 @@ class CSPConfig:
 
 class CSP(Method):
     Config = CSPConfig
+    named_rows = {"vocabulary": "primitives"}
     needs_text_tower = True
 
     def __init__(self, config: CSPConfig, backbone: Backbone, task: Task) -> None:

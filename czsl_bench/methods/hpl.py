@@ -36,6 +36,7 @@ class Classifiers(NamedTuple):
 
 class HPL(Method):
     Config = HPLConfig
+    named_rows = {"pair_words": "primitives", "primitive_words": "primitives"}
     needs_text_tower = True
 
     def __init__(self, config: HPLConfig, backbone: Backbone, task: Task) -> None:

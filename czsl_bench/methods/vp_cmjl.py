@@ -55,6 +55,7 @@ class Logits(NamedTuple):
 
 class VPCMJL(ThreePrompts):
     Config = VPCMJLConfig
+    named_rows = {"proxies": "primitives"}
 
     def __init__(self, config: VPCMJLConfig, backbone: Backbone, task: Task) -> None:
         super().__init__(config, backbone, task)

@@ -77,7 +77,7 @@ def new_model(
         feasibility=feasibility,
         feasibility_source=feasibility_source,
         processes=processes,
-        initial_state=plan.source.state(worlds[0]) if plan.source else None,
+        start=partial(plan.source.state, train=plan.config.train) if plan.source else None,
         sort_images=sort_images,
         shared_depths=plan.shared_depths,
     )

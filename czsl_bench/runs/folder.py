@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import FileLock, Timeout
 
+from czsl_bench.added_settings import identifying_settings
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.records import (
     RECORD_FILE,
@@ -266,7 +267,42 @@ def find_run_folder(run: str | Path) -> Path:
     """Return a finished run's folder, given it, its record, or a folder that holds no other run."""
     found = find_records(run)
     if len(found) > 1:
-        raise ConfigError(f"{run} holds {len(found)} runs. Name one, such as {found[0].parent}.")
+        found = without_superseded({path: read_record(path) for path in found})
+    return only_run(run, found)
+
+
+def only_run(given: str | Path, found: list[Path]) -> Path:
+    """Return the folder of the one record that was found under `given`."""
+    if len(found) > 1:
+        raise ConfigError(f"{given} holds {len(found)} runs. Name one, such as {found[0].parent}.")
     if found[0].with_name(_FINISHING).exists():
         raise DataError(f"{found[0].parent} is half rewritten. Repeat its `run` command first.")
     return found[0].parent
+
+
+def without_superseded(
+    records: Mapping[Path, Record], *, keep_first_scoring: bool = False
+) -> list[Path]:
+    """Leave out what repeating a command has left behind.
+
+    That is the runs of a method's earlier code, and one of two scorings of a model: the first had
+    an earlier release's default mask, and the second has none.
+    """
+    by_age = sorted(records.values(), key=lambda record: record.started or "")
+    newest = {(record.method, record.backbone): record.code for record in by_age}
+    kept = {path: r for path, r in records.items() if r.code == newest[r.method, r.backbone]}
+    masks = {path: _but_the_mask(record) for path, record in kept.items()}
+    first = {
+        path for path, (_, mask) in masks.items() if mask == "backbone" and not kept[path].started
+    }
+    second = {path for path, (_, mask) in masks.items() if mask == "none"}
+    preferred, others = (first, second) if keep_first_scoring else (second, first)
+    models = [masks[path][0] for path in preferred]
+    return [path for path in kept if path not in others or masks[path][0] not in models]
+
+
+def _but_the_mask(record: Record) -> tuple[object, str | None]:
+    """Return all that identifies a run but `eval.feasibility`, and then that."""
+    settings = identifying_settings(record.as_dict()["config"], None)
+    mask = settings.pop("eval.feasibility", None)
+    return (record.method, record.seed, record.split_hash, record.content_hash, settings), mask

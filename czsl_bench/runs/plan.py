@@ -191,11 +191,12 @@ class Planner:
                     require_extra(name, name, f"trackers={name}")
                 backbone_entry = registry.get("backbones", config.backbone.name)
                 plugins = [entry, backbone_entry, *filter(None, [card])]
+                start = self._source(config, dataset)
                 first = RunPlan(
                     registry=registry,
                     method=entry,
                     method_class=cls,
-                    dataset=dataset,
+                    dataset=start.checked_target(self.allow_flaws) if start else dataset,
                     plugins=plugins,
                     recipe=resolved,
                     asked_recipe=recipe,
@@ -208,7 +209,7 @@ class Planner:
                     code=self._code(cls, plugins[:2], config.backbone.name),
                     standard_split=is_standard_split(dataset, card, registry),
                     backbone_hash=self._backbone_hash(config.backbone),
-                    source=SourceRun.open(start) if (start := config.train.init_from) else None,
+                    source=start,
                 )
                 for seed in seed_list:
                     plan = replace(first, seed=seed)
@@ -223,10 +224,22 @@ class Planner:
             self._codes[name, backbone] = code
         return self._codes[name, backbone]
 
+    def _source(self, config: Config, dataset: Dataset) -> SourceRun | None:
+        if not config.train.init_from:
+            return None
+        source, backbone = SourceRun.open(config.train.init_from, dataset), config.backbone
+        is_built_in = self.registry.get("backbones", backbone.name).is_built_in
+        source.require_backbone(
+            backbone, lambda: self._weights_hash(backbone), is_built_in=is_built_in
+        )
+        return source
+
     def _backbone_hash(self, config: BackboneConfig) -> str | None:
         """Hash a plugin backbone's weights. A built-in one's name fixes them."""
-        if self.registry.get("backbones", config.name).is_built_in:
-            return None
+        is_built_in = self.registry.get("backbones", config.name).is_built_in
+        return None if is_built_in else self._weights_hash(config)
+
+    def _weights_hash(self, config: BackboneConfig) -> str:
         if repr(config) not in self._backbone_hashes:
             backbone = load_backbone(config, registry=self.registry)
             self._backbone_hashes[repr(config)] = backbone.weights_hash

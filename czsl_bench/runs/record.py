@@ -18,11 +18,11 @@ from czsl_bench.records import FORMAT, PROTOCOL, Audit, Record, RunRecord
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.experiment import WorldResult
 from czsl_bench.runs.identity import named_files
-from czsl_bench.runs.labels import save_labels
+from czsl_bench.runs.labels import UsedImages, save_labels
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.runs.weights import Trained, Weights
 from czsl_bench.runtime.files import atomic_path, writing_to
-from czsl_bench.training.checkpoints import save_checkpoint
+from czsl_bench.training.checkpoints import State, save_checkpoint
 from czsl_bench.training.loop import History
 from czsl_bench.training.model import Model
 
@@ -36,6 +36,7 @@ class Outcome:
 
     world: str | None  # None unless the method trains once per world
     results: list[WorldResult]
+    initial_state: State | None
     history: History
     earlier_seconds: float  # of training that an earlier command did
     audit: Audit
@@ -56,6 +57,7 @@ class Outcome:
         return cls(
             world=model.own_world,
             results=results,
+            initial_state=model.initial_state,
             history=trained.history,
             earlier_seconds=trained.earlier_seconds,
             audit=audit,
@@ -110,10 +112,10 @@ def finish(
                 write_per_image(path, plan.dataset, result.test, result.val.bias["exact"])
             if outcome.history.epochs:
                 Weights(plan, outcome.world).keep_epochs(outcome.history)
-            if plan.source:
-                state = plan.source.state(outcome.world)
-                save_checkpoint(folder.model(outcome.world).initial, state, {})
-        save_labels(folder.labels, last.dataset, last.feasibility, record.config_hash)
+            if outcome.initial_state is not None:
+                save_checkpoint(folder.model(outcome.world).initial, outcome.initial_state, {})
+        used = UsedImages.of(last.dataset, plan.source and plan.source.used_images)
+        save_labels(folder.labels, last.dataset, last.feasibility, used, record.config_hash)
     return record
 
 
@@ -145,9 +147,7 @@ def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) 
     side_information = {item for outcome in outcomes for item in outcome.side_information}
     knows_unseen_pairs = plan.needs.unseen_pairs
     if source := plan.source:
-        side_information |= set(
-            source.side_information(plan.dataset.split_hash, config.train.fraction)
-        )
+        side_information |= set(source.side_information(len(first.dataset.train)))
         knows_unseen_pairs |= source.record.unseen_pairs_in_training
     return {
         "format": FORMAT,

@@ -1,6 +1,6 @@
 """A method on its backbone, with the inputs and the scorer of one dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from czsl_bench.config import Config
 from czsl_bench.data.layout import Dataset, Split
 from czsl_bench.errors import PluginError, ResourceError, is_out_of_memory
 from czsl_bench.loading.inputs import Inputs, SharedDepths
+from czsl_bench.method import Method
 from czsl_bench.records import Audit
 from czsl_bench.registry import Entry
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
@@ -33,7 +34,8 @@ class Model:
     """Builds a method on a pristine `backbone`. `run`, `predict` and `check` all start here.
 
     `world` matters only to a method that trains once per world. `feasibility` is [A, O], and
-    `feasibility_source` is what the record says of it.
+    `feasibility_source` is what the record says of it. `start` gives the tensors that the newly
+    built method starts from.
     """
 
     def __init__(
@@ -48,7 +50,7 @@ class Model:
         feasibility: Tensor | None = None,
         feasibility_source: Mapping[str, str | None] | None = None,
         processes: Processes = SINGLE_PROCESS,
-        initial_state: State | None = None,
+        start: Callable[[Method], State] | None = None,
         sort_images: bool = False,
         shared_depths: SharedDepths | None = None,
     ) -> None:
@@ -68,8 +70,9 @@ class Model:
             backbone.compile_blocks()
         self.trains = bool(param_groups(self.method)) and config.train.epochs > 0
         changed = list(self.trained.values()) if self.trains else []
-        if initial_state:
-            changed += initialise_from(self.method, initial_state)
+        self.initial_state = start(self.method) if start else None
+        if self.initial_state is not None:
+            changed += initialise_from(self.method, self.initial_state)
         self.tunes_backbone = not set(map(id, changed)).isdisjoint(map(id, pretrained))
 
     @property

@@ -22,6 +22,7 @@ from czsl_bench.methods.csp import CSP
 from czsl_bench.methods.dcda.method import DCDA
 from czsl_bench.runs.code import hashing
 from czsl_bench.runs.code.hashing import read_code
+from czsl_bench.runs.folder import find_run_folder
 from czsl_bench.training.step import Optimiser
 
 PLUGIN = """from czsl_bench.api import MethodSpec, hookimpl
@@ -82,6 +83,7 @@ def test_edited_code_trains_anew_and_the_earlier_run_is_kept(mine, tmp_path, cap
     assert edited["worlds"] == fresh["worlds"]
     assert edited["worlds"]["closed"] != first["worlds"]["closed"]
     assert mine("1") == [first]
+    assert find_run_folder(tmp_path / "out") == Path(edited["run_dir"])
     assert first["package"] == "czsl-mine"
     assert first["started"] < edited["started"]
     for record, sign in ((first, "1"), (edited, "-1")):

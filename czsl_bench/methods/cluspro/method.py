@@ -56,6 +56,7 @@ class Visual(NamedTuple):
 
 class ClusPro(ThreePrompts):
     Config = ClusProConfig
+    named_rows = {"prototypes": "primitives"}  # only training reads them
     prototypes: Tensor  # [A + O, K, E], of unit length
 
     def __init__(self, config: ClusProConfig, backbone: Backbone, task: Task) -> None:

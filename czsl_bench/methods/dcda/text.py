@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from czsl_bench.api import EMPTY, Task, TextTower, stack
+from czsl_bench.api import EMPTY, Rows, Task, TextTower, stack
 from czsl_bench.methods.dcda.config import DCDAConfig, last_blocks, sites_of
 from czsl_bench.methods.parts.adapters import zero
 from czsl_bench.methods.parts.aliases import renamed
@@ -20,10 +20,11 @@ class TrainedPrompts(WrittenPrompts):
     def __init__(self, text: TextTower, task: Task, config: DCDAConfig) -> None:
         task = renamed(task, config.aliases or ())
         super().__init__(text, task, config.prefix)
+        pieces = Rows(partial(_piece_names, text, config))
+        self.named_rows = {"pieces": pieces, "primitives": "primitives"}
         averaged = config.embeddings == "primitives"
-        parts = ("prefix", "filler") if averaged else self.PARTS
-        used = torch.cat([getattr(self, part).flatten() for part in parts]).unique()
-        used = used[used != EMPTY]
+        parts = _written_parts(config)
+        used = _used_pieces(self, parts)
         for part in parts:
             ids = getattr(self, part)
             setattr(self, part, torch.searchsorted(used, ids).where(ids != EMPTY, EMPTY))
@@ -42,6 +43,21 @@ class TrainedPrompts(WrittenPrompts):
             self.dropout(self.primitives) if self.primitives.requires_grad else self.primitives
         )
         return torch.cat([self.pieces, dropped])
+
+
+def _written_parts(config: DCDAConfig) -> tuple[str, ...]:
+    return ("prefix", "filler") if config.embeddings == "primitives" else WrittenPrompts.PARTS
+
+
+def _used_pieces(prompts: WrittenPrompts, parts: tuple[str, ...]) -> Tensor:
+    used = torch.cat([getattr(prompts, part).flatten() for part in parts]).unique()
+    return used[used != EMPTY]
+
+
+def _piece_names(text: TextTower, config: DCDAConfig, task: Task) -> list[tuple[str]]:
+    """Name the rows of `pieces` by their token ids."""
+    prompts = WrittenPrompts(text, renamed(task, config.aliases or ()), config.prefix)
+    return [(str(piece),) for piece in _used_pieces(prompts, _written_parts(config)).tolist()]
 
 
 class TextSide(nn.Module):

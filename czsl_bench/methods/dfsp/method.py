@@ -4,13 +4,14 @@ V [B, M, w] and T [P, L, d] are the towers' last token states, v and t their fea
 D [L, N, d] is T decomposed into the N primitives. A fused feature is the paper's v′ or t′.
 """
 
+from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Task, cosine, to_device
+from czsl_bench.api import Backbone, Batch, Method, Rows, Task, cosine, to_device
 from czsl_bench.methods.dfsp.config import DFSPConfig
 from czsl_bench.methods.dfsp.layers import BLOCK_BYTES, Memory, in_chunks
 from czsl_bench.methods.parts import prompts
@@ -51,6 +52,16 @@ class DFSP(Method):
             self.image_memory = Memory(visual, textual, dropout)  # J
             self.text_cross = Cross(text.width)
             self.recompose = nn.Linear(text.width, text.width)
+        self.named_rows = {
+            "vocabulary": "primitives",
+            "text_memory.tokens.weight": Rows(self._token_names, axis=1, starts_from_words=False),
+            "image_memory.tokens.weight": Rows(self._token_names, starts_from_words=False),
+        }
+
+    def _token_names(self, task: Task) -> list[tuple[str, ...]]:
+        """Name the tokens of the decomposed prompts: each primitive, at each position."""
+        names = [*product(["attribute"], task.attrs), *product(["object"], task.objs)]
+        return [(*name, f"(position {i})") for i in range(len(self.positions)) for name in names]
 
     def prepare(self, pairs: Tensor) -> Tensors:
         """Encode the pairs' prompts and decompose all of them, even if only some are scored."""

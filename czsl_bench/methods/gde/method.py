@@ -8,7 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Task, full_precision, require, require_choice
+from czsl_bench.api import (
+    Backbone,
+    Batch,
+    Method,
+    Rows,
+    Task,
+    full_precision,
+    require,
+    require_choice,
+)
 from czsl_bench.methods.gde.sphere import intrinsic_mean, log_map, sinc
 from czsl_bench.methods.parts.pair_rows import all_pairs
 from czsl_bench.methods.parts.prompts import WrittenPrompts
@@ -39,6 +48,10 @@ class Candidates(NamedTuple):
 
 class GDE(Method):
     Config = GDEConfig
+    named_rows = {
+        "attr_directions": Rows("attrs", axis=1, starts_from_words=False),
+        "obj_directions": Rows("objs", axis=1, starts_from_words=False),
+    }
     # Each has an entry for each temperature.
     centres: Tensor  # μ [E]
     attr_directions: Tensor  # d_a [A, E]

@@ -45,6 +45,7 @@ class AdaptedPrompts(Method):
     """Trains a table of primitives, some soft contexts, and adapters in the image tower."""
 
     needs_text_tower = True
+    named_rows = {"vocabulary": "primitives"}
     num_contexts: ClassVar[int] = 1
     frozen_depth: Depth = 0
 

@@ -30,6 +30,8 @@ class Compositions(NamedTuple):
 
 
 class Composer(nn.Module):
+    named_rows = {"attrs": "attrs", "objs": "objs"}
+
     def __init__(self, words: WordVectors) -> None:
         super().__init__()
         self.width = words.attrs.shape[1]  # E

@@ -47,6 +47,7 @@ def refiner(width: int, dropout: float) -> Cross:
 
 class PLID(Method):
     Config = PLIDConfig
+    named_rows = {"vocabulary": "primitives"}
     needs_text_tower = True
 
     @classmethod

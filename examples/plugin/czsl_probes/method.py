@@ -36,6 +36,7 @@ class Probe(nn.Module):
 
 class Probes(Method):
     Config = ProbesConfig
+    named_rows = {"attr_probe.classes": "attrs", "obj_probe.classes": "objs"}  # for transfer
     frozen_depth = "pooled"  # the core runs the image tower once, and caches its features
 
     def __init__(self, config: ProbesConfig, backbone: Backbone, task: Task) -> None:
