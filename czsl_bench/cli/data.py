@@ -39,6 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, metavar="DIR", help="the new dataset's folder")
     add("--seed", type=int, default=0, help="cuts the split if none is given; default: 0")
     add("--train-share", type=float, default=0.65, metavar="SHARE", help="of a cut; default: 0.65")
+    for kind in ("attrs", "objs"):
+        add(f"--unseen-{kind}", metavar="SHARE|NAME,…", help="left out of training, as 0.25")
     add("--columns", metavar="image=H,attribute=H,object=H", help="the table's own headers")
     add("--images", metavar="DIR", help="where the table's paths start; default: its folder")
     add("--allow-flaws", action="store_true", help="leave unusable photos out; keep leaked ones")

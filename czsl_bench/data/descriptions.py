@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.data.spelling import tidy
+from czsl_bench.data.spelling import label_key, tidy
 from czsl_bench.data.tables.columns import Columns
 from czsl_bench.data.tables.sheets import read_sheet, refuse_wide_rows
 from czsl_bench.data.text import PICKLE, binary_kind
@@ -49,7 +49,7 @@ def read_descriptions(
     sentences = defaultdict(list)
     for _, cells in lines[1:]:
         attr, obj, sentence = (str(cells[i]).strip() if i < len(cells) else "" for i in columns)
-        pair = attr_rows.get(_key(attr), -1), obj_rows.get(_key(obj), -1)
+        pair = attr_rows.get(label_key(attr), -1), obj_rows.get(label_key(obj), -1)
         if sentence and -1 not in pair:
             sentences[pair].append(sentence)
     return dict(sentences)
@@ -72,9 +72,5 @@ def _positions(cells: Sequence[Any]) -> list[list[int]]:
     return [Columns().matches("attribute", cells), Columns().matches("object", cells), named]
 
 
-def _key(name: str) -> str:
-    return tidy(name.replace(".", " "))
-
-
 def _rows_by_name(names: Sequence[str]) -> dict[str, int]:
-    return {_key(name): row for row, name in enumerate(names)}
+    return {label_key(name): row for row, name in enumerate(names)}

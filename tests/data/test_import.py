@@ -6,6 +6,7 @@ import sys
 import pytest
 from PIL import Image
 
+import czsl_bench
 from czsl_bench.cli import main
 from czsl_bench.data.layout import read_dataset
 
@@ -257,3 +258,50 @@ def test_a_share_that_cannot_be_met_draws_a_warning(data, table, tmp_path):
     missed = data("import", table, "--out", tmp_path / "b", "--train-share", 0.95)[1]
     share = missed["images"]["train"] / 72
     assert f"Training has {share:.0%} of the photos, not the 95%" in missed["warnings"][0]
+
+
+def trained_names(dataset):
+    attrs, objs = dataset.train.labels.T.tolist()
+    return {dataset.attrs[i] for i in attrs}, {dataset.objs[i] for i in objs}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_share_of_a_datasets_attributes_is_kept_out_of_training(data, toy_folder, tmp_path, seed):
+    options = ["--out", tmp_path / "a", "--unseen-attrs", 0.25, "--seed", seed]
+    [warning] = data("import", toy_folder, *options)[1]["warnings"]
+    before, after = read_dataset(toy_folder), read_dataset(tmp_path / "a")
+    attrs, objs = trained_names(after)
+    [unseen] = set(before.attrs) - attrs
+    assert warning == f"Attributes never seen in training: {unseen}."
+    assert (after.attrs, after.objs, objs) == (before.attrs, before.objs, set(before.objs))
+    labels = labels_by_image(toy_folder)
+    assert labels_by_image(tmp_path / "a") == {
+        image: pair for image, pair in labels.items() if "train" not in image or pair[0] != unseen
+    }
+    assert set(after.test.images) == set(before.test.images)
+
+
+def test_named_attributes_and_objects_are_unseen_in_a_cut_split_that_runs(data, table, tmp_path):
+    out = tmp_path / "a"
+    options = ["--unseen-attrs", "Dark Blue", "--unseen-objs", "HAT"]
+    assert data("import", table, "--out", out, *options)[0] == data("check", out)[0] == 0
+    attrs, objs = trained_names(read_dataset(out))
+    assert "dark_blue" not in attrs and "hat" not in objs
+    settings = {"train.epochs": 1, "eval.feasibility": "backbone"}
+    [record] = czsl_bench.run("csp", out, backbone="tiny-clip", out=tmp_path, overrides=settings)
+    assert record["candidates"]["open"] == 12
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("rde", "no test photo shows. Did you mean 'red'?"),
+        ("25", "Give names, or a share such as 0.25"),
+        ("0.0", "above 0"),
+        ("0.99", "leaves some of the 3 names"),
+        ("old,red,dark_blue", "no seen pair left"),
+    ],
+)
+def test_unseen_names_that_cannot_be_met_are_refused(data, table, tmp_path, value, message):
+    code, _, err = data("import", table, "--out", tmp_path / "a", "--unseen-attrs", value)
+    assert code == 2 and message in err and not (tmp_path / "a").exists()

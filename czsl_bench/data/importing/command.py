@@ -15,6 +15,7 @@ from czsl_bench.data.importing.folders import read_folders
 from czsl_bench.data.importing.labels import Row
 from czsl_bench.data.importing.splitting import TRAIN_SHARE, cut_split
 from czsl_bench.data.importing.table import hub_tables, read_hub_folder, read_table
+from czsl_bench.data.importing.unseen import Wanted, choose_unseen, is_unseen
 from czsl_bench.data.layout import Dataset, read_dataset, write_layout
 from czsl_bench.data.leaks import Placed, find_leaks
 from czsl_bench.data.limits import check_vocabulary
@@ -43,13 +44,16 @@ def import_dataset(
     columns: str | Mapping[str, str] | None = None,
     images: str | Path | None = None,
     train_share: float = TRAIN_SHARE,
+    unseen_attrs: Wanted = None,
+    unseen_objs: Wanted = None,
 ) -> dict[str, Any]:
     """Copy the photos of a table, or of `attr obj` folders, into a new dataset at `out`.
 
     Where the source gives no split, `seed` cuts one that trains on `train_share` of the photos.
     With `allow_flaws`, unusable photos are left out and leaked ones kept. `columns` gives a table's
     headers, as {"image": "id"} or "image=id", and `images` the folder that its paths start from.
-    Returns the dataset's counts and `warnings`.
+    `unseen_attrs` and `unseen_objs` are names, or a share of them, whose training photos are left
+    out. With either, the source may also be a dataset. Returns the dataset's counts and `warnings`.
     """
     source, out = user_path(source), user_path(out)
     if not 0 < train_share < 1:
@@ -63,6 +67,8 @@ def import_dataset(
     with writing_to(out):
         if out.exists() and missing_parts(out) and not _is_empty(out):
             raise _taken(out)
+    if (source / METADATA).exists() and not (unseen_attrs or unseen_objs):
+        raise DataError(f"{source} is a dataset already. Give it to `czsl-bench run --datasets`.")
     photos = _read_photos(source, base, Columns(columns))
     pixels, faults = decode_photos(list(photos))
     unusable = {
@@ -89,6 +95,8 @@ def import_dataset(
         warnings += _ungrouped(photos)
         photos, left_out = _cut(photos, pixels, seed, train_share)
         warnings += left_out + _missed_share(photos, train_share)
+    if unseen_attrs or unseen_objs:
+        photos = _without_unseen_in_training(photos, unseen_attrs, unseen_objs, seed)
     dataset = _write(photos, out)
     return {**summarise(dataset), "errors": [], "warnings": [*warnings, *oddities(dataset)]}
 
@@ -101,8 +109,8 @@ def _is_empty(folder: Path) -> bool:
 def _read_photos(source: Path, base: Path, columns: Columns) -> Photos:
     """Return each file once, sorted, so that the order of the rows decides nothing."""
     if (source / METADATA).exists():
-        raise DataError(f"{source} is a dataset already. Give it to `czsl-bench run --datasets`.")
-    if not source.is_dir():
+        rows = _rows_of(read_dataset(source))
+    elif not source.is_dir():
         rows = read_table(source, columns)
     elif hub_tables(source):
         rows = read_hub_folder(source, columns)
@@ -121,6 +129,17 @@ def _read_photos(source: Path, base: Path, columns: Columns) -> Photos:
     if len(photos) < len(rows):
         log.warning("%d rows repeat another, and count once.", len(rows) - len(photos))
     return dict(sorted(photos.items(), key=lambda item: item[0].as_posix()))
+
+
+def _rows_of(dataset: Dataset) -> list[Row]:
+    """Names keep their spelling, so that models and word vectors of the dataset still fit."""
+    rows = []
+    for split in dataset.splits:
+        names = [(dataset.attrs[attr], dataset.objs[obj]) for attr, obj in split.labels.tolist()]
+        for image, path, (attr, obj) in zip(split.images, split.paths, names, strict=True):
+            group = dataset.groups.get(image)
+            rows.append(Row(str(path), str(path.absolute()), attr, obj, split.name, group))
+    return rows
 
 
 def _relabelled_copies(photos: Photos, pixels: Mapping[Path, str]) -> list[str]:
@@ -174,6 +193,19 @@ def _cut(
         "span many pairs, and they would show an unseen pair in another split."
     )
     return kept, [left_out] if len(kept) < len(photos) else []
+
+
+def _without_unseen_in_training(photos: Photos, attrs: Wanted, objs: Wanted, seed: int) -> Photos:
+    pairs = {s: {(r.attr, r.obj) for r in photos.values() if r.split == s} for s in SPLITS}
+    unseen = choose_unseen(pairs, attrs, objs, seed)
+    kept = {
+        path: row
+        for path, row in photos.items()
+        if row.split != "train" or not is_unseen((row.attr, row.obj), unseen)
+    }
+    names = ", ".join([*sorted(unseen[0]), *sorted(unseen[1])])
+    log.info("Leaving out the %s training photos of %s.", f"{len(photos) - len(kept):,}", names)
+    return kept
 
 
 def _missed_share(photos: Photos, train_share: float) -> list[str]:
