@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from czsl_bench.added_settings import added_defaults
 from czsl_bench.config import EXECUTION_KEYS, flatten
-from czsl_bench.records import METRICS, Metrics, Record
+from czsl_bench.records import METRICS, Imported, Metrics, Record
 from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.ranking import Ranking, Section
 
@@ -82,7 +82,9 @@ class Summary:
         tuned = {run.backbone_tuned for run in runs} - {None}
         self.backbone_tuned = any(tuned) if tuned else None
         self.unseen_pairs = any(run.unseen_pairs_in_training for run in runs)
-        self.unaugmented = any(run.trained_parameters and not run.augmentation for run in runs)
+        self.imported = sorted({_file_name(run.imported) for run in runs if run.imported})
+        trained = (run for run in runs if run.trained_parameters and not run.imported)
+        self.unaugmented = any(not run.augmentation for run in trained)
         self.side_information = sorted({item for run in runs for item in run.side_information})
         self.tuning_trials = max((run.tuning.trials for run in runs if run.tuning), default=None)
         self.tuned_keys = {key for run in runs if run.tuning for key in run.tuning.keys}
@@ -93,8 +95,8 @@ class Summary:
         self.transductive = any(run.transductive for run in runs)
         masks = [run.feasibility for run in runs if run.feasibility and world == "open"]
         self.masked = any(mask.source != "none" for mask in masks)
-        self.thresholds = [m.thresholds[mode] for m in masks if m.thresholds]
-        self.masked_images = [100 * m.masked_images[mode] for m in masks if m.masked_images]
+        self.thresholds = _of_mode(mode, [mask.thresholds for mask in masks])
+        self.masked_images = _of_mode(mode, [mask.masked_images for mask in masks])
         self.fixed_threshold = runs[0].config.eval.threshold if self.masked else None
         self.audited = all(run.audit for run in runs)
         self.external = any(run.external for run in runs)
@@ -126,6 +128,14 @@ class Summary:
         if any(world not in run.validation for run in self.runs):
             return None
         return self._average(lambda run: run.validation[world].standard)
+
+    @cached_property
+    def groups(self) -> dict[str, Score]:
+        """The accuracy of each group of test images, where training left primitives out."""
+        world = self.ranking.world
+        by_seed = [(runs[0].groups or {}).get(world, {}) for runs in self._by_seed]
+        names = (name for name in by_seed[0] if all(name in each for each in by_seed))
+        return {name: average([100 * each[name] for each in by_seed]) for name in names}
 
     def _average(self, metrics_of: Callable[[Record], Metrics]) -> list[Score]:
         """A seed that has several records counts once, by its mean."""
@@ -168,6 +178,14 @@ class Summary:
     def changes(self) -> dict[str, Any]:
         """The overrides that no heading of a table states."""
         return {key: value for key, value in self.overrides.items() if key not in _IN_HEADINGS}
+
+
+def _of_mode(mode: str, values: Sequence[dict[str, float] | None]) -> list[float]:
+    return [each[mode] for each in values if each and mode in each]
+
+
+def _file_name(imported: Imported) -> str:
+    return f"{imported.file}@{imported.sha256[:12]}"
 
 
 def best_on_validation(summaries: Sequence[Summary]) -> Summary | None:

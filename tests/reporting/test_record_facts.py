@@ -25,6 +25,7 @@ FACTS = [
         "flaws_leaked",
         "3",
     ),
+    ({"imported": {"file": "best.pt", "sha256": "ab"}}, "elsewhere", "imported", "best.pt@ab"),
     ({"standard_split": False}, "not the standard split", "standard_split", "False"),
     ({"backbone_tuned": True}, "Tuned backbone", "backbone_tuned", "True"),
     ({"candidates": {"open": 1920}}, "1,920 candidate pairs", "candidates", "1920"),
@@ -62,6 +63,18 @@ def test_a_curve_plot_shows_the_facts(record, tmp_path):
     svg = (tmp_path / "curves.svg").read_text("utf-8")
     text = " ".join(re.findall("<!-- (.*) -->", svg)).lower()
     assert [phrase for _, phrase, *_ in FACTS if phrase.lower() not in text] == []
+
+
+def test_groups_of_images_get_a_table_of_their_own(record, grids):
+    def run(seed, accuracy):
+        groups = {"seen": 0.5, "unseen_pair": 0.4, "unseen_attr": accuracy}
+        return record(seed=seed, worlds=["closed"], groups={"closed": groups})
+
+    records = [run(0, 0.1), run(1, 0.3), record("without", worlds=["closed"])]
+    _, groups = grids(render(records))
+    assert groups == {"csp": ["2", "50.0 ± 0.0", "40.0 ± 0.0", "20.0 ± 10.0", "–", "–"]}
+    assert [line["accuracy_unseen_attr"] for line in lines(records)] == ["20.0", ""]
+    assert all("Unseen attribute" in render(records, format) for format in ("latex", "html"))
 
 
 def test_each_section_is_ranked_on_its_own(record, grids):

@@ -107,7 +107,7 @@ def _measured(summary: Summary) -> Line:
         "code_hash": _distinct(run.code_hash for run in runs if run.code_hash),
         "candidates": _distinct(summary.candidates),
         "prompt": summary.prompt,
-        "masked_images": fmean(summary.masked_images) if summary.masked else None,
+        "masked_images": 100 * fmean(summary.masked_images) if summary.masked_images else None,
         "tuning_trials": summary.tuning_trials,
         "validation_AUC": summary.validation[-1].mean if summary.validation else None,
         "settings": summary.num_configs,
@@ -117,6 +117,8 @@ def _measured(summary: Summary) -> Line:
         "train_shots": conditions.train_shots or None,
         "parameters": summary.profile.parameters if summary.profile else None,
         "gflops": summary.profile.gflops if summary.profile else None,
+        "imported": " ".join(summary.imported),
+        **{f"accuracy_{name}": score.mean for name, score in summary.groups.items()},
     }
 
 

@@ -17,6 +17,8 @@ def departures(summary: Summary) -> list[str]:
         found.append("scores made by other code")
     elif not has_paper_recipe(summary):
         found.append("not the paper's recipe")
+    if summary.imported:
+        found.append("trained elsewhere")
     if "backbone.name" in summary.overrides and not published_for(summary):
         found.append("not the paper's backbone")
     if amount := conditions.training_images():

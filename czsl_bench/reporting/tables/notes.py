@@ -47,6 +47,8 @@ def marks(summary: Summary) -> Iterator[Mark]:
         yield _UNAUGMENTED
     if summary.external:
         yield Mark("◊", "external: other code made the scores")
+    if summary.imported:
+        yield Mark("◊", f"trained elsewhere: {', '.join(summary.imported)}")
     if summary.repeats_differ:
         yield Mark("≈", "a seed ran more than once, with different scores; its mean counts")
     if summary.tuning_trials is not None:
@@ -57,7 +59,8 @@ def marks(summary: Summary) -> Iterator[Mark]:
 
 def threshold_text(summary: Summary) -> str:
     """Give the threshold, with the share of unseen test images whose own pair it masks."""
-    return f"{_span(summary.thresholds, 2)} ({_span(summary.masked_images, 1)}%)"
+    shares = [100 * share for share in summary.masked_images]
+    return f"{_span(summary.thresholds, 2)} ({_span(shares, 1)}%)"
 
 
 def _span(values: Iterable[float], digits: int) -> str:
