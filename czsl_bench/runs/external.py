@@ -27,6 +27,7 @@ from czsl_bench.runs.external_earlier import require_new_scores, with_earlier
 from czsl_bench.runs.external_match import dataset_indices, require_match
 from czsl_bench.runs.feasibility import load_source
 from czsl_bench.runs.folder import run_folder
+from czsl_bench.runs.groups import group_fields
 from czsl_bench.runs.record import count_candidates, curve_fields, write_per_image
 from czsl_bench.runtime.files import hash_json, portable_name, user_path, writing_to
 
@@ -183,6 +184,7 @@ def _fields_of_world(
 ) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "worlds": {world: test.metrics},
+        **group_fields(dataset, {world: test}),
         "validation": {},
         "selection": {"rule": "made by other code"},
         "candidates": {world: count_candidates(dataset, world)},

@@ -58,6 +58,8 @@ def with_earlier(fields: dict[str, Any], folder: Path, world: str) -> dict[str, 
             "Give another --name, or delete that folder first."
         )
     joined = fields | {key: earlier[key] | fields[key] for key in _BY_WORLD}
+    if "groups" in fields:
+        joined["groups"] = earlier.get("groups", {}) | fields["groups"]
     if world == "closed":
         joined |= {"feasibility": earlier["feasibility"], "config": earlier["config"]}
     if joined["backbone_tuned"] is None:

@@ -17,6 +17,7 @@ from czsl_bench.evaluation import Evaluation
 from czsl_bench.records import FORMAT, PROTOCOL, Audit, Record, RunRecord
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.experiment import WorldResult
+from czsl_bench.runs.groups import group_fields
 from czsl_bench.runs.identity import named_files
 from czsl_bench.runs.labels import UsedImages, save_labels
 from czsl_bench.runs.plan import RunPlan
@@ -165,6 +166,7 @@ def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) 
         "resumed_from_step": max(outcome.history.resumed_from_step for outcome in outcomes),
         "worlds": {world: result.test.metrics for world, (result, _) in results.items()},
         "validation": {world: result.val.metrics for world, (result, _) in results.items()},
+        **group_fields(plan.dataset, {world: each.test for world, (each, _) in results.items()}),
         "selection": {
             "rule": _selection_rule(plan, outcomes),
             **{world: _choices(*each) for world, each in results.items()},
