@@ -92,6 +92,7 @@ class TrainConfig:
     augmentation: str = "perspective"
     validate_every: int = 1
     fraction: float = 1.0  # of each seen pair's training images
+    shots: int | None = None  # the most of them, after that
     optimizer: str = "adam"
     eps: float = 1e-8  # of Adam and AdamW
     betas: list[float] = field(default_factory=lambda: [0.9, 0.999])  # likewise
@@ -112,7 +113,7 @@ class TrainConfig:
         require(0 < self.fraction <= 1, "train.fraction", self.fraction, "above 0 and at most 1")
         require_choice("train.optimizer", self.optimizer, OPTIMIZERS)
         require_choice("train.schedule", self.schedule, SCHEDULES)
-        require_at_least(1, "train", self, "max_steps", "patience", "eval_mode_from")
+        require_at_least(1, "train", self, "shots", "max_steps", "patience", "eval_mode_from")
         require_choice("train.select", self.select, SELECTIONS)
         require(0 < self.eps < math.inf, "train.eps", self.eps, "a number above 0")
         betas_fit = len(self.betas) == 2 and all(0 <= beta < 1 for beta in self.betas)

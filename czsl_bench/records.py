@@ -19,6 +19,7 @@ PROTOCOL = 1  # raise it when a change to the core moves scores
 RECORD_FILE = "result.json"
 SOURCES_FILE = "sources.json"  # beside a record; it holds the paths that the record leaves out
 RELEASED = "released"  # the code hash of a built-in method that nobody has edited
+LIBRARIES = ("czsl-bench", "torch", "open_clip_torch", "torch_geometric", "timm")  # in `versions`
 METRICS = ("S", "U", "H", "AUC")
 
 RecordDict = Mapping[str, Any]  # a record as JSON holds it, and as the public functions return it
@@ -230,6 +231,13 @@ class Record(Fields):
         known, family = earlier_code(), self.backbone.partition(":")[0]
         is_built_in = self.method in known["methods"] and family in known["backbones"]
         return RELEASED if self.code_hash and not self.started and is_built_in else self.code_hash
+
+    @property
+    def method_package(self) -> str | None:
+        """The distribution of a plugin's method. Earlier records list it first among plugins."""
+        if self.started:
+            return self.package
+        return next((name for name in self.versions if name not in ("python", *LIBRARIES)), None)
 
     @property
     def has_stale_open_world(self) -> bool:

@@ -52,7 +52,7 @@ class TrainedModel:
     def __init__(self, run: FinishedRun, world: str, overrides: Overrides = ()) -> None:
         self.run, self.dataset, record = run, run.vocabulary, run.record
         registry = run.places.registry or Registry()
-        entry = registry.get("methods", record.method)
+        entry = _method_entry(run, registry)
         config, compute = _recorded_config(run, entry, world, parse_overrides(overrides))
         backbone = load_backbone(config.backbone, compute, registry)
         if record.backbone_hash not in (None, backbone.weights_hash):
@@ -173,6 +173,20 @@ def _kept_file(path: Path) -> Iterator[Path]:
         raise WeightsError(
             f"{path} is missing or damaged. Restore it, or repeat the run with --force."
         ) from error
+
+
+def _method_entry(run: FinishedRun, registry: Registry) -> Entry:
+    """Return the run's method, or say where it came from."""
+    record = run.record
+    if registry.has("methods", record.method) or registry.failures:  # `get` names a broken plugin
+        return registry.get("methods", record.method)
+    if package := record.method_package:
+        version = record.versions.get(package)
+        advice = f"Install the package {package}, of which that run had version {version}."
+    else:
+        advice = "It was given as a class, so call czsl_bench.load with method=THE_CLASS."
+    copy = f" {run.files.code} holds its source." if run.files.code.is_dir() else ""
+    raise ConfigError(f"The method {record.method!r} of {run.folder} is unknown. {advice}{copy}")
 
 
 def _feasibility(run: FinishedRun, config: Config, backbone: Backbone) -> Tensor | None:

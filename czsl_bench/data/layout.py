@@ -53,13 +53,13 @@ class Split:
             vars(selected)["found_hashes"] = [self.found_hashes[row] for row in rows]
         return selected
 
-    def fraction(self, share: float) -> "Split":
-        """Keep `share` of each pair's images: the nearest whole number, and at least one.
+    def fraction(self, share: float, most: int | None = None) -> "Split":
+        """Keep `share` of each pair's images: the nearest whole number, from one to `most`.
 
         A pair's images are ranked by a hash of their names, so the choice depends on neither a
         seed nor the order of the records, and a smaller share is part of a larger one.
         """
-        if share == 1:
+        if share == 1 and most is None:
             return self
         rows_by_pair = defaultdict(list)
         for row, pair in enumerate(self.labels.tolist()):
@@ -67,7 +67,7 @@ class Split:
         kept = []
         for rows in rows_by_pair.values():
             rows.sort(key=lambda row: hash_json(self.images[row], 64))
-            kept += rows[: max(round(share * len(rows)), 1)]
+            kept += rows[: max(round(share * len(rows)), 1)][:most]
         return self.select(sorted(kept))
 
     @cached_property

@@ -14,7 +14,7 @@ from torch import Tensor
 from czsl_bench.config import flatten
 from czsl_bench.data.layout import Dataset
 from czsl_bench.evaluation import Evaluation
-from czsl_bench.records import FORMAT, PROTOCOL, Audit, Record, RunRecord
+from czsl_bench.records import FORMAT, LIBRARIES, PROTOCOL, Audit, Record, RunRecord
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.experiment import WorldResult
 from czsl_bench.runs.groups import group_fields
@@ -27,7 +27,6 @@ from czsl_bench.training.checkpoints import State, save_checkpoint
 from czsl_bench.training.loop import History
 from czsl_bench.training.model import Model
 
-_LIBRARIES = ("czsl-bench", "torch", "open_clip_torch", "torch_geometric", "timm")
 _CRITERIA = {"auc": "best standard AUC", "h": "best standard H", "loss": "lowest cross-entropy"}
 
 
@@ -205,7 +204,7 @@ def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) 
         "config": plan.identity.config,
         "versions": {
             "python": platform.python_version(),
-            **{library: version(library) for library in _LIBRARIES},
+            **{library: version(library) for library in LIBRARIES},
             **{entry.package: entry.version for entry in plan.plugins if entry.package},
         },
         "cost": {

@@ -58,7 +58,7 @@ class Model:
         self.feasibility, self.feasibility_source = feasibility, feasibility_source
         self.shared_depths = shared_depths or {}
         self.needs = method_class(entry).needs(config.method)
-        train = dataset.train.fraction(config.train.fraction)
+        train = dataset.train.fraction(config.train.fraction, config.train.shots)
         if sort_images or self.needs.transductive:  # the records' order then has no say in a run
             train = train.select(sorted(range(len(train)), key=train.images.__getitem__))
         self.dataset = replace(dataset, train=train)

@@ -17,7 +17,7 @@ from checks.specimens import Sound
 from installing import expose
 
 import czsl_bench
-from czsl_bench.errors import PluginError, RunsFailed
+from czsl_bench.errors import ConfigError, PluginError, RunsFailed
 from czsl_bench.methods.csp import CSP
 from czsl_bench.methods.dcda.method import DCDA
 from czsl_bench.runs.code import hashing
@@ -136,6 +136,19 @@ def test_same_code_never_hides_a_codes_own_figures(mine, caplog):
     edited = mine("-1")
     assert mine("-1", same_code=True) == edited
     assert "has finished runs of its own" in caplog.text
+
+
+def test_a_run_names_the_package_to_install(mine, run):
+    (record,) = mine("1")
+    with pytest.raises(ConfigError, match=r"Install the package czsl-mine, .* version 1\.0"):
+        czsl_bench.load(record["run_dir"])
+    path = Path(record["run_dir"], "result.json")
+    earlier = {key: value for key, value in record.items() if key not in ("started", "package")}
+    path.write_text(json.dumps(earlier))
+    with pytest.raises(ConfigError, match="Install the package czsl-mine"):
+        czsl_bench.load(path)
+    with pytest.raises(ConfigError, match="method=THE_CLASS"):
+        czsl_bench.load(run(Sound, "train.epochs=0", worlds="closed")[0]["run_dir"])
 
 
 def test_the_built_in_methods_are_as_released():

@@ -32,6 +32,26 @@ def test_a_smaller_share_is_part_of_a_larger(split):
     assert tiny < small < whole == set(split.images)
 
 
+def test_shots_are_nested_and_part_of_any_share_that_is_as_large(split):
+    one, four = split.fraction(1, 1), split.fraction(1, 4)
+    assert Counter(four.labels[:, 0].tolist()) == {0: 4, 1: 4, 2: 2}
+    assert set(one.images) < set(four.images) < set(split.fraction(0.9).images)
+    assert Counter(split.fraction(0.1, 4).labels[:, 0].tolist()) == {0: 4, 1: 3, 2: 1}
+    with pytest.raises(ConfigError, match=r"train\.shots=0"):
+        TrainConfig(shots=0)
+
+
+def test_a_run_takes_so_many_shots_and_is_ranked_apart(toy_folder, tmp_path):
+    options = {"backbone": "tiny-clip", "worlds": "closed", "out": tmp_path}
+    whole, two = (
+        czsl_bench.run("csp", toy_folder, overrides=["train.epochs=1", *more], **options)[0]
+        for more in ([], ["train.shots=2"])
+    )
+    assert (whole["train_images"], two["train_images"]) == (27, 18)
+    assert render([whole, two]).count("### ") == 2
+    assert len(czsl_bench.predict(two["run_dir"], split="test")) == 21
+
+
 def test_the_order_of_the_records_does_not_matter(split):
     backwards = split.select(range(len(split) - 1, -1, -1))
     assert set(backwards.fraction(0.1).images) == set(split.fraction(0.1).images)
