@@ -1,6 +1,7 @@
 """Failures that a user can put right. The command line prints them briefly and exits with 2."""
 
 import errno
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
@@ -65,6 +66,20 @@ def as_resource_error(error: BaseException) -> ResourceError | None:
             "choose a place that you can write to (--out, CZSL_BENCH_CACHE), then run again."
         )
     return None
+
+
+def is_machine_fault(error: BaseException | None) -> bool:
+    """Say whether memory, a disk, the network or a device caused an error, at whatever remove."""
+    if error is None:
+        return False
+    # torch reports a failed GPU, or a loader worker that was killed, only in words.
+    in_torch = re.search("CUDA|CUBLAS|cuDNN|DataLoader worker", str(error))
+    return (
+        isinstance(error, OSError | ResourceError)
+        or is_out_of_memory(error)
+        or (isinstance(error, RuntimeError) and in_torch is not None)
+        or is_machine_fault(error.__cause__)
+    )
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:

@@ -1,7 +1,9 @@
 """The trials of one search, in an Optuna journal that several workers share and a kill spares."""
 
 import json
+import logging
 import math
+import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,15 +20,18 @@ from optuna.distributions import (
     IntDistribution,
 )
 from optuna.storages import JournalStorage
-from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial, TrialState
 
 from czsl_bench.runtime.files import writing_to
+from czsl_bench.studies.journal import Journal
 from czsl_bench.studies.search_space import Range, Space
+
+log = logging.getLogger("czsl_bench")
 
 _RANDOM_TRIALS = 5  # before the sampler, and the pruner, draw on earlier ones
 _POLL_SECONDS = 2
-_MOST_DEATHS = 3  # of one trial, which then counts as failed
+# Journals of b0d360e hold the machine's faults as failed trials, with these words.
+_STORED_MACHINE_FAULT = re.compile("Its process died|Free some space|ran out of memory")
 
 
 def _distribution(values: Range | list[Any]) -> BaseDistribution:
@@ -51,6 +56,12 @@ def settings_of(trial: optuna.Trial | FrozenTrial) -> dict[str, Any]:
     return settings
 
 
+def _was_cut_off(trial: FrozenTrial) -> bool:
+    return "interrupted" in trial.user_attrs or bool(
+        _STORED_MACHINE_FAULT.search(trial.user_attrs.get("error", ""))
+    )
+
+
 class Trials:
     """Hands out trials until `budget` of them have ended. A running trial holds a lock file."""
 
@@ -63,13 +74,9 @@ class Trials:
             folder.mkdir(parents=True, exist_ok=True)
         self._asking = FileLock(folder / ".asking.lock")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        # The system frees this lock when a worker dies. Optuna's own would block the rest for 30 s.
-        journal_lock: Any = FileLock(folder / ".journal.lock")
         with self._asking:
             self.study = optuna.create_study(
-                storage=JournalStorage(
-                    JournalFileBackend(str(folder / "journal.log"), journal_lock)
-                ),
+                storage=JournalStorage(Journal(folder / "journal.log")),
                 study_name="search",
                 direction="maximize",
                 pruner=optuna.pruners.MedianPruner(n_startup_trials=_RANDOM_TRIALS),
@@ -90,7 +97,7 @@ class Trials:
     def _counted(self) -> list[FrozenTrial]:
         trials = self.study.get_trials(deepcopy=False)
         started = (trial for trial in trials if trial.state != TrialState.WAITING)
-        return [trial for trial in started if not trial.user_attrs.get("interrupted")]
+        return [trial for trial in started if not _was_cut_off(trial)]
 
     @contextmanager
     def next(self) -> Iterator[optuna.Trial | None]:
@@ -123,23 +130,25 @@ class Trials:
         return trial
 
     def _requeue_interrupted(self) -> None:
-        """Queue again each trial whose worker has died. It resumes in the same folder."""
+        """Queue again each trial whose worker has stopped. It resumes in the same folder."""
         for trial in self.study.get_trials(states=[TrialState.RUNNING]):
             try:
                 with self._lock_of(trial.number):
                     pass
             except Timeout:
                 continue
-            deaths = trial.user_attrs.get("deaths", 0) + 1
-            note = optuna.Trial(self.study, trial._trial_id).set_user_attr
-            if deaths < _MOST_DEATHS:
-                note("interrupted", True)
-            else:
-                note("error", f"Its process died {deaths} times, as when memory runs out.")
+            optuna.Trial(self.study, trial._trial_id).set_user_attr("interrupted", True)
             self.study.tell(trial.number, state=TrialState.FAIL)
-            if deaths < _MOST_DEATHS and "folder" in trial.user_attrs:
-                kept = {"folder": trial.user_attrs["folder"], "deaths": deaths}
+            if "folder" in trial.user_attrs and trial.params.keys() == self.distributions.keys():
+                stops = trial.user_attrs.get("stops", 0) + 1
+                kept = {"folder": trial.user_attrs["folder"], "stops": stops}
                 self.study.enqueue_trial(trial.params, kept)
+                if stops > 1:
+                    log.warning(
+                        "The next trial has been cut off %d times. If its settings need more "
+                        "memory than there is, lower memory_gb or take them out of the search.",
+                        stops,
+                    )
 
     def _lock_of(self, number: int) -> Any:
         return FileLock(self.folder / f".trial{number}.lock", timeout=0)

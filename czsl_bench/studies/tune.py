@@ -1,38 +1,25 @@
 """`tune`: searches settings on validation, and runs the best of them on every seed."""
 
-import gc
 import logging
-import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import optuna
-from optuna.trial import TrialState
-
 from czsl_bench.config import (
     Overrides,
-    is_known_key,
-    number_type,
     parse_overrides,
     parse_seeds,
     require,
     require_known_key,
 )
-from czsl_bench.errors import BenchError, ConfigError
+from czsl_bench.errors import ConfigError
+from czsl_bench.records import Record
 from czsl_bench.registry import Methods, Registry
-from czsl_bench.runs.experiment import build, fit, select
 from czsl_bench.runs.grid import Grid
-from czsl_bench.runs.one_run import explained
-from czsl_bench.runs.plan import Planner, RunPlan, this_machine
 from czsl_bench.runtime.environment import is_distributed
-from czsl_bench.runtime.files import hash_json, writing_to
-from czsl_bench.runtime.memory import keeping_freed_memory
-from czsl_bench.runtime.seeds import repeatable
-from czsl_bench.studies.search_space import Range, Space, read_search
-from czsl_bench.studies.trials import Trials, describe, settings_of
-from czsl_bench.training.loop import History
+from czsl_bench.studies.search import Search
+from czsl_bench.studies.search_space import read_search
 
 log = logging.getLogger("czsl_bench")
 
@@ -99,7 +86,7 @@ def tune(
             f"{masks[0]} changes only the open world, and trials are scored in the closed one. "
             "Search it with --worlds open."
         )
-    searches = [_Search(base, spec.search, grid.planner) for base in bases]
+    searches = [Search(base, spec.search, grid.planner) for base in bases]
     for key in spec.search:
         if not any(key in search.space for search in searches):
             require_known_key(key, bases[0].method_class.Config, f"the search of {file}")
@@ -127,8 +114,10 @@ def tune(
     finally:  # also if a seed fails, so that no tuned run passes for an untuned one
         for plan, tuning in winners:
             plan.folder.note_tuning(tuning)
-    for (_, tuning), record in zip(winners, records, strict=True):
-        record["tuning"] = tuning
+    records = [
+        Record.model_validate(record).with_tuning(tuning).as_dict()
+        for record, (_, tuning) in zip(records, winners, strict=True)
+    ]
     return TuneResult(tried, best if len(best) > 1 else best[searches[0].label], records)
 
 
@@ -142,97 +131,3 @@ def _best(trials: list[dict[str, Any]], label: str) -> dict[str, Any]:
     if len(complete) > 1 and len({trial["validation"] for trial in complete}) == 1:
         log.warning("All trials of %s score alike on validation, so the first is taken.", label)
     return max(complete, key=lambda trial: trial["validation"])["settings"]
-
-
-class _Search:
-    """The search for one method on one dataset. `base` is its run before any search."""
-
-    def __init__(self, base: RunPlan, space: Space, planner: Planner) -> None:
-        self.base, self.planner = base, replace(planner, hardware=this_machine)
-        self.label = f"{base.method.spec.name} on {base.dataset.name}"
-        own = (key for key in space if is_known_key(key, base.method_class.Config))
-        self.space = {key: self._typed(key, space[key]) for key in own}
-        # Trials are shared only by commands that would give each of them the same score.
-        identity = [
-            base.identity.config_hash,
-            base.code.hash,
-            base.seed,
-            base.worlds[0],
-            repr(self.space),
-        ]
-        self.folder = base.out / ".tune" / f"{base.method.spec.name}-{hash_json(identity)}"
-
-    def _typed(self, key: str, values: Range | list[Any]) -> Range | list[Any]:
-        """Make a range's ends whole numbers if the key takes those, and floats otherwise."""
-        if isinstance(values, list):
-            return values
-        kind = number_type(key, self.base.method_class.Config)
-        ends = [values.low, values.high, values.step or 1]
-        if kind is float or (kind is int and all(end == int(end) for end in ends)):
-            return values.model_copy(update={"low": kind(values.low), "high": kind(values.high)})
-        takes = "whole numbers" if kind is int else "no numbers"
-        raise ConfigError(f"{key} takes {takes}, so its range can't be used. Give a list instead.")
-
-    def plans(self, planner: Planner, settings: dict[str, Any], seeds: list[int]) -> list[RunPlan]:
-        base = self.base
-        return planner.plan(
-            [base.method.spec.name],
-            [base.dataset_source],
-            None,
-            seeds,
-            base.worlds,
-            {**base.overrides, **settings},
-            base.asked_recipe,
-        )
-
-    def run(self, budget: int, force: bool) -> list[dict[str, Any]]:
-        """Run trials until the budget is used, by this worker or others, and return them all."""
-        if force and self.folder.exists():
-            with writing_to(self.folder):
-                shutil.rmtree(self.folder)
-        trials = Trials(self.folder, self.space, budget, self.base.seed)
-        while True:
-            with trials.next() as trial:
-                if trial is None:
-                    return [describe(each) for each in trials.ended()]
-                shown = " ".join(f"{key}={value}" for key, value in settings_of(trial).items())
-                number = len(trials.ended()) + 1
-                log.info("[%d/%d] %s: %s", number, trials.budget, self.label, shown)
-                self._attempt(trial)
-
-    def _attempt(self, trial: optuna.Trial) -> None:
-        folder, study = self.folder / trial.user_attrs["folder"], trial.study
-        try:
-            study.tell(trial, self._validation_auc(trial, folder))
-        except optuna.TrialPruned:
-            log.info("The trial is pruned: it lags behind the median of the earlier ones.")
-            study.tell(trial, state=TrialState.PRUNED)
-        except Exception as error:
-            cause = error if isinstance(error, BenchError) else explained(error, self.base)
-            log.warning("The trial failed, and the search goes on: %s", cause)
-            trial.set_user_attr("error", str(cause))
-            study.tell(trial, state=TrialState.FAIL)
-        shutil.rmtree(folder, ignore_errors=True)
-        gc.collect()
-
-    def _validation_auc(self, trial: optuna.Trial, folder: Path) -> float:
-        settings = settings_of(trial) | {"trackers": None}
-        (plan,) = self.plans(self.planner, settings, [self.base.seed])
-        plan = replace(plan, out=folder)
-
-        reported: set[int] = set()
-
-        def report(history: History) -> None:
-            for row in history.epochs:  # all of them, since a resumed trial starts with none
-                if row["val_auc"] is not None and row["epoch"] not in reported:
-                    reported.add(row["epoch"])
-                    trial.report(row["val_auc"], row["epoch"])
-            last = history.epochs[-1]["epoch"]
-            if last in reported and last < plan.schedule.epochs and trial.should_prune():
-                raise optuna.TrialPruned
-
-        with repeatable(plan.compute.device), keeping_freed_memory():
-            model = build(plan, plan.worlds[:1])
-            fit(plan, model, report)
-            ((_, result),) = select(model, plan.worlds[:1]).settings
-        return result.metrics["standard"]["AUC"]

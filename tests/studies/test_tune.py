@@ -15,7 +15,6 @@ from czsl_bench.errors import ConfigError
 from czsl_bench.loading import images
 from czsl_bench.runs import experiment
 from czsl_bench.runs.grid import Grid
-from czsl_bench.studies.trials import Trials, describe, settings_of
 
 pytestmark = pytest.mark.slow
 
@@ -110,7 +109,7 @@ def test_a_killed_search_goes_on_and_workers_share_one(search, tmp_path):
     repeated = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "czsl_bench.studies.tune.fit", lambda *a: repeated.append(1) or experiment.fit(*a)
+            "czsl_bench.studies.search.fit", lambda *a: repeated.append(1) or experiment.fit(*a)
         )
         assert result(tmp_path / "killed").trials == expected.trials
     assert len(repeated) == 2
@@ -147,29 +146,19 @@ def test_a_bad_search_is_refused_before_any_trial(search, tmp_path, dimension, m
 
 def test_the_trials_and_the_winner_take_the_recipe(search, tmp_path, monkeypatch):
     def trained(plan, *arguments):
-        kinds.append(plan.recipe.kind)
+        kinds.append(plan.asked_recipe)
         return experiment.fit(plan, *arguments)
 
     file, kinds = search("train.lr: [0.1]"), []
     file.write_text(file.read_text() + "\nrecipe: general")
-    monkeypatch.setattr("czsl_bench.studies.tune.fit", trained)
-    options = {"datasets": "demo", "seeds": 0, "out": tmp_path}
+    monkeypatch.setattr("czsl_bench.studies.search.fit", trained)
+    options = {"seeds": 0, "out": tmp_path}
     result = czsl_bench.tune(file, overrides=["train.max_steps=1"], **options)
     assert kinds == [result.records[0]["recipe"]["kind"]] == ["general"]
-    with pytest.raises(ConfigError, match="demo has no paper recipe"):
+    with pytest.raises(ConfigError, match="has no paper recipe"):
         czsl_bench.tune(file, recipe="paper", **options)
 
 
 def test_a_mask_is_not_searched_in_the_closed_world(search, tmp_path):
     with pytest.raises(ConfigError, match="--worlds open"):
         czsl_bench.tune(search("eval.threshold: [0.9, 0.1]"), out=tmp_path)
-
-
-def test_a_trial_that_keeps_killing_its_worker_fails(tmp_path):
-    tried = []
-    for _ in range(4):
-        trials = Trials(tmp_path, {"train.batch_size": [10**6, 8]}, budget=2, seed=0)
-        with trials.next() as trial:  # it is left running, as by a worker that died
-            tried.append(settings_of(trial)["train.batch_size"])
-    assert tried == [10**6, 10**6, 10**6, 8]
-    assert [describe(trial)["state"] for trial in trials.ended()] == ["failed"]

@@ -9,9 +9,12 @@ from czsl_bench.errors import DataError, some_of
 from czsl_bench.records import RELEASED, Record
 from czsl_bench.runs.code.hashing import Code
 from czsl_bench.runs.folder import RunFolder, folder_name
+from czsl_bench.runs.identity import Identity
 from czsl_bench.runtime.files import reading, write_text
 
 log = logging.getLogger("czsl_bench")
+
+SEARCHES = ".tune"  # the folder in which `tune` keeps its trials
 
 
 class _Earlier(NamedTuple):
@@ -39,6 +42,13 @@ def keep_declared(out: Path, method: str, code: Code) -> None:
     note = _note(out, method, code)
     if code.is_declared_same and not note.is_file():
         write_text(note, f"{code.hash}\n")
+
+
+def note_search(folder: Path, identity: Identity, code: Code) -> None:
+    """Say whose trials a search holds, so that `--same-code` keeps them before it has a winner."""
+    if not (search := RunFolder(folder)).sources():
+        about = {"method": identity.method, "backbone": identity.backbone}
+        search.write_sources(about | {"started": code.read_at, "code_hash": code.hash})
 
 
 def after_edit(out: Path, method: str, backbone: str, code: Code, same_code: bool) -> Code:
@@ -72,7 +82,7 @@ def after_edit(out: Path, method: str, backbone: str, code: Code, same_code: boo
 
 
 def _earlier_runs(out: Path, method: str, backbone: str) -> list[_Earlier]:
-    """Return the method's runs that have a record or weights. One that only failed has neither."""
+    """Return the method's searches, and its runs that have a record or weights."""
     found = []
     for path in out.glob(f"*/{folder_name(backbone)}/{folder_name(method)}/*-seed*"):
         folder = RunFolder(path)
@@ -83,6 +93,10 @@ def _earlier_runs(out: Path, method: str, backbone: str) -> list[_Earlier]:
         if record and record.code:
             found.append(_Earlier(record.started or "", record.code, True, path))
         elif folder.has_weights() and "code_hash" in (sources := folder.sources()):
+            found.append(_Earlier(sources["started"], sources["code_hash"], False, path))
+    for path in out.glob(f"{SEARCHES}/*"):
+        sources = RunFolder(path).sources()
+        if (sources.get("method"), sources.get("backbone")) == (method, backbone):
             found.append(_Earlier(sources["started"], sources["code_hash"], False, path))
     return found
 
