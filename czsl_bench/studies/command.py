@@ -84,11 +84,19 @@ def study(
 
     planned: list[tuple[str, RunPlan]] = []
     several = len(set(spec.backbones)) > 1
-    variants = spec.changes or {"": {}}
+    variants = {k: v for k, v in (spec.changes or {"": {}}).items() if spec.methods_of(k)}
+    if not variants:
+        raise ConfigError("No variant of the study is for these methods. Leave --methods out.")
     for tower, label in product(spec.backbones or [None], variants):
         settings = spec.overrides | variants[label]
         plans = grid.planner.plan(
-            spec.methods, spec.datasets, tower, spec.seeds, spec.worlds, settings, spec.recipe
+            spec.methods_of(label),
+            spec.datasets,
+            tower,
+            spec.seeds,
+            spec.worlds,
+            settings,
+            spec.recipe,
         )
         shown = ", ".join(filter(None, [variant_name(label, spec.axis), tower if several else ""]))
         for plan in plans:

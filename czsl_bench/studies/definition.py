@@ -7,12 +7,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from czsl_bench.config import flatten
+from czsl_bench.config import flatten, listed
 from czsl_bench.errors import ConfigError, did_you_mean
 from czsl_bench.reporting.summary import assignment
 from czsl_bench.runtime.files import reading, shipped_folder, user_path
 from czsl_bench.studies.requested_runs import Name, Names, RequestedRuns, Settings
-from czsl_bench.user_files import FileModel, read_user_file
+from czsl_bench.user_files import FileModel, as_list, read_user_file
 
 MAX_GRID_POINTS = 1000
 
@@ -45,6 +45,14 @@ class Study(RequestedRuns):
             raise ValueError("it may have only one of `variants`, `sweep` and `grid`")
         return self
 
+    @model_validator(mode="after")
+    def _require_own_methods(self) -> Self:
+        for label, own in self.variants.items():
+            named = as_list(own.get("methods", self.methods))
+            if not (named and isinstance(named, list) and all(m in self.methods for m in named)):
+                raise ValueError(f"the `methods` of the variant {label!r} must be among the file's")
+        return self
+
     @property
     def axis(self) -> str | None:
         """What a sweep varies."""
@@ -59,7 +67,16 @@ class Study(RequestedRuns):
         if self.grid:
             points = (dict(zip(self.grid, v, strict=True)) for v in product(*self.grid.values()))
             return {_label(point): dict(flatten(point)) for point in points}
-        return self.variants
+        return {
+            label: {key: value for key, value in own.items() if key != "methods"}
+            for label, own in self.variants.items()
+        }
+
+    def methods_of(self, label: str) -> list[str]:
+        """A variant is run for every method, or for those that it names under `methods`."""
+        methods = listed("methods", self.methods)
+        named = as_list(self.variants.get(label, {}).get("methods", methods))
+        return [method for method in methods if method in named]
 
 
 def _label(settings: dict[str, Any]) -> str:

@@ -19,7 +19,7 @@ RUNS = {
     "dcda-table5": 7,
     "dcda-figure3": 5,
 }
-RUNS |= {"dfsp-backbones": 2, "dfsp-alpha": 7, "dfsp-beta": 7}
+RUNS |= {"dfsp-backbones": 2, "dfsp-alpha": 7, "dfsp-beta": 7, "releases-ut-zappos": 20}
 SWEEP = "methods: csp\nworlds: closed\nsweep: {keys: train.lr, values: [1e-4, 0.1]}\n"
 
 
@@ -48,10 +48,10 @@ def shipped(name, toy_folder, out, **options):
 
 @pytest.mark.parametrize("name", shipped_studies())
 def test_every_shipped_study_plans_its_variants(name, toy_folder, tmp_path):
-    spec, previews = read_study(name), shipped(name, toy_folder, tmp_path, dry_run=True).records
+    previews = shipped(name, toy_folder, tmp_path, dry_run=True, worlds="closed").records
     assert len({preview["run_dir"] for preview in previews}) == RUNS[name]
-    for preview, changes in zip(previews, spec.changes.values(), strict=False):
-        assert changes.items() <= preview["settings"].items()
+    for changes in read_study(name).changes.values():
+        assert any(changes.items() <= preview["settings"].items() for preview in previews)
 
 
 @pytest.mark.parametrize("name", ["dcda-batch-mixing", "dfsp-alpha"])
@@ -113,6 +113,16 @@ def test_the_recipe_is_the_files_unless_the_command_names_one(own):
     assert epochs(text, recipe="short") == epochs("methods: caila") == of_run("short")
 
 
+def test_a_variant_may_be_for_some_methods_alone(own):
+    def planned(**options):
+        previews = own(text, dry_run=True, **options).records
+        return [(each["variant"], each["method"]) for each in previews]
+
+    text = "methods: csp,coop\nvariants: {a: {}, b: {methods: csp, method.dropout: 0.2}}"
+    assert planned() == [("a", "csp"), ("a", "coop"), ("b", "csp")]
+    assert planned(methods="coop") == [("a", "coop")]
+
+
 def test_variants_that_come_to_one_run_do_it_once(own):
     result = own("methods: clip\nvariants: {off: {}, 1.10: {eval.topk: 1}}", force=True)
     assert len(result.records) == 1
@@ -133,6 +143,8 @@ def test_no_winner_is_named_while_a_run_has_failed(own, tmp_path):
         ("", {}, "must hold keys, such as `methods`"),
         ("methods: csp\nrecipe: papers", {}, "Unknown recipe 'papers'. Did you mean 'paper'"),
         ("methods: csp", {"recipe": "paper"}, "has no paper recipe"),
+        ("methods: csp\nvariants: {a: {methods: cps}}", {}, "must be among the file's"),
+        ("methods: csp\nvariants: {a: {methods: csp}}", {"methods": "coop"}, "No variant"),
         ("title: x", {}, "at methods: this key is needed"),
         ("methods: [csp", {}, "can't be used"),
         ("methods: {csp: 1}", {}, "must be a list"),
