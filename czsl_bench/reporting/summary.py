@@ -15,10 +15,9 @@ from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.ranking import Ranking, Section
 
 MASK_KEYS = {"eval.feasibility", "eval.threshold"}  # they matter in the open world only
-AMOUNT_KEYS = {"train.fraction", "train.shots"}  # they limit the training images
 # A table's headings state these, so its rows carry no mark for them.
 _IN_HEADINGS = {"backbone.name", "backbone.image_size", "backbone.random_weights"}
-_IN_HEADINGS |= {"eval.topk", "eval.order", *AMOUNT_KEYS, *MASK_KEYS}
+_IN_HEADINGS |= {"eval.topk", "eval.order", "train.fraction", "train.shots", *MASK_KEYS}
 _SECTIONS = {  # by (transductive, backbone_tuned)
     (False, False): Section.FROZEN,
     (False, True): Section.TUNED,

@@ -63,7 +63,11 @@ class Study(RequestedRuns):
         """Each variant's overrides by its label: in a sweep its value, in a grid its settings."""
         if self.sweep:
             keys, values = self.sweep.keys, self.sweep.values
-            return {str(value): dict(flatten(dict.fromkeys(keys, value))) for value in values}
+            null = "all" if keys == ["train.shots"] else "None"
+            return {
+                null if value is None else str(value): dict(flatten(dict.fromkeys(keys, value)))
+                for value in values
+            }
         if self.grid:
             points = (dict(zip(self.grid, v, strict=True)) for v in product(*self.grid.values()))
             return {_label(point): dict(flatten(point)) for point in points}

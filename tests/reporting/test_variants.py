@@ -83,3 +83,13 @@ def test_an_amount_of_data_is_named_once_and_is_no_choice(record, grids, key, am
     text = markdown(variant_tables("Data", results, f"train.{key}"))
     assert list(grids(text)[0]) == [f"train.{key} = {amount}" for amount in amounts]
     assert "**" not in text and not any(result.chosen for result in results)
+
+
+def test_a_named_axis_gives_its_amount_once_and_the_title_keeps_the_other(record, grids):
+    def run(shots):
+        config = {"train": {"shots": shots, "fraction": 0.5}, "eval": {"threshold": None}}
+        return str(shots), record(lr=shots, config=config)
+
+    text = markdown(variant_tables("Data", results_of(map(run, [1, 4]), ["closed"]), "shots"))
+    assert list(grids(text)[0]) == ["shots = 1", "shots = 4"]
+    assert text.count("50% of the training images") == 1

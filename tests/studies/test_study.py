@@ -113,6 +113,20 @@ def test_the_recipe_is_the_files_unless_the_command_names_one(own):
     assert epochs(text, recipe="short") == epochs("methods: caila") == of_run("short")
 
 
+def test_a_low_shot_curve_has_a_line_for_each_method(own, monkeypatch):
+    figures = []
+    monkeypatch.setattr("czsl_bench.reporting.plots.style.add_fallback_fonts", figures.append)
+    text = "methods: csp,coop\nworlds: closed\nsweep: {keys: train.shots, values: [1, null]}"
+    trials = own(text).trials
+    ((axes,),) = (figure.axes for figure in figures)
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["1", "all"]
+    assert {line.get_label(): list(line[0].get_ydata()) for line in axes.containers} == {
+        name: [trial.summary.scores[-1].mean for trial in trials if trial.summary.method == name]
+        for name in ("csp", "coop")
+    }
+    assert not any(trial.chosen for trial in trials)
+
+
 def test_a_variant_may_be_for_some_methods_alone(own):
     def planned(**options):
         previews = own(text, dry_run=True, **options).records

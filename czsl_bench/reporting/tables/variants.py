@@ -7,7 +7,7 @@ from czsl_bench.records import Record
 from czsl_bench.reporting.aggregate import summarise
 from czsl_bench.reporting.cells import score_cells
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.reporting.summary import AMOUNT_KEYS, Display, Score, Summary
+from czsl_bench.reporting.summary import Display, Score, Summary
 from czsl_bench.reporting.tables.layout import Block, Mark, Result, Row, Table, without_lone_heading
 from czsl_bench.reporting.tables.measured import column_names
 from czsl_bench.reporting.tables.notes import (
@@ -84,7 +84,8 @@ def variant_tables(title: str, results: Sequence[VariantResult], axis: str | Non
     tables, names = [], column_names({result.summary.ranking.data for result in results})
     for data, own in group_by(results, lambda result: result.summary.ranking.data).items():
         shared = shared_traits(own)
-        own = [_labelled(result, shared, axis) for result in own]
+        said = {*shared, *(varied_amounts(own) if axis else ())}  # a sweep's value gives its amount
+        own = [_labelled(result, said, axis) for result in own]
         by_world = group_by(own, lambda r: (r.summary.ranking.world, r.summary.ranking.feasibility))
         summaries = [result.summary for result in own]
         common, blocks = shared_marks(summaries), []
@@ -113,20 +114,37 @@ def shared_traits(results: Sequence[VariantResult]) -> list[str]:
     return [each[0] for each in columns if each[0] and len(set(each)) == 1]
 
 
+def varied_amounts(results: Sequence[VariantResult]) -> set[str]:
+    """Return the phrases for the amounts of training data in which a method's variants differ."""
+    varied: set[str] = set()
+    for own in group_by(results, lambda r: (r.summary.method, r.summary.ranking.data)).values():
+        for phrases in zip(*map(_amounts, own), strict=True):
+            varied |= set(phrases) if len(set(phrases)) > 1 else set()
+    return varied
+
+
+def _amounts(result: VariantResult) -> tuple[str, str]:
+    conditions = result.summary.ranking.conditions
+    fraction, shots = conditions._replace(train_shots=0), conditions._replace(train_fraction=1)
+    return fraction.training_images(), shots.training_images()
+
+
 def _traits(result: VariantResult) -> tuple[str, ...]:
     """Return what a figure must be read with, besides its variant and data."""
     conditions = result.summary.ranking.conditions
     backbone, _, scoring = conditions.phrases()
-    size, amount = f"{conditions.image_size} px", conditions.training_images()
-    return result.summary.method, backbone, size, amount, scoring
+    size = f"{conditions.image_size} px"
+    return result.summary.method, backbone, size, *_amounts(result), scoring
 
 
-def _labelled(result: VariantResult, shared: Collection[str], axis: str | None) -> VariantResult:
+def own_traits(result: VariantResult, said: Collection[str]) -> list[str]:
+    return [trait for trait in _traits(result) if trait and trait not in said]
+
+
+def _labelled(result: VariantResult, said: Collection[str], axis: str | None) -> VariantResult:
     """Name the result's summary by what the table's title does not say."""
-    parts = [*_traits(result), variant_name(result.variant, axis)]
-    if axis in AMOUNT_KEYS:  # the variant's name gives the amount
-        parts.remove(result.summary.ranking.conditions.training_images())
-    label = ", ".join(part for part in parts if part and part not in shared)
+    parts = [*own_traits(result, said), variant_name(result.variant, axis)]
+    label = ", ".join(filter(None, parts))
     summary = replace(result.summary, display=Display(label or result.summary.method))
     return replace(result, summary=summary)
 
