@@ -88,7 +88,7 @@ def test_an_amount_of_data_is_named_once_and_is_no_choice(record, grids, key, am
 def test_a_named_axis_gives_its_amount_once_and_the_title_keeps_the_other(record, grids):
     def run(shots):
         config = {"train": {"shots": shots, "fraction": 0.5}, "eval": {"threshold": None}}
-        return str(shots), record(lr=shots, config=config)
+        return str(shots), record(lr=shots, val=0.3, config=config)
 
     text = markdown(variant_tables("Data", results_of(map(run, [1, 4]), ["closed"]), "shots"))
     assert list(grids(text)[0]) == ["shots = 1", "shots = 4"]
