@@ -10,6 +10,7 @@ import pluggy
 from czsl_bench.config import BackboneConfig
 
 GROUP = "czsl_bench"
+LOCAL_WEIGHTS = "FILE_OR_FOLDER"  # the backbone that any path stands for
 hookspec = pluggy.HookspecMarker(GROUP)
 hookimpl = pluggy.HookimplMarker(GROUP)
 

@@ -12,7 +12,7 @@ import yaml
 
 from czsl_bench.config import BackboneConfig, Config, as_dotted, flatten, is_known_key, merge
 from czsl_bench.errors import ConfigError, PluginError, did_you_mean
-from czsl_bench.hooks import DatasetSpec, MethodSpec, Settings, hookimpl
+from czsl_bench.hooks import LOCAL_WEIGHTS, DatasetSpec, MethodSpec, Settings, hookimpl
 from czsl_bench.registry import Entry, Registry
 from czsl_bench.runtime.files import shipped_folder
 
@@ -206,11 +206,13 @@ def resolve_recipe(
 
     backbone = overrides.get("backbone.name") or _last_backbone(layers)
     layers = _for_backbone(layers, backbone)
-    defaults = registry.get("backbones", str(backbone)).spec.defaults
-    layers.insert(0, (f"the defaults of {backbone!r}", defaults))
+    backbone_spec = registry.get("backbones", str(backbone)).spec
+    layers.insert(0, (f"the defaults of {backbone!r}", backbone_spec.defaults))
 
     before = as_dotted(merge(method_config, layers))
     config = merge(method_config, [*layers, ("the overrides", overrides)])
+    if backbone_spec.name == LOCAL_WEIGHTS and "/" not in config.backbone.name:
+        config.backbone.name = f"./{config.backbone.name}"  # so that it is hashed by its content
     changes = {key: value for key, value in as_dotted(config).items() if value != before.get(key)}
     if not is_specific:
         return Recipe(config, "general", changes)

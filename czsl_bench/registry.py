@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -18,6 +19,7 @@ from czsl_bench import hooks
 from czsl_bench.config import listed
 from czsl_bench.errors import ConfigError, PluginError, did_you_mean
 from czsl_bench.hooks import BackboneSpec, DatasetSpec, MethodSpec
+from czsl_bench.runtime.files import user_path
 
 log = logging.getLogger("czsl_bench")
 
@@ -121,17 +123,31 @@ class Registry:
 
     def entries(self, kind: str) -> list[Entry]:
         """Return everything of one kind, sorted by name."""
-        return [entry for _, claims in sorted(self._entries[kind].items()) for entry in claims]
+        entries = self._entries[kind]
+        return [entry for name in sorted(entries, key=str.casefold) for entry in entries[name]]
 
     def has(self, kind: str, name: str) -> bool:
         """Say whether any plugin offers `name`."""
-        return _key(name) in self._entries[kind]
+        return bool(self._claims(kind, name))
+
+    def _claims(self, kind: str, name: str) -> list[Entry]:
+        entries = self._entries[kind]
+        if kind == "backbones" and name and _key(name) not in entries:
+            is_path = os.path.exists(user_path(name))  # noqa: PTH110 - any text is safe
+            name = hooks.LOCAL_WEIGHTS if is_path else name
+        return entries.get(_key(name), [])
 
     def get(self, kind: str, name: str) -> Entry:
         """Return the one entry called `name`."""
-        claims = self._entries[kind].get(_key(name), [])
+        claims = self._claims(kind, name)
         if len(claims) > 1:
             raise PluginError(_clash(kind, claims))
+        if not claims and kind == "backbones" and "/" in name and ":" not in name:
+            is_repository = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)
+            advice = (
+                f"For a repository, write hf-hub:{name}." if is_repository else "Check the path."
+            )
+            raise ConfigError(f"Unknown backbone {name!r}: no such file or folder. {advice}")
         if not claims:
             known = [entry.spec.name for entry in self.entries(kind)]
             broken = "".join(

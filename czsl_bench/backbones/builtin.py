@@ -1,6 +1,6 @@
 """Registers the built-in backbones."""
 
-from czsl_bench.hooks import BackboneSpec, hookimpl
+from czsl_bench.hooks import LOCAL_WEIGHTS, BackboneSpec, hookimpl
 
 OPENAI_MODELS = {  # without -quickgelu these weights load, and are quietly worse
     "clip-vit-l14": "ViT-L-14-quickgelu",
@@ -30,6 +30,7 @@ def czsl_backbones() -> list[BackboneSpec]:
         ),
         spec("tiny-siglip", "tiny:load_tiny_siglip", "The same with non-causal text", 8),
         spec("open_clip:MODEL:TAG_OR_FILE", "clip:load_open_clip", "Any open_clip ViT"),
-        spec("hf-hub:ORG/REPO", "clip:load_open_clip", "An open_clip ViT from Hugging Face"),
+        spec("hf-hub:ORG/REPO", "clip:load_open_clip", "A CLIP or SigLIP from Hugging Face"),
+        spec(LOCAL_WEIGHTS, "clip:load_path", "A CLIP or SigLIP that you have on disk"),
         spec("timm:MODEL", "vision_only:load_timm", "Any timm model; an image tower only"),
     ]

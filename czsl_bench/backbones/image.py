@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
-from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 
 from czsl_bench.backbones.blocks import OpenClipBlock, TimmBlock
@@ -142,6 +141,8 @@ class OpenClipImageTower(ImageTower):
         return [self.inner.proj]
 
     def _resample(self, size: int) -> None:
+        from timm.layers import resample_abs_pos_embed
+
         self.grid = _grid_for(size, self.inner.patch_size[0])
         positions = resample_abs_pos_embed(self.inner.positional_embedding[None], [self.grid] * 2)
         self.inner.positional_embedding = nn.Parameter(positions[0].detach())

@@ -1,7 +1,5 @@
 """Loads a pristine backbone by name."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
@@ -9,7 +7,7 @@ import torch
 from czsl_bench.backbones.image import hash_weights
 from czsl_bench.backbones.towers import STAND_IN_TEXT, Backbone
 from czsl_bench.config import BackboneConfig
-from czsl_bench.errors import BenchError, PluginError, WeightsError
+from czsl_bench.errors import PluginError
 from czsl_bench.registry import Registry
 from czsl_bench.runtime.hardware import Compute
 
@@ -41,20 +39,3 @@ def load_backbone(
     if backbone.text_tower is None:
         backbone.load_name_reader = lambda: load_backbone(STAND_IN_TEXT, compute, registry).text
     return backbone.requires_grad_(False).place(compute or Compute()).eval()
-
-
-@contextmanager
-def fetching_weights(name: str) -> Iterator[None]:
-    """Turn any failure to download or read weights into a message with the alternatives."""
-    try:
-        yield
-    except BenchError:
-        raise
-    except Exception as error:
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
-        raise WeightsError(
-            f"The weights of backbone {name!r} can't be had: {reason}\n"
-            "Check the connection to huggingface.co, or use a local checkpoint "
-            "(--backbone open_clip:MODEL:FILE) or another backbone (`czsl-bench list backbones`). "
-            "To try the architecture untrained, add backbone.random_weights=true."
-        ) from error

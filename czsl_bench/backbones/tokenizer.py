@@ -3,9 +3,14 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from open_clip.tokenizer import HFTokenizer
+import tokenizers
+
+from czsl_bench.errors import WeightsError
+from czsl_bench.runtime.files import refuse_lfs_pointer
 
 
 def readable(name: str) -> str:
@@ -29,12 +34,37 @@ class Tokenizer:
 
 def from_open_clip(tokenizer: Any) -> Tokenizer:
     """Find the special tokens by tokenising one word, since their attribute names vary."""
+    word, framed = tokenizer.encode("photo"), tokenizer(["photo"])[0].tolist()
+    at = framed.index(word[0])
+    return Tokenizer(tokenizer.encode, tuple(framed[:at]), framed[at + len(word)], framed[-1])
+
+
+@cache
+def openai_tokenizer() -> Tokenizer:
+    from open_clip import SimpleTokenizer
+
+    return from_open_clip(SimpleTokenizer())
+
+
+def from_file(path: Path, vocabulary: int) -> Tokenizer:
+    """Read the tokenizer.json of a CLIP or SigLIP whose table has `vocabulary` rows."""
+    refuse_lfs_pointer(path, WeightsError)
+    try:
+        words = tokenizers.Tokenizer.from_file(str(path))
+        words.no_padding()
+        words.no_truncation()
+        *start, end = words.encode("").ids
+    except Exception as error:  # the library has no class of its own
+        raise WeightsError(f"{path} is no tokenizer of CLIP or SigLIP. Restore it.") from error
+    if words.get_vocab_size() > vocabulary:
+        raise WeightsError(
+            f"{path} has {words.get_vocab_size()} tokens, and the model has {vocabulary}. "
+            "Replace it with the model's own."
+        )
 
     def pieces(text: str) -> list[int]:
-        if isinstance(tokenizer, HFTokenizer):
-            return tokenizer.tokenizer.encode(tokenizer.clean_fn(text), add_special_tokens=False)
-        return tokenizer.encode(text)
+        return words.encode(text, add_special_tokens=False).ids
 
-    word, framed = pieces("photo"), tokenizer(["photo"])[0].tolist()
-    at = framed.index(word[0])
-    return Tokenizer(pieces, tuple(framed[:at]), framed[at + len(word)], framed[-1])
+    # The first SigLIP was trained on prompts that are padded with its end token.
+    pad = end if words.id_to_token(end) == "</s>" else 0
+    return Tokenizer(pieces, tuple(start), end, pad)

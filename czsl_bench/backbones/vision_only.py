@@ -9,10 +9,11 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
 from czsl_bench.backbones.image import ImageTower, Preprocessing, TimmImageTower
-from czsl_bench.backbones.loading import fetching_weights
+from czsl_bench.backbones.places import downloading, first_line
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import BackboneConfig
-from czsl_bench.errors import ConfigError, did_you_mean
+from czsl_bench.errors import ConfigError, WeightsError, did_you_mean, is_out_of_memory
+from czsl_bench.runtime.files import refuse_lfs_pointer, user_path
 
 
 class WholeImageTower(ImageTower):
@@ -88,8 +89,23 @@ def load_timm(config: BackboneConfig) -> Backbone:
 
 def _create(config: BackboneConfig, **settings: Any) -> Any:
     name, pretrained = config.name.removeprefix("timm:"), not config.random_weights
-    with fetching_weights(config.name):
-        return timm.create_model(name, pretrained, num_classes=0, **settings).eval()
+    if not name.startswith("local-dir:"):
+        with downloading(config.name):
+            return timm.create_model(name, pretrained, num_classes=0, **settings).eval()
+    folder = user_path(name.removeprefix("local-dir:"))
+    try:
+        return timm.create_model(
+            f"local-dir:{folder}", pretrained, num_classes=0, **settings
+        ).eval()
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        for path in sorted(folder.glob("*")):
+            refuse_lfs_pointer(path, WeightsError)
+        raise WeightsError(
+            f"timm can't load {folder}: {first_line(error)}\nName a folder that timm saved. One of "
+            f"transformers or open_clip loads as --backbone {folder}."
+        ) from error
 
 
 def _is_plain_vit(model: Any) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 from torch.utils._pytree import tree_map
 
 from czsl_bench.added_settings import identifying_settings
+from czsl_bench.backbones.checkpoint import configs_beside
 from czsl_bench.config import Config, as_dotted, merge
 from czsl_bench.data.layout import Dataset
 from czsl_bench.errors import ConfigError
@@ -101,6 +102,8 @@ def identify(
     settings = identifying_settings(portable, config.method)
     if needs.transductive:
         settings["eval.batch_size"] = config.eval.batch_size
+    if beside := configs_beside(config.backbone.name):
+        settings["backbone.config"] = beside
     versions = {"protocol": PROTOCOL, "version": method.version}
     settings |= {key: number for key, number in versions.items() if number != 1}
     masks = () if needs.per_world else ("eval.feasibility", "eval.threshold")
@@ -138,7 +141,12 @@ def named_files(config: Config) -> dict[str, str]:
     settings = as_dotted(config) | dict(_bare_names(config))
     del settings["train.init_from"]  # the run's folder keeps that checkpoint
     split = {key: split_file(str(v)) for key, v in settings.items() if isinstance(v, str | Path)}
-    return {key: f"{start}{path.resolve()}" for key, (start, path) in split.items() if path}
+    return {key: f"{start}{_absolute(path)}" for key, (start, path) in split.items() if path}
+
+
+def _absolute(path: Path) -> Path:
+    """Keep a file's own name and folder. In Hugging Face's cache it links to a nameless blob."""
+    return path.parent.resolve() / path.name if path.is_file() else path.resolve()
 
 
 def _bare_names(config: Config) -> Iterator[tuple[str, Any]]:

@@ -8,7 +8,6 @@ import pytest
 import torch
 from torch import nn
 
-from czsl_bench.backbones import tiny
 from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.errors import ConfigError, WeightsError
 
@@ -18,19 +17,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 class Holder(nn.Module):
     def forward(self, x):
         return x
-
-
-@pytest.fixture
-def model(monkeypatch):
-    for name, quick, layers in (
-        ("small", False, 8),
-        ("small-quickgelu", True, 8),
-        ("less", True, 2),
-    ):
-        towers = {"vision_cfg": tiny._IMAGE | {"layers": layers}, "text_cfg": tiny._TEXT}
-        config = {"embed_dim": 40, "quick_gelu": quick, **towers}
-        monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, name, config)
-    return tiny.tiny_clip_model().half().float().eval()
 
 
 @pytest.fixture
@@ -52,12 +38,10 @@ def archive(model, tmp_path):
     return tmp_path / "ViT.pt"
 
 
-def test_an_archive_loads_without_torchscript(model, archive, monkeypatch, caplog):
+@pytest.mark.parametrize("form", ["open_clip:small-quickgelu:", ""])
+def test_an_archive_loads_without_torchscript(model, archive, form, monkeypatch, caplog):
     monkeypatch.setattr(torch.jit, "load", None)
-    backbone, pixels = (
-        load_backbone(f"open_clip:small-quickgelu:{archive}"),
-        torch.randn(2, 3, 32, 32),
-    )
+    backbone, pixels = load_backbone(f"{form}{archive}"), torch.randn(2, 3, 32, 32)
     torch.testing.assert_close(backbone.image(pixels), model.encode_image(pixels))
     expected = model.encode_text(open_clip.tokenize(["wet cat"], 24))
     torch.testing.assert_close(backbone.text(backbone.text.pieces(["wet cat"])), expected)

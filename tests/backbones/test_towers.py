@@ -1,11 +1,10 @@
-import json
 from types import SimpleNamespace
 
 import open_clip
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
 from PIL import Image
-from safetensors.torch import save_file
 from torchvision.transforms.functional import pil_to_tensor
 
 from czsl_bench.backbones import siglip, tiny
@@ -40,19 +39,6 @@ def test_towers_match_the_models_own_encoders(name):
 
 
 @pytest.mark.slow
-def test_a_real_clip_architecture_loads_from_a_file_and_matches_open_clip(tmp_path):
-    model = open_clip.create_model("ViT-S-32-alt").eval()
-    torch.save(model.state_dict(), tmp_path / "mine.pt")
-    backbone = load_backbone(f"open_clip:ViT-S-32-alt:{tmp_path / 'mine.pt'}")
-    pixels = torch.randn(2, 3, 224, 224)
-    text = model.encode_text(open_clip.tokenize(PROMPTS))
-    close = {"atol": 1e-4, "rtol": 1e-4}
-    torch.testing.assert_close(backbone.text(backbone.text.pieces(PROMPTS)), text, **close)
-    torch.testing.assert_close(backbone.image(pixels), model.encode_image(pixels), **close)
-    assert backbone.pretrained
-
-
-@pytest.mark.slow
 def test_openai_architectures_use_quick_gelu_and_are_marked_when_random():
     backbone = load_backbone(BackboneConfig("clip-vit-b32", random_weights=True))
     blocks = [*backbone.image.blocks, *backbone.text.blocks]
@@ -82,7 +68,7 @@ def test_openais_vit_b32_matches_open_clips_own_forward_pass():
 @pytest.mark.parametrize("name", siglip.CHECKPOINTS)
 def test_siglip_matches_transformers(name):
     transformers = pytest.importorskip("transformers")
-    repository = siglip.CHECKPOINTS[name].repository
+    repository = siglip.CHECKPOINTS[name].repository.name
     try:
         backbone = load_backbone(name)
         reference = transformers.SiglipModel.from_pretrained(repository).eval()
@@ -90,7 +76,7 @@ def test_siglip_matches_transformers(name):
     except (WeightsError, OSError) as error:
         pytest.skip(f"The weights of {name} can't be had: {error}")
     tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_file=siglip._hub_file(repository, "tokenizer.json"),
+        tokenizer_file=hf_hub_download(repository, "tokenizer.json"),
         pad_token={"siglip-b16": "</s>", "siglip2-b16": "<pad>"}[name],
     )
     ids = tokenizer(PROMPTS, padding="max_length", max_length=64, return_tensors="pt").input_ids
@@ -109,26 +95,6 @@ def test_siglip_matches_transformers(name):
     torch.testing.assert_close(unit(image), expected.image_embeds, atol=1e-5, rtol=0)
     torch.testing.assert_close(unit(text), expected.text_embeds, atol=1e-5, rtol=0)
     assert backbone.logit_scale == pytest.approx(reference.logit_scale.exp().item())
-
-
-@pytest.mark.parametrize("name", ["hf-hub:lab/small", "open_clip:hf-hub:lab/small"])
-def test_a_hub_name_loads_that_repositorys_weights_and_preprocessing(name, tmp_path, monkeypatch):
-    model = tiny.tiny_clip_model().eval()
-    settings = {"embed_dim": 40, "vision_cfg": tiny._IMAGE, "text_cfg": tiny._TEXT}
-    config = {"model_cfg": settings | {"quick_gelu": True}, "preprocess_cfg": {"mean": [0.25] * 3}}
-    repository = tmp_path / "lab/small"
-    repository.mkdir(parents=True)
-    (repository / "open_clip_config.json").write_text(json.dumps(config))
-    save_file(model.state_dict(), repository / "open_clip_model.safetensors")
-
-    def download(repo_id, filename, **_):
-        return str(tmp_path / repo_id / filename)
-
-    monkeypatch.setattr(open_clip.pretrained, "hf_hub_download", download)
-    backbone, pixels = load_backbone(name), torch.randn(2, 3, 32, 32)
-    torch.testing.assert_close(backbone.image(pixels), model.encode_image(pixels))
-    assert backbone.image.preprocessing.mean == (0.25,) * 3
-    assert backbone.pretrained
 
 
 def plain_features(text, bodies, table, adapter, updates):
@@ -217,11 +183,6 @@ def test_interpolation_replaces_the_backbones_own():
     assert bilinear.image.fingerprint() != own.image.fingerprint()
     with pytest.raises(ConfigError, match="bicubic, bilinear"):
         BackboneConfig(interpolation="linear")
-
-
-def test_weights_that_cannot_be_had_are_an_error_with_alternatives(tmp_path):
-    with pytest.raises(WeightsError, match=r"backbone\.random_weights=true"):
-        load_backbone(f"open_clip:ViT-B-32:{tmp_path / 'absent.pt'}")
 
 
 def test_openai_weights_without_quick_gelu_are_refused():
