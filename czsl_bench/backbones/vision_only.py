@@ -8,6 +8,7 @@ import torch
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
+from czsl_bench.backbones import openai_weights
 from czsl_bench.backbones.image import ImageTower, Preprocessing, TimmImageTower
 from czsl_bench.backbones.places import downloading, first_line
 from czsl_bench.backbones.towers import Backbone
@@ -65,6 +66,8 @@ def load_timm(config: BackboneConfig) -> Backbone:
             f"timm.list_models().{did_you_mean(architecture, timm.list_models())}"
         )
     model = _create(config)
+    if not config.random_weights:
+        _require_own_activation(config.name, model)
     stock = timm.data.resolve_model_data_config(model)
     size = config.image_size or stock["input_size"][-1]
     try:
@@ -106,6 +109,29 @@ def _create(config: BackboneConfig, **settings: Any) -> Any:
             f"timm can't load {folder}: {first_line(error)}\nName a folder that timm saved. One of "
             f"transformers or open_clip loads as --backbone {folder}."
         ) from error
+
+
+def _require_own_activation(name: str, model: Any) -> None:
+    """Refuse plain GELU for weights that were trained with QuickGELU. timm only notes it."""
+    if any(type(module).__name__ == "QuickGELU" for module in model.modules()):
+        return
+    about = model.pretrained_cfg
+    twin = about["architecture"].replace("_clip_", "_clip_quickgelu_")
+    published = f"{twin}.{about.get('tag')}"
+    if twin == about["architecture"]:
+        return
+    if published in timm.list_pretrained(f"{twin}*"):
+        advice = f"Use --backbone timm:{published}"
+    elif openai_weights.is_openais(model.state_dict().get(openai_weights.TIMM_LAYER)):
+        advice = f"Use --backbone timm:{twin}.openai"
+    else:
+        return
+    if "local-dir:" in name:
+        advice += f', or set "architecture" to "{twin}" in the folder\'s config.json'
+    raise ConfigError(
+        f"The weights of {name} were trained with QuickGELU, and are quietly worse without. "
+        f"{advice}."
+    )
 
 
 def _is_plain_vit(model: Any) -> bool:
