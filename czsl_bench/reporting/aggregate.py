@@ -138,7 +138,8 @@ def _merged_hashes(runs: Sequence[Record]) -> dict[str, str]:
     """Map to one hash the configs that differ only in the mask or in the dataset's order."""
     by_hash = {run.config_hash: run for run in runs}
     hashes = {config_hash: config_hash for config_hash in by_hash}
-    for alike in group_by(by_hash.values(), _settings_text).values():
+    common = set.intersection(*(set(dotted_settings(run)) for run in by_hash.values()))
+    for alike in group_by(by_hash.values(), lambda run: _settings_text(run, common)).values():
         # Two hashes for one order and mask differ in something that the settings don't show.
         if len(set(map(_order_and_mask, alike))) == len(alike):
             own = [run.config_hash for run in alike]
@@ -146,9 +147,11 @@ def _merged_hashes(runs: Sequence[Record]) -> dict[str, str]:
     return hashes
 
 
-def _settings_text(run: Record) -> str:
-    settings, ignored = dotted_settings(run).items(), EXECUTION_KEYS | MASK_KEYS
-    return json.dumps([run.code, {k: v for k, v in settings if k not in ignored}], sort_keys=True)
+def _settings_text(run: Record, common: set[str]) -> str:
+    """A key that a method gained later, and that older records lack, counts only if overridden."""
+    keys = (common | run.recipe.changes.keys()) - EXECUTION_KEYS - MASK_KEYS
+    settings = dotted_settings(run)
+    return json.dumps([run.code, {key: settings.get(key) for key in keys}], sort_keys=True)
 
 
 def _order_and_mask(run: Record) -> tuple[str, ...]:

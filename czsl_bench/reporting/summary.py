@@ -137,7 +137,7 @@ class Summary:
         return {name: average([100 * each[name] for each in by_seed]) for name in names}
 
     def _average(self, metrics_of: Callable[[Record], Metrics]) -> list[Score]:
-        """A seed that has several records counts once, by its mean."""
+        """A seed that ran on several orders of the dataset's records counts once, by its mean."""
         by_seed = [list(map(metrics_of, runs)) for runs in self._by_seed]
         return [
             average([fmean([100 * getattr(each, name) for each in seed]) for seed in by_seed])
@@ -146,11 +146,14 @@ class Summary:
 
     @cached_property
     def _by_seed(self) -> list[list[Record]]:
-        return list(group_by(self.runs, lambda run: run.seed).values())
+        """Of one run's scorings under several masks, the latest counts in the closed world."""
+        by_age = sorted(self.runs, key=lambda run: (run.seed, run.started or ""))
+        latest = {(run.seed, run.content_hash): run for run in by_age}
+        return list(group_by(latest.values(), lambda run: run.seed).values())
 
     @property
-    def repeats_differ(self) -> bool:
-        """Whether one seed has several records, which differ in their scores."""
+    def order_moved_scores(self) -> bool:
+        """Whether one seed scored differently on two orders of the dataset's records."""
         world = self.ranking.world
         repeats = ((first, run) for first, *others in self._by_seed for run in others)
         return any(first.worlds[world] != run.worlds[world] for first, run in repeats)

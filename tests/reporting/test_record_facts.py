@@ -180,6 +180,18 @@ def test_an_open_world_of_the_earlier_mask_is_left_out(record, grids, caplog, me
     assert not caplog.text
 
 
+def test_a_run_that_is_scored_again_after_an_upgrade_stays_one_row(record, grids):
+    def run(auc, feasibility, method, **fields):
+        config = {"method": method, "eval": {"threshold": None, "feasibility": feasibility}}
+        return record(auc=auc, config=config, lr=auc, worlds=["closed"], **fields)
+
+    later = {"started": "2025-01-01T00:00:00", "code_hash": "released"}
+    old, new = run(0.3, "backbone", {}), run(0.2, "none", {"added": 1}, **later)
+    assert aucs(grids(render([old, new]))[0]) == [("csp", "20.0")]
+    overridden = new | {"recipe": {"changes": {"method.added": 1}}}
+    assert len(grids(render([old, overridden]))[0]) == 2
+
+
 def test_a_mask_is_stated_with_the_images_that_it_removes(record):
     def masked(method, seed, threshold, share):
         mask = {"source": "glove", "name": None, "thresholds": {"standard": threshold, "exact": 0}}

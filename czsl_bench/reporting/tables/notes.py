@@ -49,8 +49,8 @@ def marks(summary: Summary) -> Iterator[Mark]:
         yield Mark("◊", "external: other code made the scores")
     if summary.imported:
         yield Mark("◊", f"trained elsewhere: {', '.join(summary.imported)}")
-    if summary.repeats_differ:
-        yield Mark("≈", "a seed ran more than once, with different scores; its mean counts")
+    if summary.order_moved_scores:
+        yield Mark("≈", "a seed ran on several orders of the dataset's records; its mean counts")
     if summary.tuning_trials is not None:
         yield Mark("¶", f"chosen on validation by a search of {summary.tuning_trials} trials")
     if summary.chosen_from > 1:
