@@ -19,6 +19,7 @@ _PUBLIC = {
     "predict": "czsl_bench.analysis.predict:predict",
     "retrieve": "czsl_bench.analysis.predict:retrieve",
     "plot": "czsl_bench.analysis.plot:plot",
+    "profile": "czsl_bench.analysis.profile:profile",
     "list_available": "czsl_bench.registry:list_available",
     "check": "czsl_bench.checks:check",
     "cache_contents": "czsl_bench.loading.cache_folder:cache_contents",

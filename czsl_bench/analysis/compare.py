@@ -3,29 +3,24 @@
 import logging
 import os
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from czsl_bench.analysis.accuracy import accuracy_table
+from czsl_bench.analysis.experiments import Seeds
 from czsl_bench.analysis.finished import FinishedRun, Places
 from czsl_bench.analysis.mistakes import Mistakes
-from czsl_bench.analysis.seeds import (
-    aligned_images,
-    open_seeds,
-    require_alike,
-    require_same_dataset,
-)
+from czsl_bench.analysis.seeds import open_comparable, per_image_results
 from czsl_bench.config import require
-from czsl_bench.errors import ConfigError
 from czsl_bench.evaluation.uncertainty import LEVEL, auc_intervals
 from czsl_bench.registry import Registry
+from czsl_bench.reporting.formats import FORMATS, format_of, write_tables
 from czsl_bench.reporting.ranking import ranking_of
+from czsl_bench.runtime.files import output_path, write_text
 
 log = logging.getLogger("czsl_bench")
-
-Seeds = Sequence[FinishedRun]  # of one experiment
 
 
 def compare(
@@ -34,32 +29,29 @@ def compare(
     *,
     world: str | None = None,
     top: int = 5,
+    output: str | Path | None = None,
+    out: str | Path = "results",
     dataset: str | Path | None = None,
     data_root: str | Path | None = None,
     registry: Registry | None = None,
 ) -> dict[str, Any]:
-    """Return the `exact` test AUC of a run or a folder of seeds, with its interval, by world.
+    """Return the `exact` test AUC of an experiment, with its interval, by world.
 
-    A world also has the `top` `errors` by attribute and object. With `second` it has the paired
-    `difference`, first minus second, and the `top` `attributes`, `objects` and `pairs` in which
-    one gets the most images more right. Figures are fractions.
+    An experiment is a folder, a method's name in the results folder `out`, or METHOD@HASH.
+    A world also has the `accuracy` and the `top` `errors` by attribute and object. With `second`
+    it has the paired `difference`, first minus second, and the `top` `attributes`, `objects` and
+    `pairs` in which one gets the most images more right. Figures are fractions.
+    `output` is a file for the table of accuracies, in the format of its suffix.
     """
     require(top >= 0, "top", top, "0 or more")
-    places = Places(dataset, data_root, registry)
-    experiments = [open_seeds(given, places) for given in (first, second) if given is not None]
-    runs = [run for seeds in experiments for run in seeds]
-    for run in runs:
-        require_same_dataset(runs[0], run)
-    if runs[0].record.topk != runs[-1].record.topk:
-        raise ConfigError(
-            "The runs differ in eval.topk, so they count different images as right. "
-            "Give two that agree."
-        )
-    return {
-        "runs": [_describe(seeds) for seeds in experiments],
-        "level": LEVEL,
-        "worlds": {each: _compare_world(experiments, each, top) for each in _worlds(runs, world)},
-    }
+    path = None if output is None else output_path(output, FORMATS.values())
+    given = [each for each in (first, second) if each is not None]
+    experiments = open_comparable(given, Places(dataset, data_root, registry, out))
+    worlds = _worlds([run for seeds in experiments for run in seeds], world)
+    results = {each: _compare_world(experiments, each, top) for each in worlds}
+    if path:
+        write_text(path, write_tables([accuracy_table(experiments, min(worlds))], format_of(path)))
+    return {"runs": [_describe(seeds) for seeds in experiments], "level": LEVEL, "worlds": results}
 
 
 def _worlds(runs: Sequence[FinishedRun], wanted: str | None) -> list[str]:
@@ -68,15 +60,10 @@ def _worlds(runs: Sequence[FinishedRun], wanted: str | None) -> list[str]:
         world for world in runs[0].record.worlds if all(world in run.record.worlds for run in runs)
     ]
     worlds = shared if shared and not wanted else [runs[0].world(wanted)]
-    if len(worlds) > 1 and (stale := [run for run in runs if run.has_stale_open_world]):
-        log.warning(
-            "The open world is left out: in %s masked pairs could still win. "
-            "Repeat the command that made it, which trains nothing.",
-            stale[0].folder,
-        )
-        worlds = ["closed"]
-    for run, world in product(runs, worlds):
-        run.world(world)  # raises if the run lacks it
+    stale = [run for run in runs if run.record.has_stale_open_world]
+    if stale and len(worlds) > 1:
+        log.warning("Only the closed world is compared. %s", stale[0].stale_open_world_message)
+        return ["closed"]
     return worlds
 
 
@@ -92,22 +79,15 @@ def _describe(seeds: Seeds) -> dict[str, Any]:
 
 
 def _compare_world(experiments: Sequence[Seeds], world: str, top: int) -> dict[str, Any]:
-    for seeds in experiments:
-        require_alike(seeds, world)
-    images = [aligned_images(seeds, experiments[0][0], world) for seeds in experiments]
+    images = per_image_results(experiments, world)
     seen = images[0][0]["seen"]
     breakpoints = [np.stack([each["breakpoints"] for each in own]) for own in images]
     intervals, difference = auc_intervals(breakpoints, seen)
-    # An external record that was made without validation scores has no bias to count errors at.
-    mistakes = [
-        Mistakes(own, [run.bias(world) for run in seeds])
-        if all(getattr(run.record.selection, world) for run in seeds)
-        else None
-        for seeds, own in zip(experiments, images, strict=True)
-    ]
+    mistakes = [Mistakes.of(*each, world) for each in zip(experiments, images, strict=True)]
     result: dict[str, Any] = {
         "images": {"seen": int(seen.sum()), "unseen": int((~seen).sum())},
         "auc": [interval._asdict() for interval in intervals],
+        "accuracy": [each.accuracy() if each else None for each in mistakes],
         "errors": [each.worst(top) if each else None for each in mistakes],
     }
     if len(experiments) == 1:
@@ -142,6 +122,7 @@ def _conditions(seeds: Seeds, world: str) -> list[str | None]:
         f"{first.image_size} px",
         f"protocol {first.protocol}",
         f"train.fraction={first.config.train.fraction:g}",
+        f"train.shots={first.config.train.shots}",
         "transductive" if any(record.transductive for record in records) else "not transductive",
         f"eval.order={first.config.eval.order}",
         tuned[first.backbone_tuned],

@@ -26,6 +26,7 @@ class Places:
     dataset: str | Path | None = None
     data_root: str | Path | None = None
     registry: Registry | None = None
+    out: str | Path = "results"  # where a method's name is looked up
 
 
 @dataclass(frozen=True)
@@ -61,17 +62,21 @@ class FinishedRun:
                 "or repeat the run with --worlds closed,open."
             )
         world = wanted or min(worlds)
-        if world == "open" and self.has_stale_open_world:
-            command = "score" if self.record.external else "run"
-            raise ConfigError(
-                f"The open world of {self.folder} was scored when masked pairs could still win. "
-                f"Repeat its `{command}` command, which scores it again and trains nothing."
-            )
+        if world == "open" and self.record.has_stale_open_world:
+            raise ConfigError(self.stale_open_world_message)
         return world
 
     @property
-    def has_stale_open_world(self) -> bool:
-        return self.record.has_stale_open_world
+    def stale_open_world_message(self) -> str:
+        command = (
+            "`score` command"
+            if self.record.external
+            else "`run` command, with the same eval.feasibility"
+        )
+        return (
+            f"The open world of {self.folder} was scored when masked pairs could still win. "
+            f"To score it again, with no training, repeat its {command}."
+        )
 
     def bias(self, world: str) -> float:
         """The bias for unseen pairs that gave the best `exact` H on validation."""

@@ -41,13 +41,13 @@ def gallery_rows(
             f"{run.label}, on {run.record.dataset}, {own} world: "
             f"{len(right)} of {len(found)} test images are right at top-{run.record.topk}"
         )
-        cases = _alternate_pairs(right)[:_SUCCESSES] + _alternate_pairs(wrong)[:_FAILURES]
+        cases = alternate_pairs(right)[:_SUCCESSES] + alternate_pairs(wrong)[:_FAILURES]
         photos = [open_image(test.paths[test.images.index(case["image"])]) for case in cases]
         rows.append(GalleryRow(title, photos, cases))
     return rows
 
 
-def _alternate_pairs(predictions: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def alternate_pairs(predictions: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Sort so that unseen and seen pairs alternate, and a pair repeats only after all others."""
     repeats: dict[tuple[str, str], int] = {}
     num_distinct, sort_keys = {False: 0, True: 0}, []  # the counts are of unseen and seen pairs

@@ -1,42 +1,45 @@
-"""Opens the seeds of one experiment, and reads their per-image results in one order."""
+"""Checks that runs can be compared, and reads their per-image results in one order."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from czsl_bench.analysis.experiments import Seeds, open_seeds
 from czsl_bench.analysis.finished import FinishedRun, Places
 from czsl_bench.errors import ConfigError
-from czsl_bench.records import read_record
 from czsl_bench.reporting.ranking import ranking_of
-from czsl_bench.runs.folder import find_records
 
 PerImage = dict[str, np.ndarray]  # the arrays of a run's images-WORLD.npz
 
 _ROW_ARRAYS = ("breakpoints", "seen", "labels", "predicted", "image_hashes")
-_EXPERIMENT_FIELDS = {"method", "dataset", "backbone", "config_hash", "protocol", "method_version"}
 
 
-def open_seeds(given: str | Path, places: Places) -> list[FinishedRun]:
-    """Open one run, or all the finished seeds under a folder that holds one experiment."""
-    files = find_records(given)
-    runs = sorted((_open(file, places) for file in files), key=lambda run: run.record.seed)
-    first = _experiment(runs[0])
-    for run in runs[1:]:
-        if differing := [key for key, value in _experiment(run).items() if value != first[key]]:
-            raise ConfigError(
-                f"{given} holds several experiments: {runs[0].folder} and {run.folder} differ in "
-                f"{differing[0]}. Name one run, or copy one experiment's seeds to a new folder."
-            )
-    seed, count = Counter(run.record.seed for run in runs).most_common(1)[0]
-    if count > 1:
-        raise ConfigError(f"{given} holds seed {seed} {count} times. Move the copies out of it.")
-    return runs
+def open_comparable(given: Sequence[str | Path], places: Places) -> list[Seeds]:
+    """Open experiments that were tested on the same images, at the same top-k."""
+    experiments = [open_seeds(each, places) for each in given]
+    runs = [run for seeds in experiments for run in seeds]
+    for run in runs:
+        _require_same_dataset(runs[0], run)
+    if len({run.record.topk for run in runs}) > 1:
+        raise ConfigError(
+            "The runs differ in eval.topk, so they count different images as right. "
+            "Give runs that agree."
+        )
+    return experiments
 
 
-def require_alike(seeds: Sequence[FinishedRun], world: str) -> None:
+def per_image_results(experiments: Sequence[Seeds], world: str) -> list[list[PerImage]]:
+    """Return the results of each seed of each experiment, in the first one's order of images."""
+    for seeds in experiments:
+        for run in seeds:
+            run.world(world)  # raises if the run lacks it
+        _require_alike(seeds, world)
+    return [_aligned_images(seeds, experiments[0][0], world) for seeds in experiments]
+
+
+def _require_alike(seeds: Sequence[FinishedRun], world: str) -> None:
     """Refuse seeds that share a hash, but would not share a row of a table."""
     facts: dict[str, list[Any]] = {
         "feasibility": [ranking_of(run.record, world).feasibility for run in seeds],
@@ -50,18 +53,7 @@ def require_alike(seeds: Sequence[FinishedRun], world: str) -> None:
             )
 
 
-def _open(file: Path, places: Places) -> FinishedRun:
-    record = read_record(file)
-    if record.external:  # it may lack validation's choices, which a run must have
-        return FinishedRun(file.parent, record, places)
-    return FinishedRun.open(file, places)
-
-
-def _experiment(run: FinishedRun) -> dict[str, object]:
-    return run.record.model_dump(include=_EXPERIMENT_FIELDS) | {"code": run.record.code}
-
-
-def require_same_dataset(reference: FinishedRun, run: FinishedRun) -> None:
+def _require_same_dataset(reference: FinishedRun, run: FinishedRun) -> None:
     """Refuse runs whose datasets differ in more than the order of their records."""
     first, second = reference.record, run.record
     if first.split_hash == second.split_hash:
@@ -77,7 +69,7 @@ def require_same_dataset(reference: FinishedRun, run: FinishedRun) -> None:
     )
 
 
-def aligned_images(
+def _aligned_images(
     runs: Sequence[FinishedRun], reference: FinishedRun, world: str
 ) -> list[PerImage]:
     """Return each run's per-image results, with the images in the order of `reference`."""

@@ -14,9 +14,11 @@ from czsl_bench.cli.calling import call
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("first", metavar="RUN", help="a run's folder, or a folder of one experiment's seeds")
+    add("first", metavar="RUN", help=finished.EXPERIMENT_HELP)
     add("second", nargs="?", metavar="RUN", help="without it, only the first one is described")
     add("--top", type=int, default=5, metavar="K", help="rows of each list; default: 5")
+    add("--output", metavar="FILE", help="accuracy by attribute and object: .md, .tex, .csv, .html")
+    add("--out", default="results", metavar="DIR", help=finished.OUT_HELP)
     add("--json", action="store_true", help="print an object, with figures as fractions")
     finished.add_run_arguments(parser, "each that the runs share")
 
@@ -59,7 +61,8 @@ def _paragraphs(result: Mapping[str, Any]) -> Iterator[str]:
 def _label(run: Mapping[str, Any]) -> str:
     method = f"{run['method']} (external)" if run["external"] else run["method"]
     seeds = "seed" if len(run["seeds"]) == 1 else "seeds"
-    return f"{method}, {seeds} {', '.join(map(str, run['seeds']))} ({run['run_dir']})"
+    where = f"({run['run_dir']}), config {run['config_hash']}"
+    return f"{method}, {seeds} {', '.join(map(str, run['seeds']))} {where}"
 
 
 def _verdict(found: Mapping[str, Any], noise: str) -> str:

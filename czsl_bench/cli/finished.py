@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 RUN_HELP = "a run's folder, which `run --json` gives as run_dir"
+EXPERIMENT_HELP = "a method's name, METHOD@HASH, or the folder of a run or of its seeds"
+OUT_HELP = "the results folder in which names are looked up; default: results"
 
 
 def add_run_arguments(parser: argparse.ArgumentParser, world_default: str) -> None:

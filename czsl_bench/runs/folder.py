@@ -189,6 +189,12 @@ class RunFolder:
                 record = self.record() or record
                 write_record(self.record_file, record.with_tuning(tuning).as_dict())
 
+    def note_profile(self, profile: Mapping[str, Any]) -> None:
+        """Add to the run's record what `profile` counted."""
+        with writing_to(self.path), self.lock():
+            record = read_record(self.record_file).as_dict()
+            write_record(self.record_file, record | {"profile": dict(profile)})
+
     @contextmanager
     def finishing(self, record: Record, models: Iterable[ModelFiles]) -> Iterator[None]:
         """Let the caller write the files that go with `record`, and then write that."""

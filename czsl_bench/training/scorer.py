@@ -143,7 +143,7 @@ class Scorer:
         prepared = {world: self.prepared(world) for world in by_world}
         for rows, encoded in self.encodings(inputs):
             for world, own in by_world.items():
-                for first, columns in self._columns(prepared[world]):
+                for first, columns in self.columns(prepared[world]):
                     with sharing_among_grid(self.method):
                         for inference, evaluator in own:
                             block = score(
@@ -166,7 +166,7 @@ class Scorer:
             for rows, encoded in self.encodings(inputs):
                 blocks = [
                     score(self.method, encoded, prepared, columns, len(rows), setting.inference)
-                    for _, columns in self._columns(prepared)
+                    for _, columns in self.columns(prepared)
                 ]
                 yield rows, torch.cat(blocks, dim=1)
 
@@ -204,7 +204,7 @@ class Scorer:
         rows = np.array(evaluation_order(split, self.config.order))
         return [part.tolist() for part in np.split(rows, batch_starts(count, size)[1:])]
 
-    def _columns(self, prepared: Prepared) -> Iterator[tuple[int, Tensor]]:
+    def columns(self, prepared: Prepared) -> Iterator[tuple[int, Tensor]]:
         """Yield each chunk of a world's pairs, after the number of its first column."""
         # A `score` that adapts must run once for each batch, whatever the chunk size.
         size = prepared.count if self.transductive else self.chunks.of(self.config.pair_chunk)

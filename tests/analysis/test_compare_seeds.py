@@ -1,15 +1,21 @@
 """Comparisons of experiments whose scores the tests make up, so that the answers are known."""
 
 import json
+import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import czsl_bench
+from czsl_bench.analysis.finished import Places
+from czsl_bench.analysis.seeds import open_comparable
+from czsl_bench.analysis.wins import win_rows
 from czsl_bench.cli import main
 from czsl_bench.data.layout import read_dataset, write_layout
+from czsl_bench.data.photos import open_image
 from czsl_bench.errors import ConfigError
 
 
@@ -170,3 +176,83 @@ def test_a_folder_must_hold_one_experiment_and_each_seed_once(record):
     rewrite(second, protocol=2)
     with pytest.raises(ConfigError, match="differ in protocol"):
         closed(first.parent)
+
+
+def experiment(record, name, config_hash, seeds, **fields):
+    """Write seeds of a method under a hash of the test's choice, as a search leaves them."""
+    folders = []
+    for seed in seeds:
+        made = record(name, noisy(2, seed + sum(config_hash.encode())), seed)
+        rewrite(made, config_hash=config_hash, **fields)
+        folders.append(made.rename(made.with_name(f"{config_hash}-seed{seed}")))
+    return folders
+
+
+def seeds_of(*given, **options):
+    return [run["seeds"] for run in czsl_bench.compare(*given, **options)["runs"]]
+
+
+def test_a_name_or_a_hash_prefix_stands_for_its_seeds(record, tmp_path, monkeypatch, capsys):
+    experiment(record, "base", "cc01", [0, 1])
+    experiment(record, "mine", "ab12", [0, 1, 2], tuning={"trials": 3, "keys": ["train.lr"]})
+    experiment(record, "mine", "ab34", [0], recipe={"changes": {"train.lr": 0.1}})
+    assert seeds_of("mine@AB1", "base", out=tmp_path / "results") == [[0, 1, 2], [0, 1]]
+
+    monkeypatch.chdir(tmp_path)
+    Path("base").mkdir()  # as the source folder of a plugin
+    assert seeds_of("base", "results/toy/tiny-clip/mine@ab3") == [[0, 1], [0]]
+    for given in ("mine", "mine@ab", "mine@f", "results/toy/tiny-clip/mine"):
+        assert main(["compare", given, "base"]) == 2
+        message = capsys.readouterr().err
+        assert "mine@ab12: toy; tiny-clip; seeds 0, 1, 2; chosen by a search" in message
+        assert "mine@ab34: toy; tiny-clip; seed 0; train.lr=0.1" in message
+    assert main(["compare", "mien"]) == 2
+    assert "Did you mean 'mine'" in capsys.readouterr().err
+
+
+def test_a_name_stands_for_the_newest_code_and_a_hash_for_any(record, tmp_path):
+    experiment(record, "mine", "aa", [0, 1], code_hash="old", started="2026-01-01T00:00:00")
+    experiment(record, "mine", "bb", [2], code_hash="new", started="2026-01-02T00:00:00")
+    assert seeds_of("mine", "mine@a", out=tmp_path / "results") == [[2], [0, 1]]
+
+
+def test_accuracy_by_attribute_and_object_as_a_table_and_a_plot(record, tmp_path):
+    confused, perfect = record("confused", takes_old_cats_for_leather), record("p", noisy(99, 0))
+    found = closed(confused, perfect, output=tmp_path / "by.csv")["accuracy"]
+    for group, name in (("attributes", "old"), ("objects", "cat")):
+        assert {row["accuracy"] for row in found[1][group]} == {1}
+        assert sum(row["images"] for row in found[0][group]) == 21
+        wrong = [(row["name"], row["accuracy"]) for row in found[0][group] if row["accuracy"] < 1]
+        assert wrong == [(name, 5 / 6)]
+    lines = (tmp_path / "by.csv").read_text().splitlines()
+    assert lines[0] == "Name,Images,Unseen,confused,p,Difference,Group"
+    assert any(re.fullmatch(r"old,6,\d,83\.3,100\.0,-16\.7,Attributes", line) for line in lines)
+    for suffix in ("md", "tex", "html"):
+        closed(confused, output=tmp_path / f"by.{suffix}")
+        assert re.search("Name.*old.*83.3", (tmp_path / f"by.{suffix}").read_text(), re.DOTALL)
+
+    plot = partial(czsl_bench.plot, "accuracy", [confused, perfect], tmp_path / "by.svg")
+    drawn = plot(attrs="old").read_text()
+    assert "old (6)" in drawn and "cat (6)" in drawn and "wet (" not in drawn
+    with pytest.raises(ConfigError, match="Did you mean 'old'"):
+        plot(attrs="olde")
+
+
+def test_the_wins_are_the_images_that_one_side_alone_gets_right(record, toy_folder, tmp_path):
+    confused, perfect = record("confused", takes_old_cats_for_leather), record("p", noisy(99, 0))
+    plot = partial(czsl_bench.plot, "wins", output=tmp_path / "wins.svg", dataset=toy_folder)
+    drawn = plot([confused, perfect]).read_text()
+    assert "confused is right and p wrong: 0 of 21" in drawn
+    assert "p is right and confused wrong: 1 of 21" in drawn
+    assert "✗ confused: Faux.Leather cat" in drawn and "✓ p: old cat" in drawn
+
+    places, data = Places(toy_folder), read_dataset(toy_folder)
+    _, row = win_rows(open_comparable([confused, perfect], places), "closed", seed=0)
+    old_cat = data.test.labels.tolist().index([data.attrs.index("old"), data.objs.index("cat")])
+    assert row.photos[0].tobytes() == open_image(data.test.paths[old_cat]).tobytes()
+
+    record("confused", noisy(99, 1), seed=1)  # one of its seeds gets that image right
+    with pytest.raises(ConfigError, match="No test image is right for every seed"):
+        plot([confused.parent, perfect])
+    with pytest.raises(ConfigError, match="compares two runs, and got 1"):
+        plot([perfect])

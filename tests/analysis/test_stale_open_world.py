@@ -36,4 +36,4 @@ def test_it_is_refused_with_the_way_to_score_it_again(stale, use):
 
 def test_compare_keeps_the_closed_world_and_says_why_the_open_is_gone(stale, runs, caplog):
     assert list(czsl_bench.compare(runs["clip"]["run_dir"], stale)["worlds"]) == ["closed"]
-    assert f"The open world is left out: in {stale}" in caplog.text
+    assert f"Only the closed world is compared. The open world of {stale}" in caplog.text

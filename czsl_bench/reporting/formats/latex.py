@@ -137,7 +137,7 @@ def _notes(table: Table) -> str:
 
 def _tabular(table: Table) -> Iterator[str]:
     symbols, span = table.symbols(), len(table.metrics)
-    left = ["Method", *map(_escape, [*table.checks, *table.details])]
+    left = [*map(_escape, [table.row_heading, *table.checks, *table.details])]
     end = len(left) + span * len(table.columns)  # of the figures
     width = end + len(table.remarks)
     headings = [rf"\multicolumn{{{span}}}{{c}}{{{_escape(name)}}}" for name in table.columns]

@@ -33,7 +33,7 @@ def _table(table: Table, underline: str) -> str:
 
 
 def _grid(table: Table, block: Block, symbols: dict[Mark, str], underline: str) -> str:
-    headings = ["Method", *table.checks, *table.details]
+    headings = [table.row_heading, *table.checks, *table.details]
     for column in table.columns:
         first, *others = table.metrics
         headings += [f"{column} {first}" if len(table.columns) > 1 else first, *others]

@@ -3,12 +3,13 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from statistics import fmean
 from typing import Any
 
 from czsl_bench.records import METRICS, Flaws
 from czsl_bench.reporting.board import Board
-from czsl_bench.reporting.cells import MISSING, one_line
+from czsl_bench.reporting.cells import MISSING, Cell, one_line
 from czsl_bench.reporting.papers.departures import departures, mask_departure
 from czsl_bench.reporting.papers.match import differences, method_id, published_for
 from czsl_bench.reporting.papers.read import Quote
@@ -35,11 +36,18 @@ def plain_grid(tables: Sequence[Table]) -> str:
     """Write tables of one column group as they are printed."""
     lines = []
     for table in tables:
-        headings = ["Method", *table.details, *table.metrics]
-        for row in (row for block in table.blocks for row in block.rows):
-            values = [row.label, *row.details, *(cell.value for cell in row.cells())]
-            lines.append(dict(zip(headings, values, strict=True)))
+        headings = [table.row_heading, *table.details, *table.metrics]
+        for block in table.blocks:
+            for row in block.rows:
+                values = [row.label, *row.details, *map(_number, row.cells())]
+                group = {"Group": name} if (name := row.section or block.title) else {}
+                lines.append(dict(zip(headings, values, strict=True)) | group)
     return _csv(lines)
+
+
+def _number(cell: Cell) -> Decimal | None:
+    """Keep the printed digits, but not as text, whose sign would get an apostrophe."""
+    return None if cell.value == MISSING else Decimal(cell.value)
 
 
 def _csv(lines: Sequence[Line]) -> str:

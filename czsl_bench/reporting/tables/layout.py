@@ -59,6 +59,7 @@ class Table:
     metrics: Sequence[str] = METRICS  # the headings of the figures under each column
     checks: Sequence[str] = ()  # the headings of the ✓ and ✗ columns
     remarks: Sequence[str] = ()  # the headings of the columns of text after the figures
+    row_heading: str = "Method"  # of the rows' labels
     label: str = ""  # for LaTeX's \ref
     bare: bool = False  # in LaTeX, a tabular with no float around it
 

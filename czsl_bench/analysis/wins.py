@@ -1,0 +1,69 @@
+"""Chooses the test images that one experiment gets right and another wrong. It needs no model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from czsl_bench.analysis.experiments import Seeds, labels
+from czsl_bench.analysis.finished import FinishedRun
+from czsl_bench.analysis.mistakes import Mistakes, mistakes_of
+from czsl_bench.analysis.model import choose_images
+from czsl_bench.analysis.samples import alternate_pairs
+from czsl_bench.data.layout import Dataset
+from czsl_bench.data.photos import open_image
+from czsl_bench.errors import ConfigError, DataError
+from czsl_bench.reporting.plots.gallery import Answer, GalleryRow
+
+_SHOWN = 5  # in each row
+
+
+def win_rows(experiments: Sequence[Seeds], world: str, seed: int) -> list[GalleryRow]:
+    """Return a row for each of two experiments, of images that all its seeds alone get right."""
+    names, mistakes = labels(experiments), mistakes_of(experiments, world)
+    reference = experiments[0][0]
+    paths, dataset = _paths(reference, world), reference.dataset
+    rows = []
+    for winner, loser in ((0, 1), (1, 0)):
+        won = mistakes[winner].right.all(axis=0) & ~mistakes[loser].right.any(axis=0)
+        shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(won))
+        truths = mistakes[0].labels
+        drawn = [{"row": row, "truth": _named(truths[row], dataset)} for row in shuffled]
+        cases = alternate_pairs(drawn)[:_SHOWN]
+        for case in cases:
+            case["answers"] = [
+                Answer(name, _top_pair(own, name, case["row"], dataset), own.right[0, case["row"]])
+                for name, own in zip(names, mistakes, strict=True)
+            ]
+        title = (
+            f"{names[winner]} is right and {names[loser]} wrong: {won.sum():,} of {len(won):,} "
+            f"test images of {reference.record.dataset}, {world} world"
+        )
+        rows.append(GalleryRow(title, [open_image(paths[case["row"]]) for case in cases], cases))
+    if not any(row.cases for row in rows):
+        raise ConfigError(
+            f"No test image is right for every seed of one of {names[0]} and {names[1]}, and wrong "
+            "for every seed of the other. Name other runs, or the folders of single seeds."
+        )
+    return rows
+
+
+def _paths(run: FinishedRun, world: str) -> Sequence[Path]:
+    """Return the test images in the run's order, even if the dataset has another by now."""
+    test = choose_images(run, (), "test")
+    if run.dataset.content_hash == run.record.content_hash:
+        return test.paths
+    by_hash = dict(zip((own[:16] for own in test.content_hashes), test.paths, strict=True))
+    return [by_hash[own] for own in run.per_image(world)["image_hashes"].astype(str)]
+
+
+def _top_pair(mistakes: Mistakes, name: str, row: int, dataset: Dataset) -> dict[str, Any]:
+    if mistakes.predicted is None:
+        raise DataError(f"{name} did not save its predictions. Repeat its run with --force.")
+    return _named(mistakes.predicted[0, row], dataset)
+
+
+def _named(pair: np.ndarray, dataset: Dataset) -> dict[str, Any]:
+    seen = bool((dataset.train.pairs.numpy() == pair).all(axis=1).any())
+    return {"attr": dataset.attrs[pair[0]], "obj": dataset.objs[pair[1]], "seen": seen}
