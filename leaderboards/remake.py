@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import yaml
+
 import czsl_bench
 
 HERE = Path(__file__).resolve().parent
@@ -15,6 +17,12 @@ RECORDS, ABLATIONS, MIXING = HERE / "records", HERE / "ablations", HERE / "batch
 ZAPPOS = "ut-zappos-rebuilt"
 THREE_SEEDS = (0, 1, 2)
 RECENT = ("cluspro", "vp_cmjl", "cams", "imax", "msci", "plid", "tomcat_base", "tomcat")
+UNAUGMENTED = {"train.augment": False}
+PUBLISHED = [  # a method, its backbone, and the changes to its paper's recipe
+    ("clip", "clip-vit-l14", {}),
+    ("clip", "clip-vit-b32", {}),
+    ("csp", "clip-vit-b32", UNAUGMENTED),
+]
 PLOTTED = ("dfsp_t2i", "troika", "dcda_prg", "csp", "clip")
 
 
@@ -25,6 +33,7 @@ class Run(NamedTuple):
     seed: int
     overrides: dict[str, Any]
     worlds: str = "closed,open"
+    recipe: str | None = "short"
 
 
 def _run(method: str, dataset: str, seed: int, overrides: dict[str, Any]) -> Run:
@@ -38,7 +47,7 @@ def set_cards(args: argparse.Namespace) -> Iterator[Run]:
                 yield _run(item["name"], "set-cards", seed, {})
 
 
-def ut_zappos(args: argparse.Namespace) -> Iterator[Run]:
+def siglip(args: argparse.Namespace) -> Iterator[Run]:
     repeated = ["csp", "dcda_prg", "troika"]
     for seed in THREE_SEEDS:
         once = ["clip", "dcda_rd", "dcda_prg_n", "caila", *RECENT] if seed == 0 else []
@@ -50,24 +59,33 @@ def ut_zappos(args: argparse.Namespace) -> Iterator[Run]:
         yield Run(RECORDS / ZAPPOS / f"{method}-siglip2-seed0.json", method, ZAPPOS, 0, newer)
 
 
-def reproduction(args: argparse.Namespace) -> Iterator[Run]:
+def published(args: argparse.Namespace) -> Iterator[Run]:
+    """The papers' recipes from cached features, with the searched threshold and the release's."""
+    thresholds = yaml.safe_load((HERE / "published/index.yaml").read_text())["release_thresholds"]
+    for method, backbone, changes in PUBLISHED:
+        overrides = {"backbone.name": backbone, "precision": "bfloat16"} | changes
+        name = f"{method}-{backbone.removeprefix('clip-')}"
+        threshold = thresholds[method]
+        mask = {"eval.feasibility": "none"} if threshold is None else {"eval.threshold": threshold}
+        yield _paper_run(name, method, 0, overrides)
+        yield _paper_run(f"{name}-release-mask", method, 0, overrides | mask)
+
+
+def compcos(args: argparse.Namespace) -> Iterator[Run]:
     if not args.word_vectors:
-        raise SystemExit("The reproduction needs --word-vectors FILE. See docs/ut-zappos.md.")
-    shared = {
-        "backbone.name": args.resnet,
+        raise SystemExit("CompCos needs --word-vectors FILE. See docs/ut-zappos.md.")
+    overrides = {
         "method.word_vectors": args.word_vectors,
         "eval.feasibility": "none",  # the published figures have no mask
         "precision": "float32",
     }
-    frozen = {
-        "method.finetune": False,
-        "method.embedder": "mlp",
-        "train.augment": False,
-        "train.epochs": 40,
-    }
     for seed in THREE_SEEDS:
-        yield _run("compcos", ZAPPOS, seed, shared)
-        yield _run("cge", ZAPPOS, seed, shared | frozen)._replace(worlds="closed")
+        yield _paper_run("compcos-resnet18", "compcos", seed, overrides)
+
+
+def _paper_run(name: str, method: str, seed: int, overrides: dict[str, Any]) -> Run:
+    target = RECORDS / ZAPPOS / f"{name}-seed{seed}.json"
+    return Run(target, method, ZAPPOS, seed, overrides, recipe="paper")
 
 
 def batch_mixing(args: argparse.Namespace) -> Iterator[Run]:
@@ -85,8 +103,9 @@ def batch_mixing(args: argparse.Namespace) -> Iterator[Run]:
 
 BOARDS = {
     "set-cards": set_cards,
-    "ut-zappos": ut_zappos,
-    "reproduction": reproduction,
+    "published": published,
+    "compcos": compcos,
+    "siglip": siglip,
     "batch-mixing": batch_mixing,
 }
 
@@ -102,7 +121,7 @@ def remake(args: argparse.Namespace) -> None:
         czsl_bench.download_dataset("set-cards", data_root=args.data_root)
     for run in runs:
         options = {"seeds": run.seed, "worlds": run.worlds, "overrides": run.overrides}
-        (record,) = czsl_bench.run(run.method, run.dataset, **options, **places)
+        (record,) = czsl_bench.run(run.method, run.dataset, recipe=run.recipe, **options, **places)
         _keep(record, run.target)
     if args.board == "set-cards":
         if any(run.method == "dcda_prg" for run in runs):
@@ -135,8 +154,7 @@ if __name__ == "__main__":
     add("--missing", action="store_true", help="make only the records that are not committed")
     add("--data-root", help="default: $CZSL_BENCH_DATA or data")
     add("--out", default="results", help="finished runs here are reused")
-    add("--word-vectors", metavar="FILE", help="word2vec, for the reproduction")
-    add("--resnet", default="timm:resnet18.tv_in1k", help="the reproduction's backbone")
+    add("--word-vectors", metavar="FILE", help="word2vec, for CompCos")
     logging.getLogger("czsl_bench").addHandler(logging.StreamHandler())
     logging.getLogger("czsl_bench").setLevel(logging.INFO)
     remake(parser.parse_args())
