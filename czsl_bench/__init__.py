@@ -9,7 +9,7 @@ from typing import Any
 _PUBLIC = {
     "run": "czsl_bench.runs.command:run",
     "list_runs": "czsl_bench.runs.listing:list_runs",
-    "load": "czsl_bench.analysis.predict:load",
+    "load": "czsl_bench.analysis.predictor:load",
     "study": "czsl_bench.studies.command:study",
     "tune": "czsl_bench.studies.tune:tune",
     "score": "czsl_bench.evaluation:score_file",

@@ -121,20 +121,20 @@ class TrainedModel:
         threshold = torch.tensor(recorded.thresholds["exact"], dtype=torch.float32)
         return self.seen | (feasibility.float().flatten().cpu() >= threshold)
 
-    def _inputs(self, split: Split) -> Inputs:
-        """Only the dataset's own splits go through the cache."""
+    def inputs(self, split: Split) -> Inputs:
+        """Return a split's images. Only the dataset's own go through the cache."""
         is_own = split.name in SPLITS and any(split is own for own in self.run.dataset.splits)
         return self._model.inputs(split, cache=is_own)
 
     def encodings(self, split: Split) -> Iterator[tuple[list[int], Any]]:
         """Yield some rows of a split at a time, with what `encode` returns for them."""
         with self.scorer.from_trained_state():
-            yield from self.scorer.encodings(self._inputs(split))
+            yield from self.scorer.encodings(self.inputs(split))
 
     def scores(self, split: Split) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each image's row, and its scores [P] with validation's bias on the unseen pairs."""
         biases = np.where(self.seen.numpy(), 0.0, self.run.bias(self.setting.world))
-        for rows, scores in self.scorer.scores(self._inputs(split), self.setting):
+        for rows, scores in self.scorer.scores(self.inputs(split), self.setting):
             if not scores.isfinite().all():
                 raise ScoreError("The model's scores are not finite. Try precision=float32.")
             for row, own in zip(rows, scores.cpu().numpy(), strict=True):

@@ -3,27 +3,21 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from czsl_bench.analysis.finished import FinishedRun, Places
 from czsl_bench.analysis.model import Photos, TrainedModel, choose_images
 from czsl_bench.config import Overrides, require
 from czsl_bench.data.layout import Dataset, Split
-from czsl_bench.data.photos import as_shown
 from czsl_bench.errors import ConfigError, did_you_mean
-from czsl_bench.hooks import MethodSpec
 from czsl_bench.registry import Registry
 from czsl_bench.reporting.formats.spreadsheet import plain
 from czsl_bench.runtime.files import output_path, write_text
-
-Photo = str | Path | Image.Image
 
 
 def predict(
@@ -72,58 +66,6 @@ def predictions_of(model: TrainedModel, images: Split, top: int) -> list[dict[st
         best = [{**model.name(pairs[i]), "score": float(scores[i])} for i in _best(scores, top)]
         predictions[row] = {**found, "top": best}
     return [predictions[row] for row in range(len(images))]
-
-
-class Predictor:
-    """A finished run's model, for new photos. `load` returns it."""
-
-    def __init__(self, model: TrainedModel) -> None:
-        self._model = model
-        self.attrs, self.objs = model.dataset.attrs, model.dataset.objs
-
-    def predict(self, images: Photo | Iterable[Photo], top: int = 3) -> list[dict[str, Any]]:
-        """Return the `top` pairs of each image, as `czsl_bench.predict` does.
-
-        An image is a PIL image, whose `image` is then None, or the path of a photo or a folder.
-        """
-        require(top >= 1, "top", top, "1 or more")
-        given = [images] if isinstance(images, Photo) else list(images)
-        if not given:
-            return []
-        with TemporaryDirectory() as folder:
-            paths = [_as_file(each, Path(folder, f"{i}.png")) for i, each in enumerate(given)]
-            found = predictions_of(self._model, choose_images(self._model.run, paths, None), top)
-        return [
-            {**each, "image": None} if Path(each["image"]).parent == Path(folder) else each
-            for each in found
-        ]
-
-
-def _as_file(image: Photo, path: Path) -> str | Path:
-    if isinstance(image, str | Path):
-        return image
-    if not isinstance(image, Image.Image):
-        raise ConfigError(f"Can't predict from a {type(image).__name__}. Give paths or PIL images.")
-    as_shown(image).save(path, compress_level=0, exif=b"", icc_profile=None)
-    return path
-
-
-def load(
-    run: str | Path,
-    *,
-    world: str | None = None,
-    overrides: Overrides = (),
-    method: type | MethodSpec | None = None,
-    registry: Registry | None = None,
-) -> Predictor:
-    """Return a finished run's model. It needs the run's folder and backbone, and not the dataset.
-
-    `method` is the class or spec of a run whose method is not installed as a plugin.
-    """
-    if method is not None:
-        _, registry = (registry or Registry()).with_methods(method)
-    finished = FinishedRun.open(run, Places(registry=registry))
-    return Predictor(TrainedModel(finished, finished.world(world), overrides))
 
 
 def retrieve(
