@@ -23,7 +23,6 @@ SECTIONS = {
     "prompts": models.prompts,
     "training": models.training,
     "loading": loading.augmented,
-    "transport": between_steps.ade_transport,
     "draw": between_steps.epoch_draw,
     "compile": between_steps.compiling,
     "budget": memory.budget,

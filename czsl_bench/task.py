@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from czsl_bench.runtime.distributed import SINGLE_PROCESS
@@ -82,7 +81,7 @@ class Batch:
     rows: Tensor
     partners: Mapping[str, "Batch"] = field(default_factory=dict)
     # Each image's index among the training images, as in `Task.train_seen_idx`.
-    image_idx: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
+    image_idx: Tensor = field(kw_only=True)
     # Joins the rows [B, …] that all processes have of this batch, with gradients.
     gather: Callable[[Tensor], Tensor] = field(default_factory=lambda: SINGLE_PROCESS.gather)
 

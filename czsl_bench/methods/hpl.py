@@ -1,7 +1,6 @@
 """HPL (Wang et al., 2023): pair, attribute and object prompts, whose logits are mixed."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +8,7 @@ from torch.nn import functional as F
 
 from czsl_bench.api import Backbone, Batch, Method, Task, cosine, require, require_dropout
 from czsl_bench.methods.parts import prompts
+from czsl_bench.methods.parts.prompts import Textual
 
 # A tie on validation goes to the earlier value, so the release's default of 0.5 comes first.
 ALPHAS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9, 0.0, 1.0)
@@ -25,13 +25,6 @@ class HPLConfig:
         require_dropout(self, "dropout")
         allowed = self.alpha is None or 0 <= self.alpha <= 1
         require(allowed, "method.alpha", self.alpha, "0 to 1, or null to choose it on validation")
-
-
-class Classifiers(NamedTuple):
-    pairs: Tensor
-    t_pair: Tensor
-    t_attr: Tensor
-    t_obj: Tensor
 
 
 class HPL(Method):
@@ -52,7 +45,7 @@ class HPL(Method):
         if config.alpha is None:
             self.inference_grid = {"alpha": ALPHAS}
 
-    def prepare(self, pairs: Tensor) -> Classifiers:
+    def prepare(self, pairs: Tensor) -> Textual:
         fillers = self.dropout(self.fillers) if self.config.train_fillers else self.fillers
         pair_words = self.dropout(self.pair_words)
         primitive_words = self.dropout(self.primitive_words)
@@ -66,12 +59,12 @@ class HPL(Method):
             torch.stack([torch.full_like(objs, the), objs], dim=1),
         ]
         features = self.backbone.text(*prompts.soft_prompts(self.context, table, torch.cat(slots)))
-        return Classifiers(pairs, *features.split([len(pairs), *sizes]))
+        return Textual(pairs, *features.split([len(pairs), *sizes]))
 
     def logits(self, v: Tensor, *classifiers: Tensor) -> list[Tensor]:
         return [self.backbone.logit_scale * cosine(v, t) for t in classifiers]
 
-    def score(self, encoded: Tensor, prepared: Classifiers, columns: Tensor) -> Tensor:
+    def score(self, encoded: Tensor, prepared: Textual, columns: Tensor) -> Tensor:
         pairs, t_pair, t_attr, t_obj = prepared
         z_pair, z_attr, z_obj = self.logits(encoded, t_pair[columns], t_attr, t_obj)
         attr_idx, obj_idx = pairs[columns].unbind(dim=1)

@@ -11,13 +11,13 @@ from torch.nn import functional as F
 from czsl_bench.api import Backbone, Batch, Loss, Needs, Task, require, require_at_least
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
-    Textual,
     ThreePrompts,
     inference_values,
     primitive_losses,
     primitive_product,
 )
 from czsl_bench.methods.parts.disentangler import disentangler, require_two_images
+from czsl_bench.methods.parts.prompts import Textual
 from czsl_bench.methods.parts.traction import TractionLayer, pulled_cosine
 
 _PRODUCT_WEIGHTS = (1.0, 1.63, 8.1, 0.0)  # ρ as the release sets it, and as its open world acts

@@ -10,7 +10,6 @@ from torch.nn import functional as F
 from czsl_bench.api import Backbone, Batch, Loss, Task, require_at_least
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
-    Textual,
     ThreePrompts,
     inference_values,
     primitive_losses,
@@ -18,7 +17,7 @@ from czsl_bench.methods.parts.adapted_prompts import (
 from czsl_bench.methods.parts.attention import heads_for
 from czsl_bench.methods.parts.disentangler import disentangler, require_two_images
 from czsl_bench.methods.parts.fusion import Cross
-from czsl_bench.methods.parts.prompts import primitive_rows
+from czsl_bench.methods.parts.prompts import Textual, primitive_rows
 
 _WEIGHTS = (0.3, 0.7, 1.0)  # the values of α and β in the release's recipes
 _CHUNK_PAIRS = 8192  # composed at once

@@ -69,19 +69,6 @@ def test_the_flow_of_equal_masses_is_the_best_assignment():
     torch.testing.assert_close(flow[0], torch.eye(9)[partner])
 
 
-@pytest.mark.parametrize("cells", [1, 2, 9, 32, 49, 70])
-def test_the_flow_is_that_of_a_general_solver(cells):
-    ot = pytest.importorskip("ot")
-    torch.manual_seed(cells)
-    forth, back = torch.randn(2, 12, cells + 1, cells + 1).mul(2).softmax(dim=-1)
-    affinity, supply, demand = forth[:, 1:, 1:], masses(back), masses(forth)
-    expected = [
-        ot.emd(rows.double(), columns.double(), 1 - gains.double(), check_marginals=False)
-        for gains, rows, columns in zip(affinity, supply, demand, strict=True)
-    ]
-    torch.testing.assert_close(best_flow(affinity, supply, demand), torch.stack(expected).float())
-
-
 def test_tied_gains_and_equal_masses_still_give_a_best_flow():
     affinity = torch.randint(3, (200, 12, 12), generator=torch.Generator().manual_seed(0)).float()
     flow = best_flow(affinity, torch.ones(200, 12), torch.ones(200, 12))

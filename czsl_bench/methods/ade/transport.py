@@ -4,7 +4,6 @@ Mass moves between an image's m cells. A cell is a patch, or 2×2 patches if the
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -13,7 +12,6 @@ from torch.nn import functional as F
 
 from czsl_bench.api import full_precision
 from czsl_bench.methods.ade.block import ConceptBlock, Projections
-from czsl_bench.methods.ade.simplex import best_plans
 from czsl_bench.methods.parts.recompute import runner
 
 _POOL_ABOVE = 100  # tokens
@@ -53,11 +51,13 @@ def masses(attention: Tensor) -> Tensor:
 
 def best_flow(affinity: Tensor, supply: Tensor, demand: Tensor) -> Tensor:
     """Return the transport plans [B, m, m] that maximise affinity, given row and column sums."""
-    tensors = [each.detach().float().cpu().contiguous() for each in (affinity, supply, demand)]
-    if not all(each.sum().isfinite() for each in tensors):
+    import ot  # it takes seconds to load, and only training needs it
+
+    arrays = [each.detach().cpu().double().numpy() for each in (affinity, supply, demand)]
+    if not all(np.isfinite(each).all() for each in arrays):
         return torch.full_like(affinity, math.nan)  # the trainer reports a loss that diverged
-    flows, threads = torch.zeros(affinity.shape), min(torch.get_num_threads(), len(affinity))
-    parts = [np.array_split(each.numpy(), threads) for each in (*tensors, flows)]
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(best_plans, *parts))
-    return flows.to(affinity.device)
+    flows = [
+        ot.emd(rows, columns, gains.max() - gains, check_marginals=False)
+        for gains, rows, columns in zip(*arrays, strict=True)
+    ]
+    return torch.from_numpy(np.stack(flows)).to(affinity)

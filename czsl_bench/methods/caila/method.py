@@ -23,7 +23,7 @@ class Visual(NamedTuple):
     obj_stream: Tensor
 
 
-class Textual(NamedTuple):
+class Classifiers(NamedTuple):
     t_mixed: Tensor  # T_ao, normalised
     t_attr: Tensor
     t_obj: Tensor
@@ -47,11 +47,11 @@ class CAILA(Method):
         self.sampler = DonorSampler(task, config.shift_rate) if config.shift_rate else None
         self.side_information = aliases.SIDE_INFORMATION if config.aliases else ()
 
-    def prepare(self, pairs: Tensor) -> Textual:
+    def prepare(self, pairs: Tensor) -> Classifiers:
         t_sum, t_attr, t_obj = self.text_side(self.backbone.text, self.on_cpu(pairs))
         t_sum += t_attr[pairs[:, 0]]
         t_sum += t_obj[pairs[:, 1]]
-        return Textual(F.normalize(t_sum, dim=-1), t_attr, t_obj)
+        return Classifiers(F.normalize(t_sum, dim=-1), t_attr, t_obj)
 
     def encode(self, images: Tensor) -> Visual:
         return self.compose(images, images)
@@ -68,7 +68,7 @@ class CAILA(Method):
             f_obj = self.image_side.primitive_feature(self.backbone, encoded.obj_stream, "obj")
         return f_attr.float(), f_obj.float()
 
-    def score(self, encoded: Visual, prepared: Textual, columns: Tensor) -> Tensor:
+    def score(self, encoded: Visual, prepared: Classifiers, columns: Tensor) -> Tensor:
         return cosine(encoded.f_pair, prepared.t_mixed[columns])
 
     def shift(self, batch: Batch) -> tuple[Visual, Tensor, Tensor]:

@@ -11,12 +11,12 @@ from czsl_bench.api import Backbone, Batch, Loss, Task, cosine, require, require
 from czsl_bench.methods.cams.latents import Branches, GatedReader
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
-    Textual,
     ThreePrompts,
     inference_values,
     primitive_losses,
     primitive_product,
 )
+from czsl_bench.methods.parts.prompts import Textual
 
 _GLOBAL_WEIGHTS = (0.5, 0.65, 0.85, 1.0)
 

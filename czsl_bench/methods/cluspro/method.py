@@ -20,12 +20,12 @@ from czsl_bench.methods.cluspro.clustering import assign, move_prototypes
 from czsl_bench.methods.cluspro.hsic import normalised_hsic
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
-    Textual,
     ThreePrompts,
     primitive_losses,
     primitive_product,
 )
 from czsl_bench.methods.parts.disentangler import disentangler, require_two_images
+from czsl_bench.methods.parts.prompts import Textual
 
 
 @dataclass

@@ -1,7 +1,5 @@
 """DCDA's score and loss."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -12,15 +10,9 @@ from czsl_bench.methods.dcda.image import ImageSide
 from czsl_bench.methods.dcda.sampling import AuxiliarySampler
 from czsl_bench.methods.dcda.text import TextSide
 from czsl_bench.methods.parts import aliases
+from czsl_bench.methods.parts.prompts import Textual
 
 Visual = tuple[Tensor, Tensor, Tensor]  # the pair, attribute and object features: v, v_A, v_O
-
-
-class Textual(NamedTuple):
-    pairs: Tensor
-    t_attr: Tensor
-    t_obj: Tensor
-    t_pair: Tensor
 
 
 class DCDA(Method):
@@ -42,7 +34,8 @@ class DCDA(Method):
             self.sampler = AuxiliarySampler(task, config.sampling, config.representatives)
 
     def prepare(self, pairs: Tensor) -> Textual:
-        return Textual(pairs, *self.text_side(self.backbone.text, pairs))
+        t_attr, t_obj, t_pair = self.text_side(self.backbone.text, pairs)
+        return Textual(pairs, t_pair, t_attr, t_obj)
 
     def encode(self, images: Tensor) -> Visual:
         return self.image_side(self.backbone.image, [images])

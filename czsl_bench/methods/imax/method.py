@@ -11,13 +11,13 @@ from czsl_bench.api import Backbone, Batch, Loss, Task, cosine, require_at_least
 from czsl_bench.methods.imax.layers import GatedPooling, distance_to_objects, mlp
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
-    Textual,
     ThreePrompts,
     inference_values,
     primitive_losses,
     primitive_product,
 )
 from czsl_bench.methods.parts.disentangler import require_two_images
+from czsl_bench.methods.parts.prompts import Textual
 
 _COMPLEX_WEIGHTS = (0.1, 0.3, 0.4)  # the release's score has the first, its recipes the others
 

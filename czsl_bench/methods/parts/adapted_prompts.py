@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -23,7 +23,12 @@ from czsl_bench.api import (
     stack,
 )
 from czsl_bench.methods.parts.parallel_adapters import ParallelAdapters
-from czsl_bench.methods.parts.prompts import primitive_embeddings, primitive_rows, word_embeddings
+from czsl_bench.methods.parts.prompts import (
+    Textual,
+    primitive_embeddings,
+    primitive_rows,
+    word_embeddings,
+)
 
 
 @dataclass
@@ -51,18 +56,17 @@ class AdaptedPrompts(Method):
 
     @classmethod
     def needs(cls, config: Any) -> Needs:
-        return Needs(image_blocks=getattr(config, "adapted_blocks", None) or 0)
+        return Needs(image_blocks=config.adapted_blocks or 0)
 
     def __init__(self, config: Any, backbone: Backbone, task: Task) -> None:
         super().__init__(config, backbone, task)
         self.vocabulary = nn.Parameter(primitive_embeddings(backbone.text, task))
         self.contexts = nn.Parameter(word_embeddings(backbone.text).repeat(self.num_contexts, 1, 1))
         self.dropout = nn.Dropout(config.primitive_dropout)
-        count = getattr(config, "adapted_blocks", None)  # a subclass's own config may lack it
         self.adapters = ParallelAdapters(
-            backbone.image, config.adapter_width, config.adapter_dropout, count
+            backbone.image, config.adapter_width, config.adapter_dropout, config.adapted_blocks
         )
-        if count is not None:
+        if config.adapted_blocks is not None:
             self.frozen_depth = self.adapters.first
 
     def head_parameters(self) -> Iterable[nn.Parameter]:
@@ -84,13 +88,6 @@ class AdaptedPrompts(Method):
 
     def scaled_cosine(self, rows: Tensor, columns: Tensor) -> Tensor:
         return self.backbone.logit_scale * cosine(rows, columns)
-
-
-class Textual(NamedTuple):
-    pairs: Tensor
-    t_pair: Tensor
-    t_attr: Tensor
-    t_obj: Tensor
 
 
 class ThreePrompts(AdaptedPrompts):

@@ -1,6 +1,7 @@
 """Prompts: written out in word pieces, or with one soft vector for each primitive."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +9,15 @@ from torch import Tensor, nn
 from czsl_bench.api import EMPTY, Task, TextTower, join
 
 PREFIX = "a photo of"
+
+
+class Textual(NamedTuple):
+    """The text features of some pairs, and of all attributes and objects."""
+
+    pairs: Tensor  # [P, 2]
+    t_pair: Tensor
+    t_attr: Tensor
+    t_obj: Tensor
 
 
 class WrittenPrompts(nn.Module):

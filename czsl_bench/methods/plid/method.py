@@ -18,9 +18,10 @@ from czsl_bench.api import (
     full_precision,
 )
 from czsl_bench.methods.parts import prompts
-from czsl_bench.methods.parts.adapted_prompts import Textual, primitive_losses
+from czsl_bench.methods.parts.adapted_prompts import primitive_losses
 from czsl_bench.methods.parts.attention import FeedForward, QuickGELU, heads_for
 from czsl_bench.methods.parts.fusion import Cross
+from czsl_bench.methods.parts.prompts import Textual
 from czsl_bench.methods.parts.recompute import block_runner
 from czsl_bench.methods.plid.config import PLIDConfig
 from czsl_bench.methods.plid.descriptions import Descriptions

@@ -10,12 +10,12 @@ from torch.nn import functional as F
 from czsl_bench.api import Backbone, Batch, Task, require_at_least
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
-    Textual,
     ThreePrompts,
     primitive_losses,
     primitive_product,
 )
 from czsl_bench.methods.parts.disentangler import disentangler, require_two_images
+from czsl_bench.methods.parts.prompts import Textual
 from czsl_bench.methods.parts.traction import Traction
 
 
