@@ -37,9 +37,10 @@ SETTINGS = {
 }
 
 
-def measure(name, toy_folder, out, settings):
+def measure(name, toy_folder, out, settings, changes=()):
     """Run a method. Return its version, its `method.*` settings and its scores in each world."""
-    overrides = SETTINGS | {f"method.{key}": value for key, value in settings.items()}
+    overrides = SETTINGS | dict(changes)
+    overrides |= {f"method.{key}": value for key, value in settings.items()}
     photos = sorted((toy_folder / "images").glob("test_*"))[::8]  # three pairs
     # The inference weights stay the method's own, since a search would depend on the evaluator.
     no_grid = property(lambda self: {}, lambda self, grid: None)

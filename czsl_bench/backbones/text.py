@@ -21,6 +21,9 @@ Updates = Mapping[Half, Callable[[Tensor], Tensor]]
 
 _SAVED_PER_STATE = 18  # activations that a block saves for backward, as a multiple of its input
 _CPU_CHUNK_TOKENS = 4096  # larger chunks do not fit the processor's cache, and run no faster
+# An adapter draws its dropout masks chunk by chunk. Those chunks have this size under any budget,
+# so that the budget moves no score.
+_DROPOUT_CHUNK_BYTES = 2**29
 
 
 class TextTower(nn.Module):
@@ -111,19 +114,22 @@ class TextTower(nn.Module):
         table: Tensor | None = None,
         *,
         adapter: Adapter | None = None,
+        adapter_is_random: bool = True,
         updates: Updates | None = None,
     ) -> Tensor:
         """Return the prompts' features [N, E], not normalised, within the memory budget.
 
         `bodies` index the rows of `table` [V, width], or the tower's own vocabulary.
         `adapter(block, site, h)` replaces each sublayer's output h [T, width], token by token.
+        Unless `adapter_is_random`, as with dropout, it trains in chunks that follow the budget.
         `updates[block, site]` receives all N pooled states after that sublayer, and returns a
         residual that is added to them.
         """
         ids, pooled_at, table = self._framed(bodies, table)
         processes = self._sharing(len(ids))
         own = processes.own_rows(len(ids))
-        chunks, recompute = self._chunks(ids[own], pooled_at[own])
+        is_random = adapter is not None and adapter_is_random
+        chunks, recompute = self._chunks(ids[own], pooled_at[own], is_random)
         size = chunks[0].count
         run = partial(checkpoint, self._run, use_reentrant=False) if recompute else self._run
         updates = updates or {}
@@ -229,7 +235,9 @@ class TextTower(nn.Module):
         ids, pooled_at = self.frame(bodies, range(len(table), len(table) + len(special)))
         return ids, pooled_at, torch.cat([table.float(), special])
 
-    def _chunks(self, ids: Tensor, pooled_at: Tensor) -> tuple[list[PackedPrompts], bool]:
+    def _chunks(
+        self, ids: Tensor, pooled_at: Tensor, is_random: bool = False
+    ) -> tuple[list[PackedPrompts], bool]:
         """Return the prompts in chunks, and whether backward must recompute each chunk."""
         (count, length), training = ids.shape, torch.is_grad_enabled()
         budget = self.compute.budget.text_tower
@@ -245,13 +253,15 @@ class TextTower(nn.Module):
 
         if not training:
             return split(budget // (length * per_state)), False
-        whole = split(count)
+        is_random |= any(block.is_adapted for block in self.blocks)
+        per_prompt = length * per_state * len(self.blocks)
+        whole = split(_DROPOUT_CHUNK_BYTES // per_prompt if is_random else count)
         # Under mixed precision, backward also keeps each chunk's own cast of the weights.
         casts = 0 if self.compute.dtype == torch.float32 else 2 * 12 * self.width**2
         per_block = sum(packed.rows.numel() * per_state + casts for packed in whole)
         if per_block * len(self.blocks) <= budget:
             return whole, False
-        return split(budget // (2 * length * per_state * len(self.blocks))), True
+        return whole if is_random else split(budget // (2 * per_prompt)), True
 
 
 def _add_to_pooled(states: list[Tensor], added: Sequence[Tensor]) -> None:

@@ -1,7 +1,7 @@
 """A backbone: an image tower, usually a text tower, and the scale of their logits."""
 
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -56,10 +56,13 @@ class Backbone(nn.Module):
 
     def compile_blocks(self) -> None:
         """Compile each half of a block with torch.compile. A tower's blocks share one kernel."""
+        options: dict[str, Any] = {"fallback_random": True}  # dropout draws the same masks
         text_blocks = [] if self.text_tower is None else self.text_tower.blocks
         for block in (*self.image.blocks, *text_blocks):
             for site in SITES:
-                setattr(block, site, torch.compile(getattr(block, site), dynamic=True))
+                setattr(
+                    block, site, torch.compile(getattr(block, site), dynamic=True, options=options)
+                )
 
     def train(self, mode: bool = True) -> Self:
         """Keep frozen parts in evaluation mode, so that their BatchNorm statistics stay put."""

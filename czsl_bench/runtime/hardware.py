@@ -40,10 +40,7 @@ class Compute:
         return torch.autocast(self.device.type, self.dtype)
 
     def within_free_memory(self) -> "Compute":
-        """Halve a GPU's budget until it is at most half of what is free, beside other jobs.
-
-        The budget can change which dropout masks are drawn, so it moves only in such large steps.
-        """
+        """Halve a GPU's budget until it is at most half of what is free, beside other jobs."""
         if self.device.type != "cuda":
             return self
         free, _ = torch.cuda.mem_get_info(self.device)

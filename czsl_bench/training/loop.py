@@ -137,7 +137,6 @@ class Trainer:
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
-            # Smaller chunks would draw other dropout masks, so the choice is the user's.
             train, budget = self.config.train, self.method.backbone.compute.memory
             raise ResourceError(
                 f"Training ran out of memory. Lower memory_gb, as to {budget / GB / 2:.2g}, or set "

@@ -63,6 +63,7 @@ class TextSide(nn.Module):
             join(prefix_rows[None], rows.where(names != EMPTY, EMPTY)),
             table,
             adapter=lambda block, site, h: self.adapters[f"{block}_{site}"](h, concept),
+            adapter_is_random=False,
         )
 
 

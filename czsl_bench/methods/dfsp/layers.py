@@ -1,22 +1,8 @@
-"""How DFSP's fusion maps one modality to the other, and runs in chunks."""
+"""How DFSP's fusion maps one modality to the other."""
 
-from collections.abc import Callable
-
-import torch
 from torch import Tensor, nn
 
-from czsl_bench.methods.parts.recompute import runner
-
 BLOCK_BYTES = 4 * 24  # bytes that a block saves for backward, for each value of its input
-
-
-def in_chunks(
-    run: Callable[[Tensor], Tensor], rows: Tensor, row_bytes: int, memory: int, dim: int = 0
-) -> Tensor:
-    """Apply `run` to chunks of `rows` that fit in `memory`, and concatenate along `dim`."""
-    chunks = rows.split(max(memory // row_bytes, 1))
-    call = runner(recompute=len(chunks) > 1)
-    return torch.cat([call(run, chunk) for chunk in chunks], dim)
 
 
 class Memory(nn.Module):

@@ -4,6 +4,7 @@ V [B, M, w] and T [P, L, d] are the towers' last token states, v and t their fea
 D [L, N, d] is T decomposed into the N primitives. A fused feature is the paper's v′ or t′.
 """
 
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 
@@ -13,9 +14,10 @@ from torch.nn import functional as F
 
 from czsl_bench.api import Backbone, Batch, Method, Rows, Task, cosine, to_device
 from czsl_bench.methods.dfsp.config import DFSPConfig
-from czsl_bench.methods.dfsp.layers import BLOCK_BYTES, Memory, in_chunks
+from czsl_bench.methods.dfsp.layers import BLOCK_BYTES, Memory
 from czsl_bench.methods.parts import prompts
 from czsl_bench.methods.parts.fusion import Cross, Self
+from czsl_bench.methods.parts.recompute import has_active_dropout, in_chunks
 
 Tensors = dict[str, Tensor]  # keyed by the symbols above; each variant stores those it uses
 
@@ -80,7 +82,7 @@ class DFSP(Method):
                 sums = sums.index_add(0, primitive_idx, states)
             t.append(text.pool(states[:, self.pooled_at]).float())
             if not self.into_text:
-                t_fused.append(in_chunks(self._refine_prompts, states, prompt_bytes, memory))
+                t_fused.append(self._in_chunks(self._refine_prompts, states, prompt_bytes))
         counts = to_device(slots.flatten().bincount(minlength=len(sums)).clamp(min=1), sums.device)
         decomposed = (sums / counts[:, None, None]).transpose(0, 1)  # zeros for an absent primitive
 
@@ -92,8 +94,8 @@ class DFSP(Method):
         return prepared
 
     def encode(self, images: Tensor) -> Tensors:
-        tokens, memory = images.float(), self._chunk_bytes
-        v = in_chunks(self.backbone.image.pool, tokens, BLOCK_BYTES * tokens[0].numel(), memory)
+        tokens, image_bytes = images.float(), BLOCK_BYTES * images[0].numel()
+        v = self._in_chunks(self.backbone.image.pool, tokens, image_bytes)
         encoded = {"V": tokens, "v": v.float()}
         if not self.into_image:
             encoded["v_fused"] = self.fuse_images(tokens)
@@ -110,7 +112,7 @@ class DFSP(Method):
             return self.backbone.image.pool(self.image_self(x)).float()
 
         image_bytes = 3 * BLOCK_BYTES * tokens[0].numel()  # two blocks and the pooling head
-        return in_chunks(fuse, tokens, image_bytes, self._chunk_bytes)
+        return self._in_chunks(fuse, tokens, image_bytes)
 
     def fuse_primitives(self, tokens: Tensor, decomposed: Tensor) -> Tensor:
         """Return U at the pooled position, [B, N, d]: each primitive fused with each image."""
@@ -125,7 +127,7 @@ class DFSP(Method):
 
         primitives = torch.arange(count, device=tokens.device)
         each = 2 * BLOCK_BYTES * len(tokens) * self._prompt_values
-        return in_chunks(fuse, primitives, each, self._chunk_bytes, dim=1)
+        return self._in_chunks(fuse, primitives, each, dim=1)
 
     def fuse_pairs(self, primitives: Tensor, rows: Tensor) -> Tensor:
         """Return t′ [B, C, E] from U and the pairs' rows [C, 2] in it."""
@@ -174,6 +176,12 @@ class DFSP(Method):
     def _chunk_bytes(self) -> int:
         return self.backbone.compute.budget.head(among=2)  # pair chunks nest in image chunks
 
+    def _in_chunks(
+        self, function: Callable[[Tensor], Tensor], rows: Tensor, row_bytes: int, dim: int = 0
+    ) -> Tensor:
+        dropout = has_active_dropout(self.image_self)  # all fusion layers have one rate
+        return in_chunks(function, rows, row_bytes, self._chunk_bytes, dropout=dropout, dim=dim)
+
     @property
     def _prompt_values(self) -> int:
         return len(self.positions) * self.backbone.text.width
@@ -188,7 +196,7 @@ class DFSP(Method):
         self, v: Tensor, tokens: Tensor, prepared: Tensors, columns: Tensor
     ) -> Tensor:
         """Return cosines [B, C]. Each image has its own t′, so images and pairs are chunked."""
-        memory, pair_bytes = self._chunk_bytes, _PAIR_BYTES * self.backbone.text.width
+        pair_bytes = _PAIR_BYTES * self.backbone.text.width
 
         def of_images(image_idx: Tensor) -> Tensor:
             primitives = self.fuse_primitives(tokens[image_idx], prepared["D"])
@@ -197,10 +205,10 @@ class DFSP(Method):
                 t_fused = self.fuse_pairs(primitives, prepared["rows"][chunk])
                 return cosine(v[image_idx], self._mix(prepared["t"][chunk], t_fused))
 
-            return in_chunks(of_pairs, columns, len(image_idx) * pair_bytes, memory, dim=1)
+            return self._in_chunks(of_pairs, columns, len(image_idx) * pair_bytes, dim=1)
 
         each = 2 * BLOCK_BYTES * prepared["D"].numel() + len(columns) * pair_bytes
-        return in_chunks(of_images, torch.arange(len(v), device=v.device), each, memory)
+        return self._in_chunks(of_images, torch.arange(len(v), device=v.device), each)
 
 
 def mean_logits(z: Tensor, primitive_idx: Tensor, count: int) -> Tensor:

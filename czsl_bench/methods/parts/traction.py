@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from czsl_bench.api import Compute, cosine
 from czsl_bench.methods.parts.attention import Attention, FeedForward, QuickGELU
-from czsl_bench.methods.parts.recompute import runner
+from czsl_bench.methods.parts.recompute import has_active_dropout, in_chunks
 
 _HELD_PER_QUERY = 32  # activations that a layer holds, as a multiple of its queries' size
 _BRANCHES = 3  # the pair, attribute and object branches share the memory budget
@@ -54,9 +54,8 @@ def pulled_cosine(
     weights = layers[0].attention.heads * patches[0].shape[1]
     held_layers = len(layers) if torch.is_grad_enabled() else 1
     per_candidate = len(v) * held_layers * (_HELD_PER_QUERY * t.shape[1] + weights) * 4
-    chunks = t.split(max(compute.budget.head(among=_BRANCHES) // per_candidate, 1))
-    run = runner(recompute=len(chunks) > 1)
-    return torch.cat([run(of_chunk, chunk) for chunk in chunks], dim=1)
+    memory, dropout = compute.budget.head(among=_BRANCHES), has_active_dropout(*layers)
+    return in_chunks(of_chunk, t, per_candidate, memory, dropout=dropout, dim=1)
 
 
 class Traction(nn.Module):
