@@ -1,7 +1,7 @@
 """The one interface behind which every method runs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,17 @@ from czsl_bench.config import NoSettings
 from czsl_bench.runtime.hardware import full_precision
 from czsl_bench.task import Batch, Needs, Rows, Sampler, Task
 
-Loss = Tensor | Mapping[str, Tensor]
+Loss = Tensor | Mapping[str, "Loss"]
 T = TypeVar("T")
+
+
+class Outputs(NamedTuple):
+    """What a method computes of a training batch, on the way to its loss."""
+
+    encoded: Any  # the images' features, as `encode` returns them
+    prepared: Any  # the classifiers, as `prepare` returns them
+    # "pair" [B, S] is over the seen pairs. Many methods add "attr" [B, A] and "obj" [B, O].
+    logits: Mapping[str, Tensor]
 
 
 class Method(nn.Module):
@@ -85,9 +94,17 @@ class Method(nn.Module):
 
     def loss(self, batch: Batch) -> Loss:
         """Return the mean loss of a batch, or its terms by name, which are summed and logged."""
+        return self.loss_from(self.training_outputs(batch), batch)
+
+    def training_outputs(self, batch: Batch) -> Outputs:
+        """Return the features and logits that the loss is made of."""
+        encoded, prepared = self.encode(batch.images), self.prepare_seen()
         columns = torch.arange(len(self.seen_pairs), device=self.device)
-        logits = self.score(self.encode(batch.images), self.prepare_seen(), columns)
-        return F.cross_entropy(logits, batch.seen_idx)
+        return Outputs(encoded, prepared, {"pair": self.score(encoded, prepared, columns)})
+
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Loss:
+        """Return the loss of `outputs`. Extend it to add a term without a second forward pass."""
+        return F.cross_entropy(outputs.logits["pair"], batch.seen_idx)
 
     def forward(self, batch: Batch) -> Loss:
         return self.loss(batch)

@@ -9,8 +9,10 @@ from torch.nn import functional as F
 from czsl_bench.api import (
     Backbone,
     Batch,
+    Loss,
     Method,
     Needs,
+    Outputs,
     Task,
     feasibility_from_vectors,
     require_at_least,
@@ -79,12 +81,21 @@ class CompCos(Method):
     def score(self, encoded: Tensor, prepared: Compositions, columns: Tensor) -> Tensor:
         return prepared.cosine(encoded, columns)
 
-    def loss(self, batch: Batch) -> Tensor:
+    def training_outputs(self, batch: Batch) -> Outputs:
         features, scale = self.encode(batch.images), self.config.scale
         if self.task.world != "open":
-            return F.cross_entropy(scale * self.prepare_seen().cosine(features), batch.seen_idx)
-        cosines = self._with_margin(self.prepare(self.all_pairs).cosine(features))
-        return F.cross_entropy(scale * cosines, batch.attr_idx * self.task.num_objs + batch.obj_idx)
+            prepared = self.prepare_seen()
+            return Outputs(features, prepared, {"pair": scale * prepared.cosine(features)})
+        prepared = self.prepare(self.all_pairs)
+        z = scale * self._with_margin(prepared.cosine(features))
+        seen_columns = self.seen_pairs[:, 0] * self.task.num_objs + self.seen_pairs[:, 1]
+        return Outputs(features, prepared, {"pair": z[:, seen_columns], "world": z})
+
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Loss:
+        if self.task.world != "open":
+            return super().loss_from(outputs, batch)
+        labels = batch.attr_idx * self.task.num_objs + batch.obj_idx
+        return F.cross_entropy(outputs.logits["world"], labels)
 
     def _with_margin(self, cosines: Tensor) -> Tensor:
         """Lower the cosines [B, A·O] of feasible unseen pairs, so they are weaker negatives."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Task, cosine, require, require_dropout
+from czsl_bench.api import Backbone, Batch, Method, Outputs, Task, cosine, require, require_dropout
 from czsl_bench.methods.parts import prompts
 from czsl_bench.methods.parts.prompts import Textual
 
@@ -70,11 +70,15 @@ class HPL(Method):
         attr_idx, obj_idx = pairs[columns].unbind(dim=1)
         return (1 - self.alpha) * z_pair + self.alpha * (z_attr[:, attr_idx] + z_obj[:, obj_idx])
 
-    def loss(self, batch: Batch) -> Tensor:
-        _, *classifiers = self.prepare_seen()
-        z_pair, z_attr, z_obj = self.logits(batch.images, *classifiers)
+    def training_outputs(self, batch: Batch) -> Outputs:
+        v, text = self.encode(batch.images), self.prepare_seen()
+        z_pair, z_attr, z_obj = self.logits(v, text.t_pair, text.t_attr, text.t_obj)
+        return Outputs(v, text, {"pair": z_pair, "attr": z_attr, "obj": z_obj})
+
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Tensor:
+        z = outputs.logits
         return (
-            F.cross_entropy(z_pair, batch.seen_idx)
-            + F.cross_entropy(z_attr, batch.attr_idx)
-            + F.cross_entropy(z_obj, batch.obj_idx)
+            F.cross_entropy(z["pair"], batch.seen_idx)
+            + F.cross_entropy(z["attr"], batch.attr_idx)
+            + F.cross_entropy(z["obj"], batch.obj_idx)
         ) / 3

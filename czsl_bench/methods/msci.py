@@ -8,15 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Loss, Needs, Task, require, require_at_least
+from czsl_bench.api import Backbone, Batch, Loss, Needs, Outputs, Task, require, require_at_least
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
+    Logits,
     ThreePrompts,
     inference_values,
     primitive_losses,
     primitive_product,
 )
-from czsl_bench.methods.parts.disentangler import disentangler, require_two_images
+from czsl_bench.methods.parts.disentangler import disentangler
 from czsl_bench.methods.parts.prompts import Textual
 from czsl_bench.methods.parts.traction import TractionLayer, pulled_cosine
 
@@ -98,7 +99,7 @@ class MSCI(ThreePrompts):
         high = self.high_norm(self.merge_high(torch.cat(ends[m:], dim=-1)).float())
         return Visual(v, self.to_attr(v), self.to_obj(v), low, high)
 
-    def logits(self, encoded: Visual, prepared: Textual, columns: Tensor) -> list[Tensor]:
+    def logits(self, encoded: Visual, prepared: Textual, columns: Tensor) -> Logits:
         """Return ℓ_c [B, C], ℓ_a [B, A] and ℓ_o [B, O]."""
         memories, strengths = (encoded.low, encoded.high), self.strengths.unbind()
         branches = (
@@ -107,22 +108,21 @@ class MSCI(ThreePrompts):
             (encoded.v_obj, prepared.t_obj),
         )
         scale, compute = self.backbone.logit_scale, self.backbone.compute
-        return [
+        return Logits._make(
             scale * pulled_cosine(v, t, self.stages, memories, strengths, compute)
             for v, t in branches
-        ]
+        )
 
     def score(self, encoded: Visual, prepared: Textual, columns: Tensor) -> Tensor:
         pair, attr, obj = self.once_for_grid(self.logits, encoded, prepared, columns)
         return pair + self.product_weight * primitive_product(attr, obj, prepared.pairs[columns])
 
-    def loss(self, batch: Batch) -> Loss:
-        require_two_images(self, batch)
-        encoded = self.encode(batch.images)
-        pair, attr, obj = self.logits(encoded, self.prepare_seen(), self.seen_columns)
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Loss:
+        z = outputs.logits
         return {
-            "pair": F.cross_entropy(pair, batch.seen_idx),
-            "primitives": self.config.primitive_weight * primitive_losses(attr, obj, batch),
+            "pair": F.cross_entropy(z["pair"], batch.seen_idx),
+            "primitives": self.config.primitive_weight
+            * primitive_losses(z["attr"], z["obj"], batch),
         }
 
     def primitive_features(self, encoded: Visual) -> tuple[Tensor, Tensor]:

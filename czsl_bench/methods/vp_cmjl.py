@@ -7,15 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Loss, Task, require_at_least
+from czsl_bench.api import Backbone, Batch, Loss, Outputs, Task, require_at_least
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
+    Logits,
     ThreePrompts,
     inference_values,
     primitive_losses,
 )
 from czsl_bench.methods.parts.attention import heads_for
-from czsl_bench.methods.parts.disentangler import disentangler, require_two_images
+from czsl_bench.methods.parts.disentangler import disentangler
 from czsl_bench.methods.parts.fusion import Cross
 from czsl_bench.methods.parts.prompts import Textual, primitive_rows
 
@@ -46,10 +47,13 @@ class Classifiers(NamedTuple):
     pair_proxies: Tensor  # [P, E]
 
 
-class Logits(NamedTuple):
-    pair: Tensor
+class BothLogits(NamedTuple):
+    pair: Tensor  # T_c
     attr: Tensor
     obj: Tensor
+    proxy_pair: Tensor  # V_c
+    proxy_attr: Tensor
+    proxy_obj: Tensor
 
 
 class VPCMJL(ThreePrompts):
@@ -105,6 +109,10 @@ class VPCMJL(ThreePrompts):
             self.scaled_cosine(encoded.v_obj, obj_proxies),
         )
 
+    def logits(self, encoded: Visual, prepared: Classifiers, columns: Tensor) -> BothLogits:
+        inputs = encoded, prepared, columns
+        return BothLogits(*self.text_logits(*inputs), *self.proxy_logits(*inputs))
+
     def score(self, encoded: Visual, prepared: Classifiers, columns: Tensor) -> Tensor:
         by_proxy = self.once_for_grid(self.proxy_logits, encoded, prepared, columns)
         by_text = self.once_for_grid(self.text_logits, encoded, prepared, columns)
@@ -115,10 +123,9 @@ class VPCMJL(ThreePrompts):
         attr_idx, obj_idx = prepared.text.pairs[columns].unbind(dim=1)
         return z_pair + z_attr.softmax(dim=1)[:, attr_idx] + z_obj.softmax(dim=1)[:, obj_idx]
 
-    def loss(self, batch: Batch) -> Loss:
-        require_two_images(self, batch)
-        inputs = self.encode(batch.images), self.prepare_seen(), self.seen_columns
-        text, proxy = self.text_logits(*inputs), self.proxy_logits(*inputs)
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Loss:
+        text = Logits._make(outputs.logits[name] for name in Logits._fields)
+        proxy = Logits._make(outputs.logits[f"proxy_{name}"] for name in Logits._fields)
         return {
             "text": _cross_entropies(text, batch),
             "proxy": _cross_entropies(proxy, batch),

@@ -22,6 +22,8 @@ _SIGNATURES = {
     "encode": 1,
     "score": 3,
     "loss": 1,
+    "training_outputs": 1,
+    "loss_from": 2,
     "param_groups": 0,
     "fit_to_images": 1,
     "end_step": 1,

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from czsl_bench.config import TrainConfig
+from czsl_bench.config import TrainConfig, flatten
 from czsl_bench.errors import PluginError, ScoreError
 from czsl_bench.method import Method
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
@@ -80,7 +80,7 @@ def _summed(returned: Any) -> tuple[Tensor, dict[str, Tensor]]:
     """Return what `loss` returned as one number, and its terms by name if it has any."""
     loss, terms = returned, {}
     if isinstance(returned, Mapping):
-        for name, term in returned.items():
+        for name, term in flatten(returned):
             if not isinstance(term, Tensor | float | int) or torch.as_tensor(term).numel() != 1:
                 raise PluginError(
                     f"Its loss term {name!r} is not one number. Return each term's mean."

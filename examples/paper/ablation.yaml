@@ -1,4 +1,4 @@
-title: What LoRA and its penalty add
+title: What LoRA and the penalty add
 methods: [troika_lora]
 variants:
   full: {}

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from czsl_bench.api import Backbone, Batch, MethodSpec, Task, hookimpl, require_at_least
+from torch.nn import functional as F
+
+from czsl_bench.api import Backbone, Batch, MethodSpec, Outputs, Task, hookimpl, require_at_least
 from czsl_bench.methods.parts.lora import add_lora
 from czsl_bench.methods.troika.method import Troika
 
@@ -12,7 +14,7 @@ class TroikaLoRAConfig(Troika.Config):
     rank: int = 4
     lora_blocks: int = 4  # the last ones; 0 leaves Troika as it is
     lora_lr: float = 1e-3
-    penalty: float = 0.01  # on the size of LoRA's weights
+    penalty: float = 0.1  # on the overlap of an image's attribute and object features
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -33,9 +35,10 @@ class TroikaLoRA(Troika):
         own = {"params": list(self.lora.parameters()), "lr": self.config.lora_lr}
         return [*super().param_groups(), own]
 
-    def loss(self, batch: Batch) -> dict:
-        size = sum(weight.square().mean() for weight in self.lora.parameters())
-        return {"troika": super().loss(batch), "penalty": self.config.penalty * size}
+    def loss_from(self, outputs: Outputs, batch: Batch) -> dict:
+        overlap = F.cosine_similarity(outputs.encoded.v_attr, outputs.encoded.v_obj).square().mean()
+        troika = super().loss_from(outputs, batch)
+        return {"troika": troika, "penalty": self.config.penalty * overlap}
 
 
 @hookimpl

@@ -58,7 +58,10 @@ def test_a_shift_takes_one_primitive_from_the_donor(toy_folder, role, shifted, k
     method, batch = built.method, built.batch(range(0, 27, 2))
     donors = batch.partners[role]
     rows, plain = donors.rows, method.encode(batch.images)
-    encoded, *labels = method.shift(replace(batch, partners={role: donors}))
+    mixed, given = replace(batch, partners={role: donors}), []
+    method.loss_from = lambda outputs, batch: given.extend([outputs.encoded, batch])
+    method.loss(mixed)
+    encoded, labels = given[0], (given[1].attr_idx, given[1].obj_idx)
     features = method.primitive_features(encoded)
     of_donors = method.primitive_features(method.encode(donors.images))
 

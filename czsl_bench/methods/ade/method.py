@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from czsl_bench.api import (
     Batch,
     Method,
     Needs,
+    Outputs,
     Task,
     cosine,
     require,
@@ -106,35 +107,45 @@ class ADE(Method):
         by_obj = cosine(encoded["obj"], self.composer.objs)[:, obj_idx]
         return prepared.cosine(encoded["pair"], columns) + self.primitive_weight * by_attr * by_obj
 
-    def loss(self, batch: Batch) -> Tensor:
+    def training_outputs(self, batch: Batch) -> Outputs:
+        """Beside each concept's embedding, `encoded` has the tokens that R compares."""
         x, x_attr, x_obj = (
             self.backbone.image.summary_and_patches(each.images)
             for each in (batch, batch.partners["attr"], batch.partners["obj"])
         )
-        cosines = self.prepare(self.rivals).cosine(self._self_attend("pair", x))
+        prepared, scale = self.prepare(self.rivals), self.config.scale
+        encoded: dict[str, Any] = {"pair": self._self_attend("pair", x)}
+        z = scale * prepared.cosine(encoded["pair"])
+        logits = {"pair": z[:, self.rival_of_seen], "world": z}
+        for concept, embeddings, sharing, other in (
+            ("attr", self.composer.attrs, x_attr, x_obj),
+            ("obj", self.composer.objs, x_obj, x_attr),
+        ):
+            block, embedder = self._block(concept), self.embedders[concept]
+            own, positive = block.project(x), block.project(sharing)
+            encoded[concept] = embedder(block(own, positive))
+            encoded[f"{concept}_tokens"] = own, positive, other
+            logits[concept] = scale * cosine(encoded[concept], embeddings)
+            logits[f"partner_{concept}"] = scale * cosine(
+                embedder(block(positive, own)), embeddings
+            )
+        return Outputs(encoded, prepared, logits)
+
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Tensor:
         return (
-            F.cross_entropy(self.config.scale * cosines, self.rival_of_seen[batch.seen_idx])
-            + self._primitive_loss("attr", (x, x_attr, x_obj), self.composer.attrs, batch.attr_idx)
-            + self._primitive_loss("obj", (x, x_obj, x_attr), self.composer.objs, batch.obj_idx)
+            F.cross_entropy(outputs.logits["world"], self.rival_of_seen[batch.seen_idx])
+            + self._primitive_loss("attr", outputs, batch.attr_idx)
+            + self._primitive_loss("obj", outputs, batch.obj_idx)
         )
 
-    def _primitive_loss(
-        self, concept: str, tokens: tuple[Tensor, ...], embeddings: Tensor, labels: Tensor
-    ) -> Tensor:
-        """Return a block's two cross-entropies and its half of R.
-
-        `tokens` are the images, partners that share this concept, and partners that do not.
-        """
-        block, embedder = self._block(concept), self.embedders[concept]
-        x, positive = block.project(tokens[0]), block.project(tokens[1])
-        image_loss, partner_loss = (
-            F.cross_entropy(self.config.scale * cosine(embedder(feature), embeddings), labels)
-            for feature in (block(x, positive), block(positive, x))
-        )
+    def _primitive_loss(self, concept: str, outputs: Outputs, labels: Tensor) -> Tensor:
+        """Return a block's two cross-entropies and its half of R."""
+        image_loss = F.cross_entropy(outputs.logits[concept], labels)
+        partner_loss = F.cross_entropy(outputs.logits[f"partner_{concept}"], labels)
         if not self.config.transport_weight:
             return image_loss + partner_loss
-        negative = block.project(tokens[2])
-        contrast = similarity(block, x, negative) - similarity(block, x, positive)
+        block, (x, positive, other) = self._block(concept), outputs.encoded[f"{concept}_tokens"]
+        contrast = similarity(block, x, block.project(other)) - similarity(block, x, positive)
         return image_loss + partner_loss + self.config.transport_weight * contrast.mean()
 
     def primitive_features(self, encoded: dict[str, Tensor]) -> tuple[Tensor, Tensor]:

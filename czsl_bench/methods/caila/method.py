@@ -1,15 +1,16 @@
 """CAILA's score and loss."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Task, cosine, full_precision
+from czsl_bench.api import Backbone, Batch, Loss, Method, Outputs, Task, cosine, full_precision
 from czsl_bench.methods.caila.config import CAILAConfig
 from czsl_bench.methods.caila.image import ImageSide
-from czsl_bench.methods.caila.shift import DonorSampler
+from czsl_bench.methods.caila.shift import DonorSampler, shifted
 from czsl_bench.methods.caila.text import TextSide
 from czsl_bench.methods.parts import aliases
 from czsl_bench.methods.parts.pair_rows import row_table
@@ -71,29 +72,37 @@ class CAILA(Method):
     def score(self, encoded: Visual, prepared: Classifiers, columns: Tensor) -> Tensor:
         return cosine(encoded.f_pair, prepared.t_mixed[columns])
 
-    def shift(self, batch: Batch) -> tuple[Visual, Tensor, Tensor]:
-        """Return the batch's encoding, attribute labels and object labels after the concept shift.
+    def shift(self, batch: Batch) -> Visual:
+        """Encode a batch after the concept shift.
 
         Each stream depends on one image, so a donor's image simply replaces the stream's input.
         """
-        attr_images, attr_idx = batch.images, batch.attr_idx
-        obj_images, obj_idx = batch.images, batch.obj_idx
-        if donors := batch.partners.get("attr"):
-            attr_images = attr_images.index_put((donors.rows,), donors.images)
-            attr_idx = attr_idx.index_put((donors.rows,), donors.attr_idx)
-        if donors := batch.partners.get("obj"):
-            obj_images = obj_images.index_put((donors.rows,), donors.images)
-            obj_idx = obj_idx.index_put((donors.rows,), donors.obj_idx)
-        return self.compose(attr_images, obj_images), attr_idx, obj_idx
+        return self.compose(shifted(batch, "attr", "images"), shifted(batch, "obj", "images"))
 
-    def loss(self, batch: Batch) -> Tensor:
-        encoded, attr_idx, obj_idx = self.shift(batch)
+    def training_outputs(self, batch: Batch) -> Outputs:
+        encoded = self.shift(batch)
         (f_attr, f_obj), text = self.primitive_features(encoded), self.prepare_seen()
         with full_precision(self.device):
             s_pair, s_attr, s_obj = self.log_scales.exp()
             f_pair = self.dropout(F.normalize(encoded.f_pair.float(), dim=-1))  # not renormalised
-            return (
-                F.cross_entropy(s_pair * f_pair @ text.t_mixed.T, self.seen_row[attr_idx, obj_idx])
-                + F.cross_entropy(s_attr * cosine(f_attr, text.t_attr), attr_idx)
-                + F.cross_entropy(s_obj * cosine(f_obj, text.t_obj), obj_idx)
-            )
+            logits = {
+                "pair": s_pair * f_pair @ text.t_mixed.T,
+                "attr": s_attr * cosine(f_attr, text.t_attr),
+                "obj": s_obj * cosine(f_obj, text.t_obj),
+            }
+        return Outputs(encoded, text, logits)
+
+    def loss(self, batch: Batch) -> Loss:
+        """Give `loss_from` the labels as the concept shift leaves them."""
+        attr_idx, obj_idx = shifted(batch, "attr", "attr_idx"), shifted(batch, "obj", "obj_idx")
+        seen_idx = self.seen_row[attr_idx, obj_idx]
+        relabelled = replace(batch, attr_idx=attr_idx, obj_idx=obj_idx, seen_idx=seen_idx)
+        return self.loss_from(self.training_outputs(batch), relabelled)
+
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Loss:
+        z = outputs.logits
+        return (
+            F.cross_entropy(z["pair"], batch.seen_idx)
+            + F.cross_entropy(z["attr"], batch.attr_idx)
+            + F.cross_entropy(z["obj"], batch.obj_idx)
+        )

@@ -1,10 +1,17 @@
 """Primitive concept shift: some samples take their attribute or object from another image."""
 
 import numpy as np
+from torch import Tensor
 
-from czsl_bench.api import Task
+from czsl_bench.api import Batch, Task
 from czsl_bench.methods.caila.adapters import PRIMITIVES
 from czsl_bench.methods.parts.partners import ATTR, OBJ, PartnerIndex
+
+
+def shifted(batch: Batch, role: str, field: str) -> Tensor:
+    """Return a field of the batch, in which the donors of one role take their rows."""
+    own, donors = getattr(batch, field), batch.partners.get(role)
+    return own.index_put((donors.rows,), getattr(donors, field)) if donors else own
 
 
 class DonorSampler:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Loss, Task, cosine, require, require_at_least
+from czsl_bench.api import Backbone, Batch, Loss, Outputs, Task, cosine, require, require_at_least
 from czsl_bench.methods.cams.latents import Branches, GatedReader
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
@@ -46,6 +46,13 @@ class Visual(NamedTuple):
     f_obj: Tensor
 
 
+class Logits(NamedTuple):
+    tower: Tensor  # z_g, from the tower's own feature
+    pair: Tensor  # z_c
+    attr: Tensor
+    obj: Tensor
+
+
 class CAMS(ThreePrompts):
     Config = CAMSConfig
 
@@ -75,11 +82,12 @@ class CAMS(ThreePrompts):
         features = self.feature_dropout(self.branches(latents))
         return Visual(self.backbone.image.pool(tokens), *features)
 
-    def logits(self, encoded: Visual, prepared: Textual, columns: Tensor) -> list[Tensor]:
-        """Return z_g and z_c [B, C], z_a [B, A] and z_o [B, O]."""
+    def logits(self, encoded: Visual, prepared: Textual, columns: Tensor) -> Logits:
         t_pair = prepared.t_pair[columns]
         classifiers = t_pair, t_pair, prepared.t_attr, prepared.t_obj
-        return [self.scale * cosine(f, t) for f, t in zip(encoded, classifiers, strict=True)]
+        return Logits._make(
+            self.scale * cosine(f, t) for f, t in zip(encoded, classifiers, strict=True)
+        )
 
     def score(self, encoded: Visual, prepared: Textual, columns: Tensor) -> Tensor:
         z_global, z_pair, z_attr, z_obj = self.once_for_grid(
@@ -88,13 +96,13 @@ class CAMS(ThreePrompts):
         mixed = self.global_weight * z_global + (1 - self.global_weight) * z_pair
         return mixed + primitive_product(z_attr, z_obj, prepared.pairs[columns])
 
-    def loss(self, batch: Batch) -> Loss:
-        encoded, prepared = self.encode(batch.images), self.prepare_seen()
-        z_global, z_pair, z_attr, z_obj = self.logits(encoded, prepared, self.seen_columns)
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Loss:
+        z = outputs.logits
         return {
-            "global": F.cross_entropy(z_global, batch.seen_idx),
-            "pair": F.cross_entropy(z_pair, batch.seen_idx),
-            "primitives": self.config.primitive_weight * primitive_losses(z_attr, z_obj, batch),
+            "global": F.cross_entropy(z["tower"], batch.seen_idx),
+            "pair": F.cross_entropy(z["pair"], batch.seen_idx),
+            "primitives": self.config.primitive_weight
+            * primitive_losses(z["attr"], z["obj"], batch),
         }
 
     def primitive_features(self, encoded: Visual) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,7 @@ from czsl_bench.api import (
     Backbone,
     Batch,
     Loss,
+    Outputs,
     Task,
     full_precision,
     require,
@@ -20,11 +21,12 @@ from czsl_bench.methods.cluspro.clustering import assign, move_prototypes
 from czsl_bench.methods.cluspro.hsic import normalised_hsic
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
+    Logits,
     ThreePrompts,
     primitive_losses,
     primitive_product,
 )
-from czsl_bench.methods.parts.disentangler import disentangler, require_two_images
+from czsl_bench.methods.parts.disentangler import disentangler
 from czsl_bench.methods.parts.prompts import Textual
 
 
@@ -71,10 +73,10 @@ class ClusPro(ThreePrompts):
         v = self.adapters.feature(self.backbone, images)
         return Visual(v, self.to_attr(v), self.to_obj(v))
 
-    def logits(self, encoded: Visual, prepared: Textual, columns: Tensor) -> list[Tensor]:
+    def logits(self, encoded: Visual, prepared: Textual, columns: Tensor) -> Logits:
         """Return z_c [B, C], z_a [B, A] and z_o [B, O]."""
         classifiers = prepared.t_pair[columns], prepared.t_attr, prepared.t_obj
-        return [self.scaled_cosine(f, t) for f, t in zip(encoded, classifiers, strict=True)]
+        return Logits._make(map(self.scaled_cosine, encoded, classifiers))
 
     def score(self, encoded: Visual, prepared: Textual, columns: Tensor) -> Tensor:
         z_pair, z_attr, z_obj = self.logits(encoded, prepared, columns)
@@ -102,15 +104,13 @@ class ClusPro(ThreePrompts):
             + normalised_hsic(f_obj, prototypes[attr_rows]),
         )
 
-    def loss(self, batch: Batch) -> Loss:
-        require_two_images(self, batch)
-        encoded, config = self.encode(batch.images), self.config
-        z_pair, z_attr, z_obj = self.logits(encoded, self.prepare_seen(), self.seen_columns)
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Loss:
+        z, config = outputs.logits, self.config
         with full_precision(self.device):
-            contrast, decorrelation = self.prototype_losses(encoded, batch)
+            contrast, decorrelation = self.prototype_losses(outputs.encoded, batch)
         return {
-            "pair": F.cross_entropy(z_pair, batch.seen_idx),
-            "primitives": config.primitive_weight * primitive_losses(z_attr, z_obj, batch),
+            "pair": F.cross_entropy(z["pair"], batch.seen_idx),
+            "primitives": config.primitive_weight * primitive_losses(z["attr"], z["obj"], batch),
             "contrast": config.contrast_weight * contrast,
             "decorrelation": config.decorrelation_weight * decorrelation,
         }

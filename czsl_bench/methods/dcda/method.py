@@ -1,10 +1,11 @@
 """DCDA's score and loss."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Needs, Task, cosine
+from czsl_bench.api import Backbone, Batch, Method, Needs, Outputs, Task, cosine
 from czsl_bench.methods.dcda.config import DCDAConfig
 from czsl_bench.methods.dcda.image import ImageSide
 from czsl_bench.methods.dcda.sampling import AuxiliarySampler
@@ -12,7 +13,11 @@ from czsl_bench.methods.dcda.text import TextSide
 from czsl_bench.methods.parts import aliases
 from czsl_bench.methods.parts.prompts import Textual
 
-Visual = tuple[Tensor, Tensor, Tensor]  # the pair, attribute and object features: v, v_A, v_O
+
+class Visual(NamedTuple):
+    v: Tensor
+    v_attr: Tensor  # v_A
+    v_obj: Tensor  # v_O
 
 
 class DCDA(Method):
@@ -38,7 +43,7 @@ class DCDA(Method):
         return Textual(pairs, t_pair, t_attr, t_obj)
 
     def encode(self, images: Tensor) -> Visual:
-        return self.image_side(self.backbone.image, [images])
+        return Visual(*self.image_side(self.backbone.image, [images]))
 
     def score(self, encoded: Visual, prepared: Textual, columns: Tensor) -> Tensor:
         (v, v_attr, v_obj), (alpha, beta, gamma) = encoded, self.weights
@@ -49,16 +54,19 @@ class DCDA(Method):
             + gamma * cosine(v_obj, prepared.t_obj)[:, obj_idx]
         )
 
-    def loss(self, batch: Batch) -> Tensor:
+    def training_outputs(self, batch: Batch) -> Outputs:
         auxiliaries = [batch.partners[role].images for role in ("attr", "obj") if batch.partners]
         memory = self.backbone.compute.budget.image_tower
-        encoded = self.image_side(self.backbone.image, [batch.images, *auxiliaries], memory)
-        columns = torch.arange(len(self.seen_pairs), device=self.device)
-        scores = self.score(encoded, self.prepare_seen(), columns)
-        return F.cross_entropy(self.backbone.logit_scale * scores, batch.seen_idx)
+        streams = [batch.images, *auxiliaries]
+        encoded = Visual(*self.image_side(self.backbone.image, streams, memory))
+        prepared = self.prepare_seen()
+        scores = self.score(
+            encoded, prepared, torch.arange(len(self.seen_pairs), device=self.device)
+        )
+        return Outputs(encoded, prepared, {"pair": self.backbone.logit_scale * scores})
 
     def primitive_features(self, encoded: Visual) -> tuple[Tensor, Tensor]:
-        return encoded[1], encoded[2]
+        return encoded.v_attr, encoded.v_obj
 
     def held_bytes(self, pairs: Tensor, training: bool) -> int:
         return self.text_side.held_bytes(self.backbone.text, pairs, training)

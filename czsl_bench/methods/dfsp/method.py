@@ -12,10 +12,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Rows, Task, cosine, to_device
+from czsl_bench.api import Backbone, Batch, Method, Outputs, Rows, Task, cosine, to_device
 from czsl_bench.methods.dfsp.config import DFSPConfig
 from czsl_bench.methods.dfsp.layers import BLOCK_BYTES, Memory
 from czsl_bench.methods.parts import prompts
+from czsl_bench.methods.parts.adapted_prompts import primitive_losses
 from czsl_bench.methods.parts.fusion import Cross, Self
 from czsl_bench.methods.parts.recompute import has_active_dropout, in_chunks
 
@@ -146,18 +147,22 @@ class DFSP(Method):
                 cosines = cosine(v, self._mix(prepared["t"][columns], prepared["t_fused"][columns]))
         return self.backbone.logit_scale * cosines
 
-    def loss(self, batch: Batch) -> Tensor:
+    def training_outputs(self, batch: Batch) -> Outputs:
         encoded, prepared = self.encode(batch.images), self.prepare_seen()
         columns = torch.arange(len(self.seen_pairs), device=self.device)
         z_fused = self.score(encoded, prepared, columns)
         z = self.backbone.logit_scale * cosine(encoded["v"], prepared["t"])
         z_attr = mean_logits(z, self.seen_pairs[:, 0], self.task.num_attrs)
         z_obj = mean_logits(z, self.seen_pairs[:, 1], self.task.num_objs)
-        primitives = F.cross_entropy(z_attr, batch.attr_idx) + F.cross_entropy(z_obj, batch.obj_idx)
+        logits = {"pair": z_fused, "unfused": z, "attr": z_attr, "obj": z_obj}
+        return Outputs(encoded, prepared, logits)
+
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Tensor:
+        z = outputs.logits
         return (
-            F.cross_entropy(z_fused, batch.seen_idx)
-            + self.config.primitive_weight * primitives
-            + self.config.prompt_weight * F.cross_entropy(z, batch.seen_idx)
+            F.cross_entropy(z["pair"], batch.seen_idx)
+            + self.config.primitive_weight * primitive_losses(z["attr"], z["obj"], batch)
+            + self.config.prompt_weight * F.cross_entropy(z["unfused"], batch.seen_idx)
         )
 
     def param_groups(self) -> list[dict[str, Any]]:

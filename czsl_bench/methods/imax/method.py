@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Loss, Task, cosine, require_at_least
+from czsl_bench.api import Backbone, Batch, Loss, Outputs, Task, cosine, require_at_least
 from czsl_bench.methods.imax.layers import GatedPooling, distance_to_objects, mlp
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
@@ -16,7 +16,6 @@ from czsl_bench.methods.parts.adapted_prompts import (
     primitive_losses,
     primitive_product,
 )
-from czsl_bench.methods.parts.disentangler import require_two_images
 from czsl_bench.methods.parts.prompts import Textual
 
 _COMPLEX_WEIGHTS = (0.1, 0.3, 0.4)  # the release's score has the first, its recipes the others
@@ -111,14 +110,14 @@ class IMAX(ThreePrompts):
             + primitive_product(z.attr, z.obj, prepared.pairs[columns])
         )
 
-    def loss(self, batch: Batch) -> Loss:
-        require_two_images(self, batch)
-        z = self.logits(self.encode(batch.images), self.prepare_seen(), self.seen_columns)
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Loss:
+        z = outputs.logits
         return {
-            "pair": F.cross_entropy(z.pair, batch.seen_idx),
-            "composed": F.cross_entropy(z.composed, batch.seen_idx),
-            "complex": F.cross_entropy(z.complex, batch.seen_idx),
-            "primitives": self.config.primitive_weight * primitive_losses(z.attr, z.obj, batch),
+            "pair": F.cross_entropy(z["pair"], batch.seen_idx),
+            "composed": F.cross_entropy(z["composed"], batch.seen_idx),
+            "complex": F.cross_entropy(z["complex"], batch.seen_idx),
+            "primitives": self.config.primitive_weight
+            * primitive_losses(z["attr"], z["obj"], batch),
         }
 
     def primitive_features(self, encoded: Visual) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from czsl_bench.api import (
     Depth,
     Method,
     Needs,
+    Outputs,
     Task,
     added_setting,
     cosine,
@@ -22,6 +23,7 @@ from czsl_bench.api import (
     require_dropout,
     stack,
 )
+from czsl_bench.methods.parts.disentangler import require_two_images
 from czsl_bench.methods.parts.parallel_adapters import ParallelAdapters
 from czsl_bench.methods.parts.prompts import (
     Textual,
@@ -90,6 +92,12 @@ class AdaptedPrompts(Method):
         return self.backbone.logit_scale * cosine(rows, columns)
 
 
+class Logits(NamedTuple):
+    pair: Tensor  # [B, C]
+    attr: Tensor  # [B, A]
+    obj: Tensor  # [B, O]
+
+
 class ThreePrompts(AdaptedPrompts):
     """Has a context for the pairs, one for the attributes and one for the objects."""
 
@@ -116,6 +124,16 @@ class ThreePrompts(AdaptedPrompts):
     def prepare(self, pairs: Tensor) -> Any:
         """Return the three kinds of text feature, normalised."""
         return self.by_kind(pairs, F.normalize(self.prompt_features(pairs), dim=-1))
+
+    def logits(self, encoded: Any, prepared: Any, columns: Tensor) -> Any:
+        """Return a named tuple of the branches' logits, among them `pair`, `attr` and `obj`."""
+        raise NotImplementedError
+
+    def training_outputs(self, batch: Batch) -> Outputs:
+        require_two_images(self, batch)
+        encoded, prepared = self.encode(batch.images), self.prepare_seen()
+        logits = self.logits(encoded, prepared, self.seen_columns)
+        return Outputs(encoded, prepared, logits._asdict())
 
 
 def primitive_product(z_attr: Tensor, z_obj: Tensor, pairs: Tensor) -> Tensor:

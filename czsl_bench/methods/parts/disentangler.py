@@ -13,7 +13,9 @@ def disentangler(width: int, dropout: float, out_width: int | None = None) -> nn
 
 
 def require_two_images(method: Method, batch: Batch) -> None:
-    if method.training and len(batch.images) < 2:
+    if len(batch.images) < 2 and any(
+        isinstance(layer, nn.BatchNorm1d) and layer.training for layer in method.modules()
+    ):
         raise ConfigError(
             f"{type(method).__name__}'s BatchNorm can't train on one image. "
             "Set train.batch_size to 2 or more."

@@ -13,6 +13,7 @@ from czsl_bench.api import (
     Loss,
     Method,
     Needs,
+    Outputs,
     Task,
     cosine,
     full_precision,
@@ -160,18 +161,22 @@ class PLID(Method):
         moved = self.config.smoothing * F.normalize(others.float(), p=1)
         return moved + own * (1 - moved.sum(dim=1, keepdim=True))
 
-    def loss(self, batch: Batch) -> Loss:
+    def training_outputs(self, batch: Batch) -> Outputs:
         encoded, text = self.encode(batch.images), self.prepare_seen()
         mix = self.config.mix
         if self.training:
             mix = float(torch.distributions.Beta(*_MIX_PRIOR).sample())
         columns = torch.arange(len(self.seen_pairs), device=self.device)
         z, z_attr, z_obj = self.logits(encoded, text, columns, mix)
+        return Outputs(encoded, text, {"pair": z, "attr": z_attr, "obj": z_obj})
+
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Loss:
+        encoded, text, z = outputs
         with full_precision(self.device):
             m, m_attr, m_obj = self.margins(encoded, text, batch)
-        primitives = primitive_losses(z_attr + m_attr, z_obj + m_obj, batch)
+        primitives = primitive_losses(z["attr"] + m_attr, z["obj"] + m_obj, batch)
         return {
-            "pair": F.cross_entropy(z + m, self.targets(batch)),
+            "pair": F.cross_entropy(z["pair"] + m, self.targets(batch)),
             "primitives": self.config.primitive_weight * primitives,
         }
 

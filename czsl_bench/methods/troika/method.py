@@ -7,14 +7,15 @@ from typing import NamedTuple
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Task, require_at_least
+from czsl_bench.api import Backbone, Batch, Outputs, Task, require_at_least
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
+    Logits,
     ThreePrompts,
     primitive_losses,
     primitive_product,
 )
-from czsl_bench.methods.parts.disentangler import disentangler, require_two_images
+from czsl_bench.methods.parts.disentangler import disentangler
 from czsl_bench.methods.parts.prompts import Textual
 from czsl_bench.methods.parts.traction import Traction
 
@@ -37,6 +38,10 @@ class Visual(NamedTuple):
     v_attr: Tensor
     v_obj: Tensor
 
+    @property
+    def v(self) -> Tensor:
+        return self.patches[:, 0]
+
 
 class Troika(ThreePrompts):
     Config = TroikaConfig
@@ -58,11 +63,11 @@ class Troika(ThreePrompts):
         patches = self.adapters(self.backbone, images)
         return Visual(patches, self.to_attr(patches[:, 0]), self.to_obj(patches[:, 0]))
 
-    def logits(self, encoded: Visual, prepared: Textual, columns: Tensor) -> list[Tensor]:
+    def logits(self, encoded: Visual, prepared: Textual, columns: Tensor) -> Logits:
         """Return ℓ_c [B, C], ℓ_a [B, A] and ℓ_o [B, O]."""
         patches, logits = encoded.patches, []
         for v, t in (
-            (patches[:, 0], prepared.t_pair[columns]),
+            (encoded.v, prepared.t_pair[columns]),
             (encoded.v_attr, prepared.t_attr),
             (encoded.v_obj, prepared.t_obj),
         ):
@@ -70,18 +75,18 @@ class Troika(ThreePrompts):
             patches = self.patch_norm(patches)
             cosines = self.traction(v, patches, t, self.backbone.compute)
             logits.append(self.backbone.logit_scale * cosines)
-        return logits
+        return Logits(*logits)
 
     def score(self, encoded: Visual, prepared: Textual, columns: Tensor) -> Tensor:
         pair, attr, obj = self.logits(encoded, prepared, columns)
         return pair + primitive_product(attr, obj, prepared.pairs[columns])
 
-    def loss(self, batch: Batch) -> Tensor:
-        require_two_images(self, batch)
-        encoded = self.encode(batch.images)
-        pair, attr, obj = self.logits(encoded, self.prepare_seen(), self.seen_columns)
-        primitives = primitive_losses(attr, obj, batch)
-        return F.cross_entropy(pair, batch.seen_idx) + self.config.primitive_weight * primitives
+    def loss_from(self, outputs: Outputs, batch: Batch) -> Tensor:
+        z = outputs.logits
+        primitives = primitive_losses(z["attr"], z["obj"], batch)
+        return (
+            F.cross_entropy(z["pair"], batch.seen_idx) + self.config.primitive_weight * primitives
+        )
 
     def primitive_features(self, encoded: Visual) -> tuple[Tensor, Tensor]:
         return encoded.v_attr, encoded.v_obj
