@@ -11,6 +11,7 @@ import pytest
 
 import czsl_bench
 from czsl_bench.data.layout import read_dataset
+from czsl_bench.errors import ConfigError
 from czsl_bench.registry import Registry
 from czsl_bench.runs.folder import find_run_folder
 from czsl_bench.runs.plan import Planner
@@ -132,6 +133,18 @@ def test_a_methods_folder_still_names_one_run_after_a_repeated_command():
     (rescored,) = run("csp")
     assert run("csp", f"train.init_from={RUNS / 'csp'}", dry_run=True) == [before]
     assert find_run_folder(RUNS / "csp").resolve() == Path(rescored["run_dir"])
+
+
+def test_a_setting_that_a_method_has_gained_does_not_make_two_runs_of_one():
+    (rescored,) = run("compcos")
+    path = Path(rescored.pop("run_dir"), "result.json")
+    rescored["config"]["method"]["gained"] = 1
+    path.write_text(json.dumps(rescored))
+    assert find_run_folder(RUNS / "compcos").resolve() == path.parent
+    rescored["recipe"]["changes"]["method.gained"] = 1
+    path.write_text(json.dumps(rescored))
+    with pytest.raises(ConfigError, match="holds 2 runs"):
+        find_run_folder(RUNS / "compcos")
 
 
 def test_every_run_is_listed_with_its_state():

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import FileLock, Timeout
 
-from czsl_bench.added_settings import identifying_settings
+from czsl_bench.config import EXECUTION_KEYS, flatten
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.records import (
     RECORD_FILE,
@@ -297,18 +297,26 @@ def without_superseded(
     by_age = sorted(records.values(), key=lambda record: record.started or "")
     newest = {(record.method, record.backbone): record.code for record in by_age}
     kept = {path: r for path, r in records.items() if r.code == newest[r.method, r.backbone]}
-    masks = {path: _but_the_mask(record) for path, record in kept.items()}
-    first = {
-        path for path, (_, mask) in masks.items() if mask == "backbone" and not kept[path].started
+    twins = [
+        (first, second)
+        for first in kept
+        if not kept[first].started
+        for second in kept
+        if _is_scored_again(kept[first], kept[second])
+    ]
+    left_out = {second if keep_first_scoring else first for first, second in twins}
+    return [path for path in kept if path not in left_out]
+
+
+def _is_scored_again(first: Record, second: Record) -> bool:
+    """Say whether two runs differ only in that the first has the backbone's mask."""
+    run = {"method", "seed", "split_hash", "content_hash"}
+    if first.model_dump(include=run) != second.model_dump(include=run):
+        return False
+    before, now = (dict(flatten(record.as_dict()["config"])) for record in (first, second))
+    # A key that the first lacks was added later, and counts only if it was set.
+    keys = (before.keys() | second.recipe.changes.keys()) - EXECUTION_KEYS
+    differing = {
+        key: (before.get(key), now.get(key)) for key in keys if before.get(key) != now.get(key)
     }
-    second = {path for path, (_, mask) in masks.items() if mask == "none"}
-    preferred, others = (first, second) if keep_first_scoring else (second, first)
-    models = [masks[path][0] for path in preferred]
-    return [path for path in kept if path not in others or masks[path][0] not in models]
-
-
-def _but_the_mask(record: Record) -> tuple[object, str | None]:
-    """Return all that identifies a run but `eval.feasibility`, and then that."""
-    settings = identifying_settings(record.as_dict()["config"], None)
-    mask = settings.pop("eval.feasibility", None)
-    return (record.method, record.seed, record.split_hash, record.content_hash, settings), mask
+    return differing == {"eval.feasibility": ("backbone", "none")}

@@ -1,5 +1,6 @@
 """What a method asks of a run: a backbone that suits it, another's training, and its grid."""
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -41,7 +42,8 @@ def test_tomcat_reuses_its_base_and_trains_alike_without_one(run, no_training, t
         torch.testing.assert_close(weights(record), weights(base), atol=0, rtol=0)
     assert (reused["transductive"], base["transductive"]) == (True, False)
     assert reused["worlds"] == alone["worlds"]
-    assert other["curves"] != base["curves"]
+    scored = (np.load(f"{each['run_dir']}/images-closed.npz") for each in (other, base))
+    assert not np.array_equal(*(each["breakpoints"] for each in scored))
     with pytest.raises(pytest.fail.Exception, match="trained"):
         run("tomcat", "method.adapter_width=8")
 

@@ -19,6 +19,7 @@ from czsl_bench.cli import main
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import DataError, ResourceError, RunsFailed
 from czsl_bench.runs import experiment
+from czsl_bench.runs.folder import RunFolder
 
 pytestmark = pytest.mark.slow
 
@@ -91,13 +92,13 @@ def test_a_folder_that_cannot_be_used_is_named(command, tmp_path, monkeypatch, p
 
 def test_a_finished_run_is_read_without_writing(run, monkeypatch):
     records = run("clip")
-    monkeypatch.setattr(FileLock, "acquire", lambda *arguments: pytest.fail("took the lock"))
+    monkeypatch.setattr(RunFolder, "lock", lambda *arguments: pytest.fail("took the lock"))
     assert run("clip") == records
 
 
 @pytest.mark.parametrize("field", ["selection.closed", "validation.open", "feasibility.thresholds"])
 def test_a_record_that_lacks_a_field_is_named(run, field):
-    path = Path(run("clip")[0]["run_dir"], "result.json")
+    path = Path(run("clip", "eval.feasibility=backbone")[0]["run_dir"], "result.json")
     record, (section, key) = json.loads(path.read_text()), field.split(".")
     del record[section][key]
     path.write_text(json.dumps(record))
