@@ -29,7 +29,7 @@ def group_tables(measured: Table) -> Iterator[Table]:
                 measured,
                 kind="groups",
                 title=f"Accuracy by group, {name}",
-                caption="Test accuracy in %, at the bias of the best standard H, for the runs of "
+                caption="Test accuracy in %, at the bias of the best exact H, for the runs of "
                 "the table above. An unseen attribute or object never occurs in training.",
                 details=["n"],
                 columns=[name],
