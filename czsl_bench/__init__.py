@@ -36,3 +36,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module, _, member = _PUBLIC[name].partition(":")
     return getattr(import_module(module), member)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -34,3 +34,8 @@ def test_the_reference_names_all_that_is_exported():
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     exported = [*czsl_bench.__all__, *api.__all__]
     assert [name for name in exported if not re.search(rf"`{name}[`(]", reference)] == []
+
+
+def test_completion_offers_the_public_functions():
+    assert dir(czsl_bench) == sorted(czsl_bench.__all__)
+    assert all(callable(getattr(czsl_bench, name)) for name in dir(czsl_bench))
