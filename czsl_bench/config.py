@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from typing import Any, cast
@@ -269,6 +270,11 @@ def _dict_fields(method_config: type) -> list[str]:
 
 
 def _schema(method_config: type) -> Any:
+    return deepcopy(_built_schema(method_config))  # several times as fast as building it
+
+
+@cache
+def _built_schema(method_config: type) -> Any:
     schema = OmegaConf.structured(Config)
     schema.method = OmegaConf.structured(method_config)
     OmegaConf.set_readonly(schema.method, False)  # a frozen dataclass takes overrides too
