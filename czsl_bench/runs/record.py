@@ -114,7 +114,7 @@ def finish(
                 Weights(plan, outcome.world).keep_epochs(outcome.history)
             if outcome.initial_state is not None:
                 save_checkpoint(folder.model(outcome.world).initial, outcome.initial_state, {})
-        used = UsedImages.of(last.dataset, plan.source and plan.source.used_images)
+        used = UsedImages.of(last.dataset, plan.source.used_images if plan.source else None)
         save_labels(folder.labels, last.dataset, last.feasibility, used, record.config_hash)
     return record
 
