@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
+from torch.utils.module_tracker import ModuleTracker
 
 from czsl_bench.analysis.experiments import Seeds, labels, open_experiments
 from czsl_bench.analysis.finished import Places
@@ -84,7 +85,9 @@ def _measure(model: TrainedModel, batch_size: int) -> dict[str, Any]:
     with model.scorer.from_trained_state():
         prepared = model.scorer.prepared(model.setting.world)
         seconds = _seconds(model, prepared, _pixels(model, batch_size))
-        with _unfused_attention(), FlopCounterMode(display=False) as counter:
+        counter = FlopCounterMode(display=False)
+        counter.mod_tracker = _NoModules()
+        with _unfused_attention(), counter:
             _scores(model, prepared, _pixels(model, 1))
     return {
         **{key: getattr(record, key) for key in ("method", "dataset", "backbone", "config_hash")},
@@ -133,6 +136,16 @@ def _seconds(model: TrainedModel, prepared: Prepared, pixels: Tensor) -> float:
         _scores(model, prepared, pixels)
         times.append(time.perf_counter() - start)
     return median(times)
+
+
+class _NoModules(ModuleTracker):
+    """Only the total is needed, and the tracker's hooks fail if a module is given a parameter."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def win_rows(experiments: Sequence[Seeds], world: str, seed: int) -> list[Galler
                 for name, own in zip(names, mistakes, strict=True)
             ]
         title = (
-            f"{names[winner]} is right and {names[loser]} wrong: {won.sum():,} of {len(won):,} "
+            f"{names[winner]} is right and {names[loser]} wrong: {won.sum():,} of {len(paths):,} "
             f"test images of {reference.record.dataset}, {world} world"
         )
         rows.append(GalleryRow(title, [open_image(paths[case["row"]]) for case in cases], cases))

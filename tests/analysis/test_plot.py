@@ -88,7 +88,7 @@ def test_the_gallery_shows_successes_and_failures_with_their_top_three(runs, tmp
     ("kind", "name", "options", "message"),
     [
         ("curve", "plot.jpg", {}, r"\.png, \.svg, \.pdf"),
-        ("bars", "plot.png", {}, "curve, tsne, gallery"),
+        ("bars", "plot.png", {}, "curve, accuracy, tsne"),
         ("curve", "plot.png", {"attrs": "old"}, "plot tsne"),
         ("tsne", "plot.png", {"attrs": "oldd"}, "Did you mean 'old'"),
     ],

@@ -52,9 +52,10 @@ def test_the_whole_tower_counts_with_its_attention_and_no_text_does(clip):
 
 def test_the_fused_layers_of_torch_nn_count(clip, monkeypatch):
     layer = nn.TransformerEncoderLayer(8, 2, 32, batch_first=True).eval()
+    queries = nn.Parameter(torch.ones(5, 8))  # learned, as CAMS has them
 
     def encode(self, images):
-        layer(torch.ones(len(images), 5, 8))
+        layer(queries.expand(len(images), -1, -1))
         return images
 
     (before,) = czsl_bench.profile(clip)

@@ -22,7 +22,7 @@ def draw_accuracy(
                 offset = 0.5 * (run - (len(runs) - 1) / 2) / len(runs)  # equal values stay visible
                 values = [100 * each[run]["accuracy"] for each in primitives]
                 places = [place + offset for place in range(len(primitives))]
-                style = line_style(run) | {"linestyle": "none"}
+                style: dict[str, Any] = line_style(run) | {"linestyle": "none"}
                 axes.plot(values, places, label=one_line(label), clip_on=False, **style)
             names = [one_line(f"{each[0]['name']} ({each[0]['images']})") for each in primitives]
             axes.set_yticks(range(len(names)), names)
