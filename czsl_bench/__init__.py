@@ -6,6 +6,8 @@ Each command is one of the functions below. They load on first use, so importing
 from importlib import import_module
 from typing import Any
 
+from czsl_bench.runtime.memory import collection_paused
+
 _PUBLIC = {
     "run": "czsl_bench.runs.command:run",
     "list_runs": "czsl_bench.runs.listing:list_runs",
@@ -35,7 +37,8 @@ def __getattr__(name: str) -> Any:
     if name not in _PUBLIC:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module, _, member = _PUBLIC[name].partition(":")
-    return getattr(import_module(module), member)
+    with collection_paused():
+        return getattr(import_module(module), member)
 
 
 def __dir__() -> list[str]:

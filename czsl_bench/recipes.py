@@ -37,7 +37,7 @@ class Recipe:
 
 @cache
 def _parsed(text: str) -> Any:
-    return yaml.safe_load(text)
+    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))  # ten times as fast
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

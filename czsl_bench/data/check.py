@@ -74,18 +74,18 @@ def check_before_training(
     flaws = _find_flaws(dataset)
     if flaws.messages() and not (allow_flaws or _is_official(entry)):
         raise flawed(flaws.messages())
-    for warning in flaws.messages() + _warnings(dataset, entry, registry):
-        log.warning("%s: %s", dataset.name, warning)
-    if flaws.unusable:
-        train, val, test = (_without(split, flaws.unusable) for split in dataset.splits)
-        log.warning("Going on without the unusable images; the results are ranked apart.")
-        dataset = replace(dataset, train=train, val=val, test=test)
     counts = FlawCounts(
         leaked=len(flaws.leaks),
         unusable=len(flaws.unusable) + len(flaws.contradictions),
         skipped=len(dataset.skipped_records),
     )
     dataset = replace(dataset, flaws=counts)
+    for warning in flaws.messages() + _warnings(dataset, entry, registry):
+        log.warning("%s: %s", dataset.name, warning)
+    if flaws.unusable:
+        train, val, test = (_without(split, flaws.unusable) for split in dataset.splits)
+        log.warning("Going on without the unusable images; the results are ranked apart.")
+        dataset = replace(dataset, train=train, val=val, test=test)
     if lack := next(unscorable(dataset), None):
         raise DataError(f"{dataset.folder}: {lack} Give it images of seen and of unseen pairs.")
     return dataset
@@ -109,7 +109,7 @@ def _find_flaws(dataset: Dataset) -> Flaws:
     placed = []
     for split in dataset.splits:
         pixels, faults = hash_pixels(
-            split.paths, split.found_hashes, f"{dataset.name} {split.name}"
+            split.files, split.found_hashes, f"{dataset.name} {split.name}"
         )
         unusable |= {path: f"{path} ({reason})" for path, reason in faults.items()}
         if not any(pixels):
@@ -118,8 +118,8 @@ def _find_flaws(dataset: Dataset) -> Flaws:
                 f"Restore them in {split.folder}."
             )
         placed += [
-            Placed(path, split.name, pixel_hash, dataset.groups.get(image))
-            for path, image, pixel_hash in zip(split.paths, split.images, pixels, strict=True)
+            Placed(file, split.name, pixel_hash, dataset.groups.get(image))
+            for file, image, pixel_hash in zip(split.files, split.images, pixels, strict=True)
             if pixel_hash
         ]
     return Flaws(unusable, find_leaks(placed), _contradictions(dataset))
@@ -129,10 +129,12 @@ def _contradictions(dataset: Dataset) -> list[str]:
     """Name the files to which the records give more than one label."""
     labels = defaultdict(set)
     for split in dataset.splits:
-        for path, (attr, obj) in zip(split.paths, split.labels.tolist(), strict=True):
-            labels[path].add(f"'{dataset.attrs[attr]} {dataset.objs[obj]}'")
+        for (attr, obj), rows in split.rows_by_pair.items():
+            label = f"'{dataset.attrs[attr]} {dataset.objs[obj]}'"
+            for row in rows:
+                labels[split.files[row]].add(label)
     return [
-        f"{path} is {' and '.join(sorted(own))}" for path, own in labels.items() if len(own) > 1
+        f"{file} is {' and '.join(sorted(own))}" for file, own in labels.items() if len(own) > 1
     ]
 
 

@@ -1,6 +1,7 @@
 """Hashes the bytes and the pixels of images. The cache remembers both between commands."""
 
 import json
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,40 +25,42 @@ def hash_if_found(path: Path) -> str | None:
         return None
 
 
-def hash_files(paths: Sequence[Path]) -> list[str | None]:
+def hash_files(files: Sequence[str]) -> list[str | None]:
     """Return `hash_if_found` of each path. A file is read again only once it has changed."""
-    stamps = [_stamp(path) for path in paths]
-    with _remembered("files", str(Path.cwd()), list(map(str, paths))) as known:
-        hashes = [known.get(s) or hash_if_found(p) for p, s in zip(paths, stamps, strict=True)]
+    settled = time.time_ns() - _SETTLED_NS
+    stamps = [_stamp(row, file, settled) for row, file in enumerate(files)]
+    with _remembered("files", str(Path.cwd()), files) as known:
+        stamped = zip(files, stamps, strict=True)
+        hashes = [known.get(stamp) or hash_if_found(Path(file)) for file, stamp in stamped]
         known.clear()
-        known |= {s: own for s, own in zip(stamps, hashes, strict=True) if s and own}
+        known |= {stamp: own for stamp, own in zip(stamps, hashes, strict=True) if stamp and own}
     return hashes
 
 
-def _stamp(path: Path) -> str:
+def _stamp(row: int, file: str, settled: int) -> str:
     """Return text that changes whenever the file does. It is empty where that is not certain."""
     try:
-        status = path.stat()
+        status = os.stat(file)  # noqa: PTH116 - see `Split.files`
     except (OSError, ValueError):
         return ""
-    if max(status.st_mtime_ns, status.st_ctime_ns) > time.time_ns() - _SETTLED_NS:
+    if max(status.st_mtime_ns, status.st_ctime_ns) > settled:
         return ""
-    return f"{path} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return f"{row} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def hash_pixels(
-    paths: Sequence[Path], file_hashes: Sequence[str | None], dataset: str
+    files: Sequence[str | Path], file_hashes: Sequence[str | None], dataset: str
 ) -> tuple[list[str | None], dict[Path, str]]:
     """Return the hash of each image's pixels, and what is wrong with the images that have none.
 
     Only files that are new under this dataset's name are decoded.
     """
-    files = [file_hash or "" for file_hash in file_hashes]
+    keys = [file_hash or "" for file_hash in file_hashes]
     with _remembered("pixels", dataset, PIL.__version__) as known:
-        new = {path: file for path, file in zip(paths, files, strict=True) if file not in known}
+        new = {Path(file): key for file, key in zip(files, keys, strict=True) if key not in known}
         pixels, faults = decode_photos(list(new))
         known |= {new[path]: pixels[path] for path in pixels if new[path]}
-    return [known.get(file) for file in files], faults
+    return [known.get(key) for key in keys], faults
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from czsl_bench.data.split_files import (
     PAIR_LISTS,
     SPLITS,
     find_split_files,
-    image_paths,
+    image_files,
     pair_list,
 )
 from czsl_bench.errors import DataError
@@ -61,23 +61,37 @@ class Split:
         """
         if share == 1 and most is None:
             return self
-        rows_by_pair = defaultdict(list)
-        for row, pair in enumerate(self.labels.tolist()):
-            rows_by_pair[tuple(pair)].append(row)
         kept = []
-        for rows in rows_by_pair.values():
-            rows.sort(key=lambda row: hash_json(self.images[row], 64))
-            kept += rows[: max(round(share * len(rows)), 1)][:most]
+        for rows in self.rows_by_pair.values():
+            ranked = sorted(rows, key=lambda row: hash_json(self.images[row], 64))
+            kept += ranked[: _kept_of(len(rows), share, most)]
         return self.select(sorted(kept))
+
+    def count_fraction(self, share: float, most: int | None = None) -> int:
+        """Return the length of `fraction`, without choosing its images."""
+        return sum(_kept_of(len(rows), share, most) for rows in self.rows_by_pair.values())
+
+    @cached_property
+    def files(self) -> list[str]:
+        """The paths as text. Making a `Path` of each would slow the start of every command."""
+        return image_files(self.folder, self.images)
 
     @cached_property
     def paths(self) -> list[Path]:
-        return image_paths(self.folder, self.images)
+        return list(map(Path, self.files))
+
+    @cached_property
+    def rows_by_pair(self) -> dict[tuple[int, int], list[int]]:
+        """The images of each pair that the split shows."""
+        rows = defaultdict(list)
+        for row, (attr, obj) in enumerate(self.labels.tolist()):
+            rows[attr, obj].append(row)
+        return dict(rows)
 
     @cached_property
     def found_hashes(self) -> list[str | None]:
         """The hash of each image's file, or None where there is no file to read."""
-        return hash_files(self.paths)
+        return hash_files(self.files)
 
     @cached_property
     def content_hashes(self) -> list[str]:
@@ -89,6 +103,10 @@ class Split:
                 f"Restore them, or take their records out of {METADATA}."
             )
         return list(filter(None, self.found_hashes))
+
+
+def _kept_of(count: int, share: float, most: int | None) -> int:
+    return min(max(round(share * count), 1), most or count)
 
 
 class FlawCounts(NamedTuple):

@@ -10,7 +10,7 @@ from czsl_bench.data.split_files import SPLITS
 class Placed(NamedTuple):
     """An image in its split."""
 
-    path: Path
+    path: str | Path
     split: str
     pixel_hash: str
     group: str | None

@@ -56,7 +56,7 @@ def load_records(path: Path) -> list[Any]:
             f"{path} is not a torch.save'd list of plain records ({error!s:.100}). "
             "Fetch it again, or save it as a list of {image, attr, obj, set} strings."
         ) from error
-    return [_with_text_keys(each) if isinstance(each, dict) else each for each in records]
+    return [_with_text_keys(r) if isinstance(r, dict) and b"set" in r else r for r in records]
 
 
 def _with_text_keys(record: dict[Any, Any]) -> dict[Any, Any]:
@@ -65,6 +65,8 @@ def _with_text_keys(record: dict[Any, Any]) -> dict[Any, Any]:
 
 def text(value: Any) -> str:
     """Return a record's field as it would be written in a pair list."""
+    if type(value) is str:
+        return value
     if isinstance(value, np.ndarray | np.generic) and value.size == 1:
         value = value.item()
     if isinstance(value, bytes):

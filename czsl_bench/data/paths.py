@@ -9,11 +9,13 @@ from pathlib import Path
 
 from czsl_bench.runtime.files import writing_to
 
+_ABSOLUTE = re.compile("/|[A-Za-z]:/")
+
 
 def contained(name: str) -> str | None:
     """Return `name` with forward slashes, or None if it could lead out of its folder."""
     name = name.replace("\\", "/")
-    if "\0" in name or ".." in name.split("/") or re.match("/|[A-Za-z]:/", name):
+    if "\0" in name or ".." in name.split("/") or _ABSOLUTE.match(name):
         return None
     return None if ":" in name and Path(name).anchor else name  # Windows reads "C:x" as a drive
 

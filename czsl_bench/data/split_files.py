@@ -73,7 +73,7 @@ def _has_lists(folder: Path) -> bool:
     return any(pair_list(folder, split).exists() for split in SPLITS)
 
 
-def image_paths(folder: Path, images: Sequence[str]) -> list[Path]:
+def image_files(folder: Path, images: Sequence[str]) -> list[str]:
     """Return where each image is. Its top folder may have spaces for underscores, or the reverse.
 
     The archive of MIT-States has `wet dog/` where its metadata has `wet_dog/`.
@@ -82,10 +82,10 @@ def image_paths(folder: Path, images: Sequence[str]) -> list[Path]:
     with suppress(OSError):
         on_disk = {child.name for child in folder.iterdir()}
     by_underscores = {name.replace(" ", "_"): name for name in sorted(on_disk)}
-    paths = []
+    files, start = [], str(folder)
     for image in images:
         top, slash, rest = image.partition("/")
         if slash and top not in on_disk:
             top = by_underscores.get(top.replace(" ", "_"), top)
-        paths.append(folder / f"{top}{slash}{rest}")
-    return paths
+        files.append(os.path.join(start, f"{top}{slash}{rest}"))  # noqa: PTH118 - as text
+    return files

@@ -7,7 +7,7 @@ from typing import Any
 from tabulate import tabulate
 from torch import Tensor
 
-from czsl_bench.data.layout import SPLITS, Dataset
+from czsl_bench.data.layout import SPLITS, Dataset, Split
 from czsl_bench.data.pair_lists import Pair
 from czsl_bench.data.spelling import tidy
 from czsl_bench.errors import some_of
@@ -62,7 +62,7 @@ def oddities(dataset: Dataset) -> Iterator[str]:
         yield f"{absent[0].parent} has no {names}, so those pairs are derived from the records."
     seen = _named(dataset, dataset.train.pairs)
     for split in dataset.splits:
-        listed, shown = _named(dataset, split.pairs), _named(dataset, split.labels)
+        listed, shown = _named(dataset, split.pairs), _shown(dataset, split)
         if empty := listed - shown:
             yield f"Pairs in {split.name}_pairs.txt with no {split.name} image: {_some(empty)}."
         if unlisted := shown - listed - seen:
@@ -71,7 +71,7 @@ def oddities(dataset: Dataset) -> Iterator[str]:
                 f"closed world can't predict them: {_some(unlisted)}."
             )
     yield from unscorable(dataset)
-    trained = _named(dataset, dataset.train.labels)
+    trained = _shown(dataset, dataset.train)
     if never := sorted(set(dataset.attrs) - {attr for attr, _ in trained}):
         yield f"Attributes never seen in training: {some_of(never)}."
     if never := sorted(set(dataset.objs) - {obj for _, obj in trained}):
@@ -89,8 +89,9 @@ def oddities(dataset: Dataset) -> Iterator[str]:
 
 def _repeated_records(dataset: Dataset) -> Iterator[str]:
     for split in dataset.splits:
-        records = Counter(zip(split.images, map(tuple, split.labels.tolist()), strict=True))
-        yield from (f"{image} in {split.name}" for (image, _), n in records.items() if n > 1)
+        for rows in split.rows_by_pair.values():
+            counts = Counter(split.images[row] for row in rows)
+            yield from (f"{image} in {split.name}" for image, n in counts.items() if n > 1)
 
 
 def _skipped_records(dataset: Dataset) -> list[str]:
@@ -109,7 +110,7 @@ def unscorable(dataset: Dataset) -> Iterator[str]:
     """Say which of validation and test has no seen/unseen curve."""
     seen = _named(dataset, dataset.train.pairs)
     for split in (dataset.val, dataset.test):
-        shown = _named(dataset, split.labels)
+        shown = _shown(dataset, split)
         for kind, pairs in (("seen", shown & seen), ("unseen", shown - seen)):
             if not pairs:
                 yield f"The {split.name} split has no {kind} images, so it can't be scored."
@@ -171,6 +172,10 @@ def _differences(dataset: Dataset, card: Mapping[str, Any]) -> Iterator[str]:
 
 def _named(dataset: Dataset, pairs: Tensor) -> set[Pair]:
     return {(dataset.attrs[attr], dataset.objs[obj]) for attr, obj in pairs.tolist()}
+
+
+def _shown(dataset: Dataset, split: Split) -> set[Pair]:
+    return {(dataset.attrs[attr], dataset.objs[obj]) for attr, obj in split.rows_by_pair}
 
 
 def _some(pairs: Iterable[Pair]) -> str:

@@ -15,7 +15,6 @@ from czsl_bench.data.hashing import hash_if_found
 from czsl_bench.data.layout import Split
 from czsl_bench.data.photos import open_image
 from czsl_bench.errors import DataError
-from czsl_bench.loading.device_augmentation import ON_DEVICE
 from czsl_bench.loading.photo_cache import MAX_CACHED_PIXELS, cached_photos, pack
 from czsl_bench.loading.transforms import ImageTransform
 from czsl_bench.runtime.distributed import Processes
@@ -43,6 +42,8 @@ class Photos:
     def __init__(
         self, split: Split, transform: ImageTransform, device: torch.device, workers: int | None
     ) -> None:
+        from czsl_bench.loading.device_augmentation import ON_DEVICE  # it loads torchvision
+
         self.paths, self.hashes, self.name = split.paths, split.content_hashes, split.name
         self.transform, self.device, self.workers = transform, device, workers
         self.cached: dict[int, np.ndarray] = {}

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torchvision import transforms as T
 
 from czsl_bench.backbones.image import Preprocessing
 from czsl_bench.runtime.hardware import to_device
@@ -18,6 +17,8 @@ class ImageTransform:
     def __init__(
         self, images: Preprocessing, augmentation: str | None = None, views: int = 0
     ) -> None:
+        from torchvision import transforms as T  # slow to import, and a finished run needs none
+
         self.images, self.augmentation, self.views = images, augmentation, views
         mode = T.InterpolationMode(images.interpolation)
         side = round(images.size / images.crop_ratio)

@@ -16,6 +16,7 @@ from czsl_bench.data.lookup import refuse_huge_open_world
 from czsl_bench.errors import ConfigError
 from czsl_bench.recipes import require_known_recipe
 from czsl_bench.registry import Methods, Registry
+from czsl_bench.runtime.memory import collection_paused
 
 
 def run(
@@ -64,7 +65,8 @@ def run(
         for name in listed("datasets", datasets):
             refuse_huge_open_world(name, data_root, registry)
 
-    from czsl_bench.runs.grid import Grid
+    with collection_paused():
+        from czsl_bench.runs.grid import Grid
 
     grid = Grid(data_root, out, allow_flaws, registry, launcher, job, same_code)
     plans = grid.planner.plan(names, datasets, backbone, seed_list, world_list, overrides, recipe)

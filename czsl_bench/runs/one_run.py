@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from czsl_bench.config import WORLDS, flatten
@@ -28,18 +29,24 @@ log = logging.getLogger("czsl_bench")
 
 def attempt(plan: RunPlan, processes: Processes) -> Record | Exception:
     """Return the run's record, or why it failed."""
-    result = processes.attempt(lambda: _run(plan, processes), lambda error: explained(error, plan))
+    explain = partial(explained, plan=plan)
+    result = processes.attempt(lambda: _finished_earlier(plan, processes), explain)
+    if result is None:
+        result = processes.attempt(lambda: _run(plan, processes), explain)
+        gc.collect()
     if isinstance(result, Exception) and processes.is_main:
         plan.folder.note_failure(result)
-    gc.collect()
     return result
 
 
-def _run(plan: RunPlan, processes: Processes) -> Record:
-    # A finished run needs no lock, so its results folder may be read-only.
+def _finished_earlier(plan: RunPlan, processes: Processes) -> Record | None:
+    """A finished run needs no lock, so its results folder may be read-only."""
     if record := processes.run_on_main(lambda: finished_record(plan)):
         log.info("Finished earlier; --force runs it again.")
-        return record
+    return record
+
+
+def _run(plan: RunPlan, processes: Processes) -> Record:
     with _locked(plan, processes):
         if record := processes.run_on_main(lambda: finished_record(plan)):
             return record  # the command that held the lock has finished it

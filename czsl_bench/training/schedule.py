@@ -16,7 +16,7 @@ class Schedule:
 
     @classmethod
     def of(cls, train: TrainConfig, dataset: Dataset) -> Self:
-        return cls(train, len(dataset.train.fraction(train.fraction, train.shots)))
+        return cls(train, dataset.train.count_fraction(train.fraction, train.shots))
 
     @property
     def per_epoch(self) -> int:

@@ -133,12 +133,13 @@ def test_a_large_photo_is_left_out_of_the_cache(folder, monkeypatch):
     assert torch.equal(pixels(source), stock_pixels(folder, "crop"))
 
 
-def test_processes_hash_a_file_once_between_them_until_it_changes(folder, monkeypatch):
+def test_a_file_is_hashed_once_until_it_changes(folder, monkeypatch):
     paths, read, hash_file = sorted(folder.glob("*.png")), [], hashing.hash_file
-    monkeypatch.setenv("WORLD_SIZE", "2")
+    files = list(map(str, paths))
     monkeypatch.setattr(hashing, "_SETTLED_NS", 0)
     monkeypatch.setattr(hashing, "hash_file", lambda path: read.append(path) or hash_file(path))
-    assert hashing.hash_files(paths) == hashing.hash_files(paths) == list(map(hash_file, paths))
+    assert hashing.hash_files(files) == hashing.hash_files(files) == list(map(hash_file, paths))
     assert read == paths
     paths[3].write_bytes(b"other")
-    assert hashing.hash_files(paths) == list(map(hash_file, paths))
+    assert hashing.hash_files(files) == list(map(hash_file, paths))
+    assert read == [*paths, paths[3]]

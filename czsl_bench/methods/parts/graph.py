@@ -9,15 +9,9 @@ from torch import Tensor, nn
 from czsl_bench.api import full_precision
 from czsl_bench.methods.parts.recompute import runner
 
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # from torch_geometric
-    from torch_geometric.nn import SimpleConv
-    from torch_geometric.utils import scatter, softmax, to_torch_csr_tensor
-
 # The chunk size is fixed, so that dropout masks do not depend on the memory budget.
 _CHUNK_NODES = 2048  # the hidden layer of the open C-GQA graph would take 4.6 GB in one piece
 _GRAPH_VALUES = 128  # four-byte values for each node, in the edge list and the sparse matrix
-_WEIGHTED_SUM = SimpleConv("sum")  # built once: construction is slow, and it has no parameters
 
 
 class CompositionGraph:
@@ -37,6 +31,8 @@ class CompositionGraph:
         pair_weights: Tensor | None = None,
         pair_loops: bool = True,
     ) -> None:
+        from czsl_bench.methods.parts.geometric import scatter
+
         self.sizes = [num_attrs, num_objs, len(pairs)]
         self.num_nodes = sum(self.sizes)
         nodes = torch.arange(self.num_nodes, device=pairs.device)
@@ -53,19 +49,23 @@ class CompositionGraph:
 
     def aggregate(self, x: Tensor, edge_weight: Tensor | None = None) -> Tensor:
         """Return Â·x for x [nodes, D], in float32. `edge_weight` replaces the entries of Â."""
+        from czsl_bench.methods.parts.geometric import weighted_sum
+
         with full_precision(x.device):
             weight = self.edge_weight if edge_weight is None else edge_weight
             # The sparse product gives edge weights no gradient, and needs the CPU or CUDA.
             if weight.requires_grad or x.device.type not in ("cpu", "cuda"):
-                return _WEIGHTED_SUM(x.float(), self.edge_index, weight)
+                return weighted_sum(x.float(), self.edge_index, weight)
             matrix = self._mean if edge_weight is None else self._matrix(edge_weight)
-            return _WEIGHTED_SUM(x.float(), matrix)
+            return weighted_sum(x.float(), matrix)
 
     @cached_property
     def _mean(self) -> Tensor:
         return self._matrix(self.edge_weight)
 
     def _matrix(self, weight: Tensor) -> Tensor:
+        from czsl_bench.methods.parts.geometric import to_torch_csr_tensor
+
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sparse")  # torch calls the format "beta"
             return to_torch_csr_tensor(self.edge_index.flip(0), weight, size=self.num_nodes)
@@ -125,6 +125,8 @@ class GraphNetwork(nn.Module):
 
 
 def _aggregate(x: Tensor, graph: CompositionGraph, attention: Tensor | None) -> Tensor:
+    from czsl_bench.methods.parts.geometric import softmax
+
     if attention is None:
         return graph.aggregate(x)
     source, target = graph.edge_index
