@@ -22,6 +22,7 @@ def paper(toy_folder, tmp_path_factory):
     points = project["entry-points"]["czsl_bench"]
     words = ["--datasets", str(toy_folder), "--backbone", "tiny-clip", "--out", str(out)]
     words += ["--seeds", "0", "--trials", "2", "train.epochs=1", "train.batch_size=9"]
+    words += ["train.lr=0.003", "precision=float32"]
     with expose(out / "site", project["name"], points, source=EXAMPLE):
         runpy.run_path(EXAMPLE / "make.py")["main"](words)
         assert czsl_bench.check("troika_lora", backbone="tiny-siglip")
@@ -44,6 +45,16 @@ def test_the_tables_show_the_searchs_winner_and_its_ablations(paper):
     assert "2 trials" in main
     header = Path(full["run_dir"], "epochs.csv").read_text().splitlines()[0]
     assert header == "epoch,loss,val_auc,troika,penalty"
+
+
+def test_the_paper_has_its_costs_and_figures(paper):
+    costs, main = ((paper / f"{name}-table.tex").read_text() for name in ("cost", "main"))
+    assert all(f"\n{name} " in costs for name in ("clip", "troika", r"troika\_lora"))
+    assert "GFLOPs" in main
+    shots = {run["changes"]["train.shots"] for run in czsl_bench.list_runs(paper / "low-shot")}
+    assert shots == {1, 4, 16}
+    for figure in ("low-shot", "gallery"):
+        assert (paper / f"{figure}.pdf").read_bytes().startswith(b"%PDF")
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
