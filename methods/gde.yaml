@@ -3,6 +3,6 @@ summary: Directions for attributes and objects, averaged from the training image
 defaults:
   train: {epochs: 0}
 datasets:
-  mit-states, ut-zappos, cgqa, set-cards, demo: {}  # it has nothing to shorten
+  mit-states, ut-zappos, cgqa: {}  # the paper uses it as it is
   ut-zappos-rebuilt:
     train: {fraction: 0.05}
