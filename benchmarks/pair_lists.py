@@ -1,4 +1,4 @@
-"""The vocabularies and pair lists of MIT-States and C-GQA, or made-up ones of the same sizes."""
+"""The vocabularies and pair lists of the benchmarks, or made-up ones of the same sizes."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -24,6 +24,7 @@ class Sizes(NamedTuple):
 
 SIZES = {
     "mit-states": Sizes(115, 245, 1262, (300, 300), (400, 400), 12995),
+    "ut-zappos": Sizes(16, 12, 83, (15, 15), (18, 18), 2914),
     "cgqa": Sizes(413, 674, 5592, (1040, 1252), (888, 923), 5098),
 }
 

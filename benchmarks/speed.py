@@ -5,12 +5,14 @@ import os
 import tempfile
 from pathlib import Path
 
+import against_release
 import between_steps
 import evaluator
 import loading
 import memory
 import models
 import torch
+from pair_lists import SIZES
 
 from czsl_bench.config import PRECISIONS
 from czsl_bench.errors import BenchError
@@ -22,6 +24,7 @@ SECTIONS = {
     "file": evaluator.file_memory,
     "prompts": models.prompts,
     "training": models.training,
+    "dcda": against_release.dcda_step,
     "loading": loading.augmented,
     "draw": between_steps.epoch_draw,
     "compile": between_steps.compiling,
@@ -46,6 +49,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--text-blocks", type=int, help="the same, for the text tower alone")
     add("--images", type=int, default=64, help="for open-cgqa; default: %(default)s")
     add("--set", dest="overrides", nargs="+", default=(), metavar="KEY=VALUE", help="in recipes")
+    add("--datasets", nargs="+", choices=SIZES, default=["ut-zappos"], help="for dcda")
+    add("--baseline", type=Path, help="a checkout of b0d360e (default: one is made with git)")
     add = parser.add_argument_group("the budget and compile sections").add_argument
     add("--memory-gb", type=float, default=1.0, help="default: %(default)s")
     add("--batch-size", type=int, default=8, help="default: %(default)s; 0: the recipe's")
