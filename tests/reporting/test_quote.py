@@ -103,7 +103,7 @@ def test_a_workbook_is_read(grids):
         (f"{HEADER}\n{ROW.replace('34.9', '349')}", "AUC is '349'"),
         (f"{HEADER}\n{ROW.replace('34.9', 'nan')}", "AUC is 'nan'"),
         (f"{HEADER}\nclosed,cgqa,R,B,0.64,0.57,0.52,0.34,P", "look like fractions"),
-        (f"{HEADER}\n{ROW}, Table 1", "more cells than the header"),
+        (f"{HEADER}\n{ROW}, Table 1\n{ROW}, Table 2", "row 2; row 3: more cells than the"),
         (f"{HEADER},note\n{ROW.replace('64.3', '64,3')},", "cells may have shifted"),
         (f'{HEADER},note\n{ROW},"a\n{ROW},b"', "runs on into the next rows"),
         (f"{HEADER}\n{ROW}\n{ROW.replace('34.9', '35')}", "rows 2 and 3 give different"),

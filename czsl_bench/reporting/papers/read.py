@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from czsl_bench.config import WORLDS
-from czsl_bench.data.tables.sheets import read_sheet
+from czsl_bench.data.tables.sheets import read_sheet, refuse_wide_rows
 from czsl_bench.errors import ConfigError, DataError, did_you_mean
 from czsl_bench.records import METRICS
 from czsl_bench.registry import name_key
@@ -104,6 +104,7 @@ def _read_figures(path: Path, source: str = "") -> list[Quote]:
     (number, header), *body = lines
     required = [*_NAMES, *METRICS] if source else [*_NAMES, *METRICS, "source"]
     columns = _find_columns(header, required, f"{path}, row {number}")
+    refuse_wide_rows(path, body, len(header))
 
     figures: dict[tuple[Any, ...], tuple[int, Quote]] = {}
     for number, cells in body:
@@ -115,11 +116,6 @@ def _read_figures(path: Path, source: str = "") -> list[Quote]:
             raise DataError(
                 f"{place}: a quotation mark opens a cell that runs on into the next rows. "
                 "Close or remove it."
-            )
-        if any(map(_text, cells[len(header) :])):
-            raise DataError(
-                f"{place} has more cells than the header. Put quotation marks around a cell "
-                "that holds the separator, such as a source with a comma."
             )
         try:
             figure = _figure(values, source)
