@@ -27,15 +27,9 @@ def fused_attention(q: Tensor, k: Tensor, v: Tensor, **masking: Any) -> Tensor:
     """
     if q.device.type != "cpu" or not (q.requires_grad or k.requires_grad):
         return F.scaled_dot_product_attention(q, k, v, **masking)
-    mask = masking.get("attn_mask")
-    has_options = any(value for name, value in masking.items() if name != "attn_mask")
-    is_plain = not has_options and (mask is None or mask.dtype == torch.bool)
+    is_plain = not any(isinstance(value, Tensor) or value for value in masking.values())
     if is_plain and q.dtype == torch.bfloat16 and k.shape[-2] <= _MOST_PLAIN_KEYS:
-        logits = (q * q.shape[-1] ** -0.5) @ k.contiguous().mT
-        if mask is None:
-            return logits.softmax(dim=-1) @ v
-        # As in the kernel, a query that sees no key gets zeros.
-        return (logits.where(mask, torch.finfo(q.dtype).min).softmax(dim=-1) * mask) @ v
+        return ((q * q.shape[-1] ** -0.5) @ k.contiguous().mT).softmax(dim=-1) @ v
     with full_precision(q.device):
         mixed = F.scaled_dot_product_attention(q.float(), k.float(), v.float(), **masking)
     return mixed.to(q.dtype)
