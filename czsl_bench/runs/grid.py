@@ -9,7 +9,7 @@ from czsl_bench.config import Overrides
 from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.records import Record
 from czsl_bench.registry import Registry
-from czsl_bench.runs.code.edits import keep_declared
+from czsl_bench.runs.code.edits import keep_declared, note_return
 from czsl_bench.runs.launch.launcher import Launcher, make_launcher
 from czsl_bench.runs.one_run import attempt, preview
 from czsl_bench.runs.plan import Planner, RunPlan
@@ -68,9 +68,11 @@ class Grid:
         return records
 
     def keep_same_code(self, plans: Sequence[RunPlan]) -> None:
-        """Note in the results folder what `--same-code` said, before anything runs."""
-        for plan in plans if is_main_process() else ():
-            keep_declared(plan.out, plan.method.spec.name, plan.code)
+        """Note in the results folder which code runs, and what `--same-code` said of it."""
+        distinct = {(plan.method.spec.name, plan.identity.backbone): plan for plan in plans}
+        for (method, backbone), plan in distinct.items() if is_main_process() else ():
+            keep_declared(plan.out, method, plan.code)
+            note_return(plan.out, method, backbone, plan.code)
 
     def _run_here(self, plans: Sequence[RunPlan]) -> Iterator[Record | Exception]:
         processes = init_processes([plan.compute.device for plan in plans])

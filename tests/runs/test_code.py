@@ -125,6 +125,15 @@ def test_same_code_keeps_runs_and_is_remembered(mine, version, caplog):
     assert "code has changed" in caplog.text
 
 
+def test_same_code_after_an_undone_edit_keeps_the_runs_of_the_code_that_ran_last(mine, caplog):
+    (first,) = mine("1")
+    mine("-1")
+    with caplog.at_level(logging.INFO):
+        mine("1")
+    assert f"--code {first['code_hash']}" in caplog.text
+    assert mine("+1", same_code=True) == [first]
+
+
 def test_same_code_resumes_an_interrupted_run(mine):
     with interrupted_at(4):
         mine("1", "checkpoint_seconds=0")

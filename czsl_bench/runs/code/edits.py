@@ -1,11 +1,12 @@
 """Relates edited code to the code of a method's earlier runs, and keeps what `--same-code` says."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from czsl_bench.errors import DataError, some_of
+from czsl_bench.errors import DataError, ResourceError, some_of
 from czsl_bench.records import RELEASED, Record
 from czsl_bench.runs.code.hashing import Code
 from czsl_bench.runs.folder import RunFolder, folder_name
@@ -18,7 +19,7 @@ SEARCHES = ".tune"  # the folder in which `tune` keeps its trials
 
 
 class _Earlier(NamedTuple):
-    started: str  # empty, and so the oldest, if the run does not say
+    started: str  # or was returned to; empty, and so the oldest, if the run does not say
     code_hash: str
     is_finished: bool
     folder: Path
@@ -42,6 +43,23 @@ def keep_declared(out: Path, method: str, code: Code) -> None:
     note = _note(out, method, code)
     if code.is_declared_same and not note.is_file():
         write_text(note, f"{code.hash}\n")
+
+
+def note_return(out: Path, method: str, backbone: str, code: Code) -> None:
+    """If an edit was undone, make this code the one that the next `--same-code` refers to."""
+    runs = sorted(_earlier_runs(out, method, backbone))
+    own = [run for run in runs if run.code_hash == code.hash]
+    if not own or own[-1] is runs[-1]:
+        return
+    log.info(
+        "%s is back at an earlier code, whose runs are used. A table shows the code of the "
+        "newest run, and this one with `leaderboard --code %s`.",
+        method,
+        code.hash,
+    )
+    folder = RunFolder(own[-1].folder)
+    with suppress(ResourceError):  # finished runs may lie in a read-only folder
+        folder.write_sources(folder.sources() | {"started": code.read_at})
 
 
 def note_search(folder: Path, identity: Identity, code: Code) -> None:
@@ -90,9 +108,11 @@ def _earlier_runs(out: Path, method: str, backbone: str) -> list[_Earlier]:
             record = folder.record(Record)
         except DataError:
             continue
+        sources = folder.sources()
         if record and record.code:
-            found.append(_Earlier(record.started or "", record.code, True, path))
-        elif folder.has_weights() and "code_hash" in (sources := folder.sources()):
+            started = max(record.started or "", sources.get("started", ""))
+            found.append(_Earlier(started, record.code, True, path))
+        elif folder.has_weights() and "code_hash" in sources:
             found.append(_Earlier(sources["started"], sources["code_hash"], False, path))
     for path in out.glob(f"{SEARCHES}/*"):
         sources = RunFolder(path).sources()
