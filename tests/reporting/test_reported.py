@@ -138,11 +138,22 @@ def test_the_old_photos_are_named_and_ranked_apart(paper_run):
     assert "**" not in text and "CLIP, reported" not in text
 
 
+def published(method, backbone="clip-vit-l14", **task):
+    task = {"image_size": 224, "topk": 1, "tuned": False} | task
+    return published_metrics(method, "ut-zappos-rebuilt", backbone, **task)
+
+
 def test_published_metrics_are_fractions_by_world():
-    assert published_metrics("csp", "ut-zappos-rebuilt", "clip-vit-l14") == {
+    assert published("csp") == {
         "closed": {"S": 0.642, "U": 0.662, "H": 0.466, "AUC": 0.33},
         "open": {"S": 0.641, "U": 0.441, "H": 0.389, "AUC": 0.227},
     }
-    assert published_metrics("dfsp_t2i", "ut-zappos", "clip-vit-b32")["closed"]["AUC"] == 0.233
-    assert published_metrics("gde", "ut-zappos", "clip-vit-l14")["open"]["AUC"] == 0.067
-    assert published_metrics("csp", "ut-zappos", "clip-vit-b32") is None
+    assert published("dfsp_t2i", "clip-vit-b32")["closed"]["AUC"] == 0.233
+    assert published("gde")["open"]["AUC"] == 0.067
+
+
+def test_published_metrics_are_of_the_same_task():
+    for other in ({"backbone": "clip-vit-b32"}, {"image_size": 112}, {"topk": 2}):
+        assert published("csp", **other) is None
+    frozen, tuned = (published("cge", "timm:resnet18.tv_in1k", tuned=t) for t in (False, True))
+    assert (frozen["closed"]["AUC"], tuned["closed"]["AUC"]) == (0.264, 0.335)

@@ -1,6 +1,7 @@
 """How often a command takes an image through the frozen tower, and what `--estimate` foresees."""
 
 import json
+import shutil
 from collections import Counter
 
 import pytest
@@ -101,6 +102,14 @@ def test_the_command_prints_an_estimate_as_a_table_or_as_json(toy_folder, capsys
     (estimate,) = json.loads(capsys.readouterr().out)
     assert estimate["published"] is None
     assert estimate["disk_bytes"] > 0
+
+
+def test_an_estimate_has_no_published_figure_for_another_split(toy_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(timing, "_MOST_REPEATS", 2)
+    monkeypatch.setattr("czsl_bench.runs.estimate.estimator.published_metrics", pytest.fail)
+    namesake = shutil.copytree(toy_folder, tmp_path / "UT_Zappos")
+    (estimate,) = czsl_bench.run("clip", namesake, backbone="tiny-clip", estimate=True)
+    assert estimate["published"] is None
 
 
 def test_a_cache_that_takes_no_files_is_named_with_the_ways_out(run, tmp_path, monkeypatch):

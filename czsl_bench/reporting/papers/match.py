@@ -13,6 +13,8 @@ from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.papers.read import Quote, index, shipped_figures, shipped_tables
 from czsl_bench.reporting.summary import Summary
 
+Published = dict[str, dict[str, float | None]] | None  # by world and metric
+
 
 def method_id(figure: Quote) -> str:
     """Return the name that czsl-bench, or a plugin, would give a paper's method."""
@@ -77,14 +79,19 @@ def published_for(summary: Summary) -> list[Quote]:
 
 
 def published_metrics(
-    method: str, dataset: str, backbone: str
-) -> dict[str, dict[str, float | None]] | None:
-    """Return {world: {S, U, H, AUC}} as fractions, or None if no top-1 figure is published."""
+    method: str, dataset: str, backbone: str, *, image_size: int, topk: int, tuned: bool
+) -> Published:
+    """Return {world: {S, U, H, AUC}} of a standard split as fractions, if any are published."""
 
     def fits(world: str, figure: Quote) -> bool:
-        same_data = name_key(figure.dataset) == name_key(official_name(dataset))
-        same_backbone = _backbone(figure).name == canonical_backbone(backbone)
-        return same_data and same_backbone and (figure.world, figure.topk) == (world, 1)
+        theirs = _backbone(figure)
+        return (
+            name_key(figure.dataset) == name_key(official_name(dataset))
+            and (figure.world, figure.topk) == (world, topk)
+            and theirs.name == canonical_backbone(backbone)
+            and theirs.image_size in (None, image_size)
+            and theirs.tuned in (None, tuned)
+        )
 
     return {
         world: dict(zip(METRICS, map(_fraction, figures[0].cells), strict=True))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.reporting.papers.match import published_metrics
+from czsl_bench.reporting.papers.match import Published, published_metrics
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.estimate.caching import CacheForecast
 from czsl_bench.runs.estimate.timing import Rates, measure
@@ -42,24 +42,26 @@ class Estimator:
 
     def estimate(self, plan: RunPlan, force: bool) -> dict[str, Any]:
         seconds, disk, memory = 0.0, 0, 0
-        if force or not finished_record(plan):
+        record = None if force else finished_record(plan)
+        if record:
+            published = _published(plan, record.image_size, bool(record.backbone_tuned))
+        else:
             log.info("Timing %s", plan.label)
             device = plan.compute.device
             with CostMeter(device) as meter, repeatable(device), keeping_freed_memory():
                 for worlds in plan.model_worlds(plan.worlds):
-                    own_seconds, own_disk = self._model(plan, worlds)
+                    own_seconds, own_disk, published = self._model(plan, worlds)
                     seconds, disk = seconds + own_seconds, disk + own_disk
                     gc.collect()
             memory = meter.peak_bytes
-        name, backbone = plan.method.spec.name, plan.identity.backbone
         return preview(plan, force) | {
             "seconds": round(seconds, 1),
             "disk_bytes": disk,
             "memory_bytes": memory,
-            "published": published_metrics(name, plan.dataset.name, backbone),
+            "published": published,
         }
 
-    def _model(self, plan: RunPlan, worlds: Sequence[str]) -> tuple[float, int]:
+    def _model(self, plan: RunPlan, worlds: Sequence[str]) -> tuple[float, int, Published]:
         start = time.monotonic()
         model = new_model(plan, worlds)
         model.require_runnable(worlds)
@@ -85,4 +87,15 @@ class Estimator:
             else:
                 passes += features.plain(dataset.train, reads)
         weights = sum(tensor.nbytes for tensor in trained_state(model.method).values())
-        return seconds + passes * rates.tower, features.disk_bytes + _STATE_COPIES * weights
+        disk = features.disk_bytes + _STATE_COPIES * weights
+        published = _published(plan, model.backbone.image.preprocessing.size, model.tunes_backbone)
+        return seconds + passes * rates.tower, disk, published
+
+
+def _published(plan: RunPlan, image_size: int, tuned: bool) -> Published:
+    """Return the figures of the plan's own task, as the run's table will show them."""
+    config = plan.config
+    if not plan.standard_split or config.backbone.random_weights or config.eval.order == "labels":
+        return None
+    names = plan.method.spec.name, plan.dataset.name, plan.identity.backbone
+    return published_metrics(*names, image_size=image_size, topk=config.eval.topk, tuned=tuned)
