@@ -146,7 +146,7 @@ class Profile(Fields):
     """What `czsl-bench profile` counted."""
 
     parameters: Count
-    gflops: Amount  # for one image
+    gflops: dict[World, Amount]  # for one image, in each world that was profiled
 
 
 class Hardware(Fields):

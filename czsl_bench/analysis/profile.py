@@ -161,10 +161,9 @@ def _unfused_attention() -> Iterator[None]:
 
 
 def _keep_for_tables(seeds: Seeds, cost: dict[str, Any]) -> None:
-    """Add the counts to each seed's record, if they are those of its default world."""
+    """Add the counts to each seed's record."""
     try:
         for run in seeds:
-            if cost["world"] == min(run.record.worlds):
-                run.files.note_profile({key: cost[key] for key in ("parameters", "gflops")})
+            run.files.note_profile(cost["parameters"], {cost["world"]: cost["gflops"]})
     except BenchError as error:
         log.warning("Tables will lack the counts of %s. %s", cost["name"], error)

@@ -105,7 +105,9 @@ class Summary:
 
         # What they cost
         self.trained_parameters = max(run.trained_parameters for run in runs)
-        self.profile = next((run.profile for run in runs if run.profile), None)
+        profiles = [run.profile for run in runs if run.profile]
+        self.parameters = profiles[0].parameters if profiles else None
+        self.gflops = {world: count for each in profiles for world, count in each.gflops.items()}
         self.wall_seconds = fmean(run.cost.wall_seconds for run in runs)
         self.peak_memory_bytes = fmean(run.cost.peak_memory_bytes for run in runs)
         self.hardware = ", ".join(sorted({run.cost.hardware.name for run in runs}))

@@ -189,11 +189,13 @@ class RunFolder:
                 record = self.record() or record
                 write_record(self.record_file, record.with_tuning(tuning).as_dict())
 
-    def note_profile(self, profile: Mapping[str, Any]) -> None:
+    def note_profile(self, parameters: int, gflops: dict[str, float]) -> None:
         """Add to the run's record what `profile` counted."""
         with writing_to(self.path), self.lock():
             record = read_record(self.record_file).as_dict()
-            write_record(self.record_file, record | {"profile": dict(profile)})
+            gflops = record.get("profile", {}).get("gflops", {}) | gflops
+            record["profile"] = {"parameters": parameters, "gflops": gflops}
+            write_record(self.record_file, record)
 
     @contextmanager
     def finishing(self, record: Record, models: Iterable[ModelFiles]) -> Iterator[None]:

@@ -65,15 +65,16 @@ def test_the_fused_layers_of_torch_nn_count(clip, monkeypatch):
     assert torch.backends.mha.get_fastpath_enabled()
 
 
-def test_every_seed_keeps_the_closed_worlds_counts_for_tables(clip, tmp_path):
+def test_every_seed_keeps_each_worlds_counts_for_tables(clip, tmp_path):
     other = shutil.copytree(clip, tmp_path / "seed1")
     before = json.loads((clip / "result.json").read_text())
     (other / "result.json").write_text(json.dumps(before | {"seed": 1}))
     (cost,) = czsl_bench.profile(tmp_path)
-    czsl_bench.profile(tmp_path, world="open")
-    profile = {"parameters": cost["parameters"], "gflops": cost["gflops"]}
+    (in_open,) = czsl_bench.profile(tmp_path, world="open")
+    gflops = {"closed": cost["gflops"], "open": in_open["gflops"]}
+    profile = {"parameters": cost["parameters"], "gflops": gflops}
     assert json.loads((clip / "result.json").read_text()) == before | {"profile": profile}
-    assert read_record(other / "result.json").profile.gflops == cost["gflops"]
+    assert read_record(other / "result.json").profile.gflops == gflops
 
 
 @pytest.mark.parametrize("suffix", ["md", "tex", "csv", "html"])

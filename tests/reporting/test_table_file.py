@@ -183,7 +183,7 @@ def test_a_caption_with_dollars_and_braces_is_plain_text(table):
 def test_columns_give_the_backbone_parameters_and_gflops(table, record, save):
     save("paper/other.csv", QUOTES.replace("siglip-b16", "ResNet-18"))
     rows = "[big, csp, Rival]\nworlds: closed\nquote: [quotes.csv, other.csv]"
-    profiled = record("big", profile={"parameters": 151_277_312, "gflops": 8.82})
+    profiled = record("big", profile={"parameters": 151_277_312, "gflops": {"closed": 8.82}})
     text = table(
         f"columns: [backbone, parameters, gflops]\nrows: {rows}", results=[record(), profiled]
     )
@@ -196,7 +196,20 @@ def test_columns_give_the_backbone_parameters_and_gflops(table, record, save):
         ["*Quoted, other backbones, not ranked*", "", "", ""],
         [r"Rival \*", "ResNet-18", "–", "–"],
     ]
-    assert "czsl-bench profile RUN: csp." in text
+    assert "czsl-bench profile RUN --world closed: csp." in text
+
+
+def test_each_world_has_its_own_gflops(table, record, grids):
+    def gflops(counts, layout=""):
+        profiled = record(profile={"parameters": 1, "gflops": counts})
+        text = table(f"columns: [gflops]\n{layout}", results=[profiled])
+        return [rows["csp"][0] for rows in grids(text)], text
+
+    assert gflops({"closed": 8.8, "open": 90.0})[0] == ["8.8", "90.0"]
+    cells, text = gflops({"closed": 8.8})
+    assert cells == ["8.8", "–"] and "RUN --world open: csp." in text
+    cells, text = gflops({"closed": 8.8}, "side_by_side: true")
+    assert cells == ["8.8"] and "the closed world's" in text and "Not counted" not in text
 
 
 def test_a_listed_row_that_fits_nowhere_is_an_error(table, save):

@@ -123,8 +123,8 @@ def _measured(summary: Summary) -> Line:
         "ranked": summary.ranked,
         "threshold": _distinct(summary.thresholds),
         "train_shots": conditions.train_shots or None,
-        "parameters": summary.profile.parameters if summary.profile else None,
-        "gflops": summary.profile.gflops if summary.profile else None,
+        "parameters": summary.parameters,
+        "gflops": summary.gflops.get(world),
         "imported": " ".join(summary.imported),
         **{f"accuracy_{name}": score.mean for name, score in summary.groups.items()},
     }

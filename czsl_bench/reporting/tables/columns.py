@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from czsl_bench.records import World
 from czsl_bench.reporting.cells import MISSING
+from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.papers.match import papers_name
 from czsl_bench.reporting.ranking import Conditions
 from czsl_bench.reporting.summary import Summary
@@ -11,26 +13,34 @@ from czsl_bench.reporting.tables.layout import Row
 HEADINGS = {"backbone": "Backbone", "parameters": "Parameters (trained)", "gflops": "GFLOPs"}
 
 
-def with_columns(row: Row, columns: Sequence[str], conditions: Conditions) -> Row:
-    """Fill in the columns of a row of one result."""
+def with_columns(row: Row, columns: Sequence[str], conditions: Conditions, world: World) -> Row:
+    """Fill in the columns of a row of one result, with the GFLOPs of `world`."""
     texts = {"backbone": row.display.other_backbone or papers_name(conditions.backbone)}
     (result,) = row.results
     if result and (summary := result.summary) and not summary.external:
-        total = _count(summary.profile.parameters) if summary.profile else MISSING
+        total = MISSING if summary.parameters is None else _count(summary.parameters)
         texts["parameters"] = f"{total} ({_count(summary.trained_parameters)})"
-        texts["gflops"] = gflops_text(summary.profile.gflops) if summary.profile else MISSING
+        if world in summary.gflops:
+            texts["gflops"] = _gflops(summary.gflops[world])
     return row._replace(details=(*(texts.get(name, MISSING) for name in columns), *row.details))
 
 
 def column_notes(summaries: Sequence[Summary], columns: Sequence[str]) -> list[str]:
-    notes = ["GFLOPs are for one image against prepared candidates."] if "gflops" in columns else []
-    lacking = sorted({s.label for s in summaries if not (s.profile or s.external)})
-    if lacking and {"parameters", "gflops"}.intersection(columns):
-        notes.append(f"Not counted yet, by czsl-bench profile RUN: {', '.join(lacking)}.")
+    """`summaries` are those whose counts the table shows."""
+    notes, own = [], [summary for summary in summaries if not summary.external]
+    if "gflops" in columns:
+        worlds = " or ".join(sorted({summary.ranking.world for summary in summaries}))
+        notes.append(f"GFLOPs are for one image against the {worlds} world's prepared candidates.")
+        lacking = [s for s in own if s.ranking.world not in s.gflops]
+    else:
+        lacking = [s for s in own if "parameters" in columns and s.parameters is None]
+    for world, alike in sorted(group_by(lacking, lambda s: s.ranking.world).items()):
+        labels = ", ".join(sorted({summary.label for summary in alike}))
+        notes.append(f"Not counted yet, by czsl-bench profile RUN --world {world}: {labels}.")
     return notes
 
 
-def gflops_text(gflops: float) -> str:
+def _gflops(gflops: float) -> str:
     return f"{gflops:.1f}" if gflops >= 1 else f"{gflops:.2g}"
 
 

@@ -59,13 +59,18 @@ def _table(summaries: Sequence[Summary], names: Mapping[Data, str], board: Board
         for world, own in sorted(by_world.items())
     }
 
-    def column(data: Data, world: tuple[World, str]) -> list[Row]:
-        ranking = by_world[world][0].ranking._replace(data=data)
-        return _column(by_ranking.get(ranking, []), ranking, board, shared)
-
     worlds = [name for name, _ in titles]
     # Two open blocks stay stacked, since a column's heading can't tell them apart.
-    if spec.side_by_side and worlds == ["closed", "open"]:
+    side_by_side = spec.side_by_side and worlds == ["closed", "open"]
+    counted = by_world["closed", ""] if side_by_side else summaries  # a row has one GFLOPs cell
+
+    def column(data: Data, world: tuple[World, str]) -> list[Row]:
+        ranking = by_world[world][0].ranking._replace(data=data)
+        rows = _column(by_ranking.get(ranking, []), ranking, board, shared)
+        counted_in = "closed" if side_by_side else ranking.world
+        return [with_columns(row, spec.columns, conditions, counted_in) for row in rows]
+
+    if side_by_side:
         headings = [f"{w} {n}" if len(names) > 1 else w for w in worlds for n in names.values()]
         columns = [column(data, world) for world in titles for data in names]
         rows = _in_order(join_columns(columns, headings))
@@ -92,7 +97,7 @@ def _table(summaries: Sequence[Summary], names: Mapping[Data, str], board: Board
             *shared.values(),
             *config_notes(summaries),
             *run_notes(summaries),
-            *column_notes(summaries, spec.columns),
+            *column_notes(counted, spec.columns),
         ],
         checks=list(spec.checks),
         label=spec.label,
@@ -127,8 +132,7 @@ def _column(
     for rivals in group_by(ranked, lambda summary: summary.section).values():
         _award_places([cells[summary] for summary in rivals])
     rows = [summary_row(s, [Result(cells[s], s)], shared) for s in summaries]
-    rows += map(quoted_row, board.quotes.get(ranking, ()))
-    return [with_columns(row, board.spec.columns, ranking.conditions) for row in rows]
+    return [*rows, *map(quoted_row, board.quotes.get(ranking, ()))]
 
 
 def _award_places(rivals: Sequence[list[Cell]]) -> None:
