@@ -21,7 +21,11 @@ _CHOICES_SHOWN = 20
 
 def open_seeds(given: str | Path, places: Places) -> Seeds:
     """Open the one experiment that `given` names. A run's own folder gives that seed alone."""
-    first, *others = experiments = open_experiments(given, places)
+    return _only(given, open_experiments(given, places))
+
+
+def _only(given: str | Path, experiments: Sequence[Seeds]) -> Seeds:
+    first, *others = experiments
     if others:
         one, other = first[0].record, others[0][0].record
         differing = next(key for key in _FIELDS if getattr(one, key) != getattr(other, key))
@@ -33,7 +37,7 @@ def open_seeds(given: str | Path, places: Places) -> Seeds:
 
 
 def open_experiments(given: str | Path, places: Places) -> list[Seeds]:
-    """Open the experiments of a folder or a name: the current ones, or any that @HASH names."""
+    """Open the experiments of a folder or a name: the current ones, or the one that @HASH names."""
     where, prefix = str(given), ""
     if not user_path(given).exists() and (found := re.fullmatch(r"(.+)@(\w+)", where)):
         where, prefix = found[1], found[2].lower()
@@ -51,7 +55,7 @@ def open_experiments(given: str | Path, places: Places) -> list[Seeds]:
         seed, count = Counter(run.record.seed for run in seeds).most_common(1)[0]
         if count > 1:
             raise ConfigError(f"{given} holds seed {seed} {count} times. Move the copies out.")
-    return chosen
+    return [_only(given, chosen)] if prefix else chosen
 
 
 def _runs_in_folder(where: str, places: Places) -> list[FinishedRun]:

@@ -206,6 +206,8 @@ def test_a_name_or_a_hash_prefix_stands_for_its_seeds(record, tmp_path, monkeypa
         message = capsys.readouterr().err
         assert "mine@ab12: toy; tiny-clip; seeds 0, 1, 2; chosen by a search" in message
         assert "mine@ab34: toy; tiny-clip; seed 0; train.lr=0.1" in message
+    assert main(["profile", "mine@ab"]) == 2
+    assert "mine@ab34: toy" in capsys.readouterr().err
     assert main(["compare", "mien"]) == 2
     assert "Did you mean 'mine'" in capsys.readouterr().err
 
