@@ -1,7 +1,5 @@
 """A run's best pairs for some images, and its best images for a pair."""
 
-import csv
-import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +14,7 @@ from czsl_bench.config import Overrides, require
 from czsl_bench.data.layout import Dataset, Split
 from czsl_bench.errors import ConfigError, did_you_mean
 from czsl_bench.registry import Registry
-from czsl_bench.reporting.formats.spreadsheet import plain
+from czsl_bench.reporting.formats.spreadsheet import csv_text
 from czsl_bench.runtime.files import output_path, write_text
 
 
@@ -122,12 +120,8 @@ def as_csv(predictions: Sequence[dict[str, Any]]) -> str:
             line |= {**each["truth"], "rank": each["rank"], "correct": each["correct"]}
         for number, pair in enumerate(each["top"], start=1):
             line |= {f"{key}_{number}": value for key, value in pair.items()}
-        lines.append({key: plain(value) for key, value in line.items()})
-    text = io.StringIO()
-    writer = csv.DictWriter(text, lines[0], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(lines)
-    return text.getvalue()
+        lines.append(line)
+    return csv_text(lines)
 
 
 def _best(scores: np.ndarray, count: int) -> np.ndarray:

@@ -32,7 +32,7 @@ def gallery_rows(
     rows = []
     for run, own in [(run, run.world(world)) for run in runs]:
         test = choose_images(run, (), "test")
-        found = list(predictions_of(TrainedModel(run, own, overrides), test, top=3))
+        found = predictions_of(TrainedModel(run, own, overrides), test, top=3)
         order = np.random.default_rng(seed).permutation(len(found))
         shuffled = [found[i] for i in order]
         right = [each for each in shuffled if each["correct"]]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from czsl_bench.analysis.experiments import Seeds, open_seeds
-from czsl_bench.analysis.finished import FinishedRun, Places
+from czsl_bench.analysis.finished import FinishedRun, Places, require_same_images
 from czsl_bench.errors import ConfigError
 from czsl_bench.reporting.ranking import ranking_of
 
@@ -56,17 +56,12 @@ def _require_alike(seeds: Sequence[FinishedRun], world: str) -> None:
 def _require_same_dataset(reference: FinishedRun, run: FinishedRun) -> None:
     """Refuse runs whose datasets differ in more than the order of their records."""
     first, second = reference.record, run.record
-    if first.split_hash == second.split_hash:
-        if first.content_hash == second.content_hash:
-            return
+    if first.split_hash == second.split_hash and first.content_hash != second.content_hash:
         if not first.images_hash or not second.images_hash:
             raise _cannot_align(reference, run)
         if first.images_hash == second.images_hash:
             return
-    raise ConfigError(
-        f"{reference.folder} and {run.folder} were tested on different splits or images. "
-        "Give runs of one dataset."
-    )
+    require_same_images(reference, run)
 
 
 def _aligned_images(

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple, cast
 
 from czsl_bench.data.builtin import czsl_datasets
-from czsl_bench.records import Record, RecordDict, World
+from czsl_bench.records import Record, World
 
 ImageHashes = Mapping[tuple[str, str], str]  # from (split_hash, content_hash) to images_hash
 
@@ -90,12 +90,8 @@ def ambiguous_backbones(records: Iterable[Record]) -> set[str]:
 
 
 def ranking_of(
-    record: Record | RecordDict,
-    world: str,
-    known: ImageHashes | None = None,
-    ambiguous: Collection[str] = (),
+    run: Record, world: str, known: ImageHashes | None = None, ambiguous: Collection[str] = ()
 ) -> Ranking:
-    run = Record.model_validate(record)
     conditions = Conditions(
         random_weights=not run.pretrained,
         backbone=run.backbone,

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from operator import attrgetter
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ _SECTIONS = {  # by (transductive, backbone_tuned)
     (True, None): Section.TRANSDUCTIVE_UNKNOWN,
 }
 _defaults = cache(added_defaults)
+_run_id = attrgetter("method", "dataset", "config_hash", "seed")
 
 
 class Score(NamedTuple):
@@ -116,6 +118,9 @@ class Summary:
     def label(self) -> str:
         usual = f"{self.method} ({self.variant})" if self.variant else self.method
         return self.display.name or usual
+
+    def holds(self, run: Record) -> bool:
+        return _run_id(run) in map(_run_id, self.runs)
 
     @cached_property
     def scores(self) -> list[Score]:

@@ -129,7 +129,7 @@ def record_scores(
     with writing_to(folder.path):
         folder.path.mkdir(parents=True, exist_ok=True)
         with folder.lock():
-            record = Record.model_validate(with_earlier(fields, folder.path, world)).as_dict()
+            record = Record.model_validate(with_earlier(fields, folder, world)).as_dict()
             choices = record["selection"].get(world)
             bias = choices["bias"]["exact"] if choices else None
             write_per_image(folder.images(world), data, test, bias)

@@ -2,14 +2,13 @@
 
 import zipfile
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from czsl_bench.errors import ConfigError
 from czsl_bench.evaluation import Evaluation
-from czsl_bench.records import RECORD_FILE, Record, read_record
+from czsl_bench.records import Record
 from czsl_bench.runs.folder import RunFolder
 
 _BY_WORLD = ("worlds", "validation", "selection", "candidates", "curves")
@@ -39,23 +38,23 @@ def _proportional(first: np.ndarray, second: np.ndarray) -> bool:
     return np.allclose(one, other, rtol=0, atol=1e-4)
 
 
-def with_earlier(fields: dict[str, Any], folder: Path, world: str) -> dict[str, Any]:
+def with_earlier(fields: dict[str, Any], folder: RunFolder, world: str) -> dict[str, Any]:
     """Keep what the folder's record already has, and refuse to replace its figures."""
-    if not (folder / RECORD_FILE).exists():
+    if not (record := folder.record(Record)):
         return fields
-    earlier = read_record(folder / RECORD_FILE).as_dict()
-    if world == "open" and Record.model_validate(earlier).has_stale_open_world:
+    earlier = record.as_dict()
+    if world == "open" and record.has_stale_open_world:
         for key in _BY_WORLD:
             earlier[key].pop("open", None)
     if earlier["worlds"].get(world, fields["worlds"][world]) != fields["worlds"][world]:
         raise ConfigError(
-            f"{folder} holds other {world}-world figures for {fields['method']}, seed "
+            f"{folder.path} holds other {world}-world figures for {fields['method']}, seed "
             f"{fields['seed']}. Give another --seed or --name, or delete that folder first."
         )
     if {earlier["backbone_tuned"], fields["backbone_tuned"]} == {True, False}:
         raise ConfigError(
-            f"{folder} says backbone_tuned={earlier['backbone_tuned']} for this method and seed. "
-            "Give another --name, or delete that folder first."
+            f"{folder.path} says backbone_tuned={earlier['backbone_tuned']} for this method and "
+            "seed. Give another --name, or delete that folder first."
         )
     joined = fields | {key: earlier[key] | fields[key] for key in _BY_WORLD}
     if "groups" in fields:

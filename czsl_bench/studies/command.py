@@ -148,7 +148,7 @@ def _places(run: Record, results: Sequence[VariantResult]) -> list[dict[str, Any
     return [
         {"variant": result.variant, "world": result.summary.ranking.world, "chosen": result.chosen}
         for result in results
-        if result.holds(run)
+        if result.summary.holds(run)
     ]
 
 

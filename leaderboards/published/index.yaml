@@ -33,22 +33,13 @@ sources:
     fallback: true  # its first figure is used, and only where no table above has one
 # A method that is not listed goes by its name in lower case.
 methods:
-  ADE: ade
-  CAILA: caila
-  CGE: cge
-  CLIP: clip
-  CompCos: compcos
-  CSP: csp
   DCDA[PRG]: dcda_prg
   DCDA[PRG+N]: dcda_prg_n
   DCDA[RD]: dcda_rd
   DFSP: dfsp_t2i
   DFSP[BiF]: dfsp_bif
   DFSP[i2t]: dfsp_i2t
-  GIPCOL: gipcol
-  HPL: hpl
   TOMCAT[base]: tomcat_base
-  Troika: troika
   VP-CMJL: vp_cmjl
 backbones:
   ResNet-18, frozen: {name: "timm:resnet18.tv_in1k", image_size: 224, tuned: false}

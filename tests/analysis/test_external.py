@@ -125,7 +125,7 @@ def test_a_runs_own_scores_give_its_figures_and_its_ranking(measured, export, to
     assert external["validation"]["closed"]["exact"] == measured["validation"]["closed"]["exact"]
     for world in ("closed", "open"):
         assert external["worlds"][world]["exact"] == measured["worlds"][world]["exact"]
-        assert ranking_of(external, world) == ranking_of(measured, world)
+        assert ranking_of(Record(**external), world) == ranking_of(Record(**measured), world)
     thresholds = external["feasibility"]["thresholds"], measured["feasibility"]["thresholds"]
     assert thresholds[0]["exact"] == thresholds[1]["exact"]
 

@@ -7,6 +7,7 @@ from PIL import Image
 import czsl_bench
 from czsl_bench.api import DatasetSpec, hookimpl
 from czsl_bench.data.layout import read_dataset
+from czsl_bench.records import Record
 from czsl_bench.registry import Registry
 from czsl_bench.reporting.leaderboard import render
 from czsl_bench.reporting.ranking import ranking_of
@@ -49,7 +50,7 @@ def test_a_known_copy_is_named_and_runs_but_ranks_apart(toy_folder, own_toy, tmp
     first, copy = czsl_bench.run("clip", [toy_folder, own_toy], **options)
     assert warning in caplog.text
     assert (first["standard_split"], copy["standard_split"]) == (True, False)
-    assert ranking_of(first, "closed") != ranking_of(copy, "closed")
+    assert ranking_of(Record(**first), "closed") != ranking_of(Record(**copy), "closed")
 
 
 def test_a_copy_with_other_counts_is_marked_and_gets_no_published_figure(toy_folder, tmp_path):

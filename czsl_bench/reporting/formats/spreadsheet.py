@@ -29,7 +29,7 @@ def spreadsheet(boards: Sequence[Board], reported: Sequence[Quote] = ()) -> str:
             lines += [_measured(summary), *(_difference(summary, figure) for figure in own)]
             published += own
     quoted = [figure for board in boards for own in board.quotes.values() for figure in own]
-    return _csv([*lines, *map(_reported, dict.fromkeys([*quoted, *(reported or published)]))])
+    return csv_text([*lines, *map(_reported, dict.fromkeys([*quoted, *(reported or published)]))])
 
 
 def plain_grid(tables: Sequence[Table]) -> str:
@@ -42,7 +42,7 @@ def plain_grid(tables: Sequence[Table]) -> str:
                 values = [row.label, *row.details, *map(_number, row.cells())]
                 group = {"Group": name} if (name := row.section or block.title) else {}
                 lines.append(dict(zip(headings, values, strict=True)) | group)
-    return _csv(lines)
+    return csv_text(lines)
 
 
 def _number(cell: Cell) -> Decimal | None:
@@ -50,12 +50,12 @@ def _number(cell: Cell) -> Decimal | None:
     return None if cell.value == MISSING else Decimal(cell.value)
 
 
-def _csv(lines: Sequence[Line]) -> str:
+def csv_text(lines: Sequence[Line]) -> str:
     text = io.StringIO()
     columns = dict.fromkeys(column for line in lines for column in line)
     writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
-    writer.writerows({column: plain(value) for column, value in line.items()} for line in lines)
+    writer.writerows({column: _plain(value) for column, value in line.items()} for line in lines)
     return text.getvalue()
 
 
@@ -157,7 +157,7 @@ def _reported(figure: Quote) -> Line:
     }
 
 
-def plain(value: Any) -> Any:
+def _plain(value: Any) -> Any:
     """Round numbers, and put an apostrophe before text that a spreadsheet would run."""
     if isinstance(value, float):
         return round(value, 4) + 0.0  # never "-0.0"

@@ -20,9 +20,7 @@ def draw_curves(summaries: Sequence[Summary], path: Path) -> None:
     summaries = choose_configs(summaries)
     panels = sorted(group_by(summaries, lambda s: (s.ranking, _scoring_phrase(s))).items())
     names = column_names({summary.ranking.data for summary in summaries})
-    labels = sorted(
-        {summary.label for summary in summaries}
-    )  # a label looks the same in every panel
+    labels = sorted({summary.label for summary in summaries})  # each has one style in all panels
     columns = min(len(panels), 2)
     rows = math.ceil(len(panels) / columns)
     legend_rows = math.ceil(max(len(own) for _, own in panels) / 2)

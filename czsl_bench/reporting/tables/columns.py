@@ -8,6 +8,7 @@ from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.papers.match import papers_name
 from czsl_bench.reporting.ranking import Conditions
 from czsl_bench.reporting.summary import Summary
+from czsl_bench.reporting.tables.cost import amount_text
 from czsl_bench.reporting.tables.layout import Row
 
 HEADINGS = {"backbone": "Backbone", "parameters": "Parameters (trained)", "gflops": "GFLOPs"}
@@ -21,7 +22,7 @@ def with_columns(row: Row, columns: Sequence[str], conditions: Conditions, world
         total = MISSING if summary.parameters is None else _count(summary.parameters)
         texts["parameters"] = f"{total} ({_count(summary.trained_parameters)})"
         if world in summary.gflops:
-            texts["gflops"] = _gflops(summary.gflops[world])
+            texts["gflops"] = amount_text(summary.gflops[world])
     return row._replace(details=(*(texts.get(name, MISSING) for name in columns), *row.details))
 
 
@@ -38,10 +39,6 @@ def column_notes(summaries: Sequence[Summary], columns: Sequence[str]) -> list[s
         labels = ", ".join(sorted({summary.label for summary in alike}))
         notes.append(f"Not counted yet, by czsl-bench profile RUN --world {world}: {labels}.")
     return notes
-
-
-def _gflops(gflops: float) -> str:
-    return f"{gflops:.1f}" if gflops >= 1 else f"{gflops:.2g}"
 
 
 def _count(number: int) -> str:

@@ -35,12 +35,14 @@ def _conditions(cost: Mapping[str, Any]) -> str:
 
 def _row(cost: Mapping[str, Any]) -> Row:
     millions = (cost[key] / 1e6 for key in ("parameters", "trained_parameters"))
-    cells = [Cell(_figure(value)) for value in (*millions, cost["gflops"], cost["ms_per_image"])]
+    cells = [
+        Cell(amount_text(value)) for value in (*millions, cost["gflops"], cost["ms_per_image"])
+    ]
     details = f"{cost['backbone']}, {cost['image_size']} px", cost["precision"]
     return Row(cost["name"], (), details, [Result(cells)])
 
 
-def _figure(value: float) -> str:
+def amount_text(value: float) -> str:
     """Write one decimal, or two digits of a value below 1."""
     if not 0 < value < 1:
         return f"{value:.1f}" if value else "0"

@@ -30,30 +30,17 @@ class VariantResult:
     validation: Sequence[Score]  # in the order of METRICS
     chosen: bool = False
 
-    def holds(self, run: Record) -> bool:
-        return _run_id(run) in map(_run_id, self.summary.runs)
-
-
-def _run_id(run: Record) -> tuple[str, str, str, int]:
-    return run.method, run.dataset, run.config_hash, run.seed
-
 
 def variant_results(
     runs: Sequence[tuple[str, Record]], worlds: Collection[str]
 ) -> list[VariantResult]:
     """Average (variant, record) pairs in their order. Of equals on validation, the first wins."""
-    summaries_of_run: dict[object, list[Summary]] = {}
-    for summary in summarise(runs, "standard"):
-        for run in summary.runs:
-            summaries_of_run.setdefault(_run_id(run), []).append(summary)
-    pairs = [
-        (variant, summary) for variant, run in runs for summary in summaries_of_run[_run_id(run)]
-    ]
+    summaries = [each for each in summarise(runs, "standard") if each.ranking.world in worlds]
+    pairs = [(variant, each) for variant, run in runs for each in summaries if each.holds(run)]
     results = []
     for variant, summary in dict.fromkeys(pairs):
-        if summary.ranking.world in worlds:
-            assert summary.validation, "a run's own record has validation scores"
-            results.append(VariantResult(variant, summary, summary.validation))
+        assert summary.validation, "a run's own record has validation scores"
+        results.append(VariantResult(variant, summary, summary.validation))
 
     rankable = (result for result in results if not result.summary.label_order)
     winners = []
