@@ -12,6 +12,7 @@ import loading
 import memory
 import models
 import torch
+import tower
 from pair_lists import SIZES
 
 from czsl_bench.config import PRECISIONS
@@ -25,6 +26,8 @@ SECTIONS = {
     "prompts": models.prompts,
     "training": models.training,
     "dcda": against_release.dcda_step,
+    "augmented": tower.augmented,
+    "tower": tower.rate,
     "loading": loading.augmented,
     "draw": between_steps.epoch_draw,
     "compile": between_steps.compiling,
