@@ -94,8 +94,7 @@ def fit(plan: RunPlan, model: Model, after_epoch: AfterEpoch) -> Trained:
         if found.is_borrowed and model.processes.is_main:
             weights.keep(found)
     else:
-        base, world = plan.base, model.training_world
-        trainee = new_model(base, [world], model.processes) if base else model
+        trainee = build(plan.base, [model.training_world], model.processes) if plan.base else model
         found = _train(trainee, weights, found, after_epoch)
     restore_state(model.method, found.state)
     return found
