@@ -314,7 +314,7 @@ def merge(method_config: type, layers: Sequence[tuple[str, Mapping[str, Any]]]) 
             require_known_key(key, method_config, source)
             try:
                 OmegaConf.update(schema, key, value, merge=False)
-            except OmegaConfBaseException as error:
+            except (OmegaConfBaseException, RecursionError) as error:  # ${${…}} can be deep
                 reason = str(error).splitlines()[0].rstrip(".")
                 raise ConfigError(
                     f"{key}={value} in {source} has the wrong type: {reason}. Correct the value."

@@ -42,6 +42,7 @@ def test_a_file_past_a_limit_is_refused(saved, read, kind):
 def test_a_deep_override_is_refused(capsys):
     assert main(["run", "--methods", "csp", f"train.betas={DEEP}"]) == 2
     assert "train.betas: it is nested deeper" in capsys.readouterr().err
+    assert main(["run", "--methods", "csp", "device=" + "${" * 400 + "a" + "}" * 400]) == 2
 
 
 def test_values_are_read_as_people_mean_them():

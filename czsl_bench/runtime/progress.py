@@ -13,7 +13,7 @@ _REFRESH_SECONDS = 20
 _LINE = "{desc}: {n_fmt}/{total_fmt} [{elapsed} so far, {remaining} left, {rate_fmt}{postfix}]"
 
 
-class _Lines(tqdm):  # type: ignore[type-arg]
+class _Lines(tqdm):
     """Prints a whole line where a bar would be redrawn, and only when `refresh` is called."""
 
     def __init__(self, **settings: Any) -> None:

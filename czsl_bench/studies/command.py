@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.config import Overrides, parse_overrides
+from czsl_bench.config import Overrides, parse_overrides, parse_seeds
 from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.records import Record
 from czsl_bench.registry import Registry
@@ -87,13 +87,13 @@ def study(
     variants = {k: v for k, v in (spec.changes or {"": {}}).items() if spec.methods_of(k)}
     if not variants:
         raise ConfigError("No variant of the study is for these methods. Leave --methods out.")
-    for tower, label in product(spec.backbones or [None], variants):
+    for tower, label in product(spec.backbones or [""], variants):
         settings = spec.overrides | variants[label]
         plans = grid.planner.plan(
             spec.methods_of(label),
             spec.datasets,
             tower,
-            spec.seeds,
+            parse_seeds(spec.seeds),
             spec.worlds,
             settings,
             spec.recipe,

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from filelock import FileLock
 from optuna.storages.journal import JournalFileBackend
@@ -18,7 +18,7 @@ class Journal(JournalFileBackend):
     def __init__(self, path: Path) -> None:
         self.path = path
         # The system frees this lock when a worker dies. Optuna's own would block the rest for 30 s.
-        self.lock: Any = FileLock(path.with_name(".journal.lock"))
+        self.lock = cast(Any, FileLock(path.with_name(".journal.lock")))
         with writing_to(path), self.lock:
             super().__init__(str(path), self.lock)
             self._drop_torn_end()
