@@ -50,7 +50,7 @@ class Inputs:
         epochs: int = 1,
         shared_depths: SharedDepths | None = None,
     ) -> None:
-        self.split, self.backbone, self.depth, self.views = split, backbone, depth, views
+        self.split, self.backbone, self.depth = split, backbone, depth
         self.trunk = Trunk(backbone)
         transform = ImageTransform(backbone.image.preprocessing, augmentation, views)
         self.photos = Photos(split, transform, backbone.compute.device, workers)

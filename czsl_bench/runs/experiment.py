@@ -110,16 +110,10 @@ def _train(
 
     if start is None:
         fit_to_images(model)
-    history = History(code_hash=weights.plan.code.hash, processes=model.processes.size)
-    earlier_seconds = 0.0
+    history, earlier_seconds = History(processes=model.processes.size), 0.0
     if model.trains:
         trainer = Trainer(
-            model,
-            partial(validate, model),
-            start=start,
-            save=weights.save,
-            after_epoch=report,
-            code_hash=weights.plan.code.hash,
+            model, partial(validate, model), start=start, save=weights.save, after_epoch=report
         )
         earlier_seconds = trainer.history.seconds
         history = trainer.fit()

@@ -108,10 +108,7 @@ class Weights:
         if not trained and self.plan.base:
             base = Weights(self.plan.base, self.world)
             trained = base._finished(base._alike())
-        if trained is None:
-            return None
-        trained.history.code_hash = self.plan.code.hash
-        return replace(trained, is_borrowed=True)
+        return trained and replace(trained, is_borrowed=True)
 
     def _under_earlier_mask(self) -> Trained | None:
         """Return a built-in open-world model of a release whose default mask was `backbone`.
@@ -159,6 +156,7 @@ class Weights:
 
     def save(self, point: ResumePoint, is_last: bool) -> None:
         """Keep a state of the training, and the one before it in case this one is damaged."""
+        point.about["history"]["code_hash"] = self.plan.code.hash
         if is_last:
             point.save(self.files.new_last_state, self.owner)
             return
@@ -170,8 +168,8 @@ class Weights:
             other.unlink()
 
     def keep(self, trained: Trained) -> None:
-        about = {**self.owner, "history": asdict(trained.history)}
-        save_checkpoint(self.files.new_checkpoint, trained.state, about)
+        history = asdict(trained.history) | {"code_hash": self.plan.code.hash}
+        save_checkpoint(self.files.new_checkpoint, trained.state, self.owner | {"history": history})
         self.files.drop_resume_points()
 
     def keep_epochs(self, history: History) -> None:

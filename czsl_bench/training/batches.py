@@ -43,10 +43,6 @@ def batch_starts(num_images: int, batch_size: int) -> range:
     return range(0, num_images - lone, batch_size)
 
 
-def steps_per_epoch(num_images: int, train: TrainConfig) -> int:
-    return -(-len(batch_starts(num_images, train.batch_size)) // train.accumulate)
-
-
 def augmentation_seed(seed: int, epoch: int) -> int:
     """No method or batch has a say in it, so runs of one seed share their augmented features."""
     return derived_seed(seed, _AUGMENTATION, epoch)

@@ -35,7 +35,7 @@ class History:
     named_sums: dict[str, float] = field(default_factory=dict)  # likewise, of each named loss
     seconds: float = 0.0
     resumed_from_step: int = 0
-    code_hash: str | None = None
+    code_hash: str | None = None  # which is filled in as it is stored
     processes: int = 1  # the most that have shared it
     selected_under_mask: bool = False  # an earlier release's default, which the run no longer has
 
@@ -62,7 +62,6 @@ class Trainer:
         start: ResumePoint | None,
         save: Callable[[ResumePoint, bool], None],
         after_epoch: Callable[[History], None],
-        code_hash: str | None,
     ) -> None:
         self.method, self.config, self.seed = model.method, model.config, model.seed
         self.processes, self.validate = model.processes, validate
@@ -70,7 +69,7 @@ class Trainer:
         self.inputs = model.inputs(model.dataset.train, augment=self.config.train.augment)
         self.schedule = Schedule(self.config.train, len(model.dataset.train))
         self.optimiser = Optimiser(self.method, self.config.train, self.processes)
-        self.history = History(code_hash=code_hash)
+        self.history = History()
         self.best: State = {}
         self._saved_at = self._counted_to = time.monotonic()
         self._save_seconds = 0.0
@@ -213,7 +212,7 @@ class Trainer:
 
     def _resume(self, point: ResumePoint) -> None:
         parts, about = point
-        self.history = History(**about["history"] | {"code_hash": self.history.code_hash})
+        self.history = History(**about["history"])
         self.best = parts.get("best", {})
         restore_state(self.method, parts["now"])
         self.optimiser.restore(parts.get("adam", {}), self.history.step)

@@ -6,7 +6,7 @@ from typing import Self
 
 from czsl_bench.config import TrainConfig
 from czsl_bench.data.layout import Dataset
-from czsl_bench.training.batches import steps_per_epoch
+from czsl_bench.training.batches import batch_starts
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Schedule:
 
     @property
     def per_epoch(self) -> int:
-        return steps_per_epoch(self.num_images, self.train)
+        batches = len(batch_starts(self.num_images, self.train.batch_size))
+        return math.ceil(batches / self.train.accumulate)
 
     @property
     def total(self) -> int:
