@@ -12,6 +12,7 @@ from czsl_bench.cli import main
 from czsl_bench.errors import RunsFailed
 from czsl_bench.loading.cache_folder import augmented_root, features_root, used_bytes
 from czsl_bench.runs.estimate import timing
+from czsl_bench.training.scorer import Scorer
 
 IMAGES, TRAIN = 27 + 17 + 21, 27
 SETTINGS = {"train.epochs": 2, "precision": "float32", "workers": 0}
@@ -91,6 +92,31 @@ def test_an_estimate_writes_nothing_and_foresees_the_cache(
     assert sum(each["disk_bytes"] for each in estimates) == pytest.approx(used, rel=0.1)
     finished = run("dfsp_t2i,csp", "out", settings, estimate=True)
     assert [(each["status"], each["seconds"]) for each in finished] == [("finished", 0)] * 2
+
+
+def test_an_estimate_validates_epochs_with_the_method_that_trains(run, monkeypatch):
+    """TOMCAT adapts to each test image, which its base does not do while it trains."""
+    monkeypatch.setattr(timing, "_MOST_REPEATS", 2)
+    evaluate, adapts = Scorer.evaluate, []
+
+    def noting(scorer, *arguments):
+        adapts.append(scorer.transductive)
+        return evaluate(scorer, *arguments)
+
+    monkeypatch.setattr(Scorer, "evaluate", noting)
+    run("tomcat", "out", estimate=True)
+    assert adapts == [False, True, True]  # an epoch, the selection and the test
+
+
+@pytest.mark.parametrize("method", ["gde", "compcos"])
+def test_a_method_that_fits_or_trains_per_world_has_an_estimate(toy_folder, tmp_path, method):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(timing, "_MOST_REPEATS", 2)
+        (estimate,) = czsl_bench.run(
+            method, toy_folder, backbone="tiny-clip", out=tmp_path / "out", estimate=True
+        )
+    assert estimate["seconds"] > 0
+    assert not (tmp_path / "out").exists()
 
 
 def test_the_command_prints_an_estimate_as_a_table_or_as_json(toy_folder, capsys, monkeypatch):

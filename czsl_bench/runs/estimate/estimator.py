@@ -68,7 +68,8 @@ class Estimator:
         key = f"{plan.method.spec.name} {plan.identity.config_hash} {worlds}"
         features = CacheForecast(model, self.cached)
         if key not in self.rates:
-            self.rates[key] = measure(model, worlds, Rates(build=time.monotonic() - start))
+            trainee = new_model(plan.base, [model.training_world]) if plan.base else model
+            self.rates[key] = measure(model, trainee, worlds, Rates(build=time.monotonic() - start))
         rates, dataset, schedule = self.rates[key], model.dataset, plan.schedule
 
         validations = -(-schedule.epochs // plan.config.train.validate_every) if model.trains else 0

@@ -47,7 +47,8 @@ class _Repeated(Inputs):
         return (self.features[[index % count for index in indices]] for indices, _ in requests)
 
 
-def measure(model: Model, worlds: Sequence[str], rates: Rates) -> Rates:
+def measure(model: Model, trainee: Model, worlds: Sequence[str], rates: Rates) -> Rates:
+    """`trainee` is the model that trains: `model` itself, or the one that it is trained as."""
     dataset, train = model.dataset, model.config.train
     rates.tower, features = _time_tower(model.inputs(dataset.val, cache=False))
     if model.trains and train.augment:
@@ -55,17 +56,17 @@ def measure(model: Model, worlds: Sequence[str], rates: Rates) -> Rates:
         rates.augmented_tower, _ = _time_tower(augmented)
 
     sample = _seen_and_unseen(dataset.val, dataset.train.pairs)
-    model.val = val = _Repeated(sample, features)
+    model.val = trainee.val = val = _Repeated(sample, features)
     if model.trains:
-        steps = draw_epoch(model.method, train, model.seed, epoch=0)
+        steps = draw_epoch(trainee.method, train, model.seed, epoch=0)
         rates.images_per_epoch = sum(len(batch.request[0]) for step in steps for batch in step)
         looped = steps * -(-_MOST_REPEATS // len(steps))
-        loaded = load_steps(looped, _Repeated(dataset.train, features), model.task)
-        optimiser = Optimiser(model.method.train(), train)
+        loaded = load_steps(looped, _Repeated(dataset.train, features), trainee.task)
+        optimiser = Optimiser(trainee.method.train(), train)
         rates.step = _mean_seconds(lambda: optimiser.step(next(loaded)))
 
         world = model.training_world
-        rates.audit, (scorer, _) = _timed(model.audited_scorer, [world])
+        rates.audit, (scorer, _) = _timed(trainee.audited_scorer, [world])
         rates.validation = _timed(scorer.evaluate, val, [scorer.setting(world)])[0] / len(sample)
     rates.final_audit, (scorer, _) = _timed(model.audited_scorer, worlds)
     seconds, chosen = _timed(scorer.select_settings, val, worlds)
