@@ -26,6 +26,7 @@ from czsl_bench.errors import BenchError, ConfigError, DataError, did_you_mean
 from czsl_bench.evaluation.feasibility import feasibility_from_vectors
 from czsl_bench.hooks import BackboneSpec, DatasetSpec, MethodSpec, hookimpl
 from czsl_bench.method import Loss, Method, Outputs, cosine
+from czsl_bench.release import Release
 from czsl_bench.runtime.files import cache_root, portable_name, user_path
 from czsl_bench.runtime.hardware import Compute, full_precision, to_device
 from czsl_bench.task import Batch, Needs, Rows, Sampler, Task
@@ -52,6 +53,7 @@ __all__ = [
     "Needs",
     "Outputs",
     "Preprocessing",
+    "Release",
     "Rows",
     "Sampler",
     "Task",

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from czsl_bench.backbones.image import Depth
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import NoSettings
+from czsl_bench.release import Release
 from czsl_bench.runtime.hardware import full_precision
 from czsl_bench.task import Batch, Needs, Rows, Sampler, Task
 
@@ -148,6 +149,18 @@ class Method(nn.Module):
 
         What it learns belongs in a persistent buffer or a trained parameter.
         """
+
+    @classmethod
+    def release_settings(cls, release: Release) -> dict[str, Any]:
+        """Return the settings, by dotted key, that a checkpoint of the paper's own code implies.
+
+        They replace the recipe's, and the user's overrides replace them.
+        """
+        return {}
+
+    def from_release(self, release: Release) -> dict[str, Tensor]:
+        """Return all that the method trains, by its own names, from such a checkpoint."""
+        raise NotImplementedError
 
     def end_step(self, step: int) -> None:
         """Act after `step` optimiser steps, counted from 1, as to update a moving average."""

@@ -63,7 +63,7 @@ class Checkpoint:
         self.path, self.weights = path, read_clip(path)
         layer = self.weights.get(openai_weights.OPEN_CLIP_LAYER)
         self.is_openais = openai_weights.is_openais(layer) or is_torchscript(path)
-        self.descends_from_openais = self.is_openais or openai_weights.descends_from_openais(layer)
+        self.descends_from_openais = self.is_openais or bool(openai_weights.ancestor(layer))
 
     def by_config(self, architecture: Architecture | None) -> Architecture:
         """Return the model that a config describes, or without one OpenAI's own."""

@@ -25,16 +25,19 @@ _NEAR = 0.9  # unrelated weights reach this cosine about once in a million times
 
 def is_openais(layer: Tensor | None) -> bool:
     """Say whether the layer has OpenAI's own weights, at any precision of 16 bits or more."""
-    return any(torch.equal(given.bfloat16(), own.bfloat16()) for given, own in _beside(layer))
+    return any(torch.equal(given.bfloat16(), own.bfloat16()) for _, given, own in _beside(layer))
 
 
-def descends_from_openais(layer: Tensor | None) -> bool:
-    """Say whether the layer has OpenAI's weights, or weights that were tuned from them."""
-    return any(F.cosine_similarity(given, own, dim=0) > _NEAR for given, own in _beside(layer))
+def ancestor(layer: Tensor | None) -> str | None:
+    """Name OpenAI's model whose weights the layer has, or was tuned from."""
+    for name, given, own in _beside(layer):
+        if F.cosine_similarity(given, own, dim=0) > _NEAR:
+            return name
+    return None
 
 
-def _beside(layer: Tensor | None) -> Iterator[tuple[Tensor, Tensor]]:
-    for text in SAMPLES.values():
+def _beside(layer: Tensor | None) -> Iterator[tuple[str, Tensor, Tensor]]:
+    for name, text in SAMPLES.items():
         own = torch.tensor([float(number) for number in text.split()], dtype=torch.float16)
         if layer is not None and layer.numel() >= len(own):
-            yield layer.flatten()[: len(own)].float(), own.float()
+            yield name, layer.flatten()[: len(own)].float(), own.float()

@@ -53,6 +53,11 @@ def model_tensors(checkpoint: Mapping[Any, Any]) -> Tensors:
     for key in _MODEL_KEYS:
         if isinstance(checkpoint.get(key), dict):
             return model_tensors(checkpoint[key])
+    return named_tensors(checkpoint)
+
+
+def named_tensors(checkpoint: Mapping[Any, Any]) -> Tensors:
+    """Return all tensors but the optimiser's. Those in nested dicts get dotted names."""
     return {_WRAPPERS.sub("", name): tensor for name, tensor in _named(checkpoint, "")}
 
 

@@ -16,7 +16,7 @@ from czsl_bench.data.check import flawed
 from czsl_bench.data.layout import Dataset, Split, read_dataset
 from czsl_bench.errors import ConfigError, DataError, some_of
 from czsl_bench.method import Method
-from czsl_bench.records import RECORD_FILE, Record, read_record
+from czsl_bench.records import RECORD_FILE, Imported, Record, read_record
 from czsl_bench.registry import name_key
 from czsl_bench.runs.folder import RunFolder, find_records, only_run, without_superseded
 from czsl_bench.runs.labels import UsedImages, image_ids, load_labels, load_used_images
@@ -55,6 +55,14 @@ class SourceRun:
         own, target = self._labels, self.target
         by_name = "" if (own.attrs, own.objs) == (target.attrs, target.objs) else ", by name"
         return f"{_run_name(self.record)}@{content}{by_name}"
+
+    @property
+    def imported(self) -> Imported | None:
+        return self.record.imported
+
+    @property
+    def knows_unseen_pairs(self) -> bool:
+        return self.record.unseen_pairs_in_training
 
     def state(self, method: Method, train: TrainConfig) -> State:
         """Return the tensors that a newly built method starts from."""

@@ -33,6 +33,7 @@ from czsl_bench.runs.code.hashing import Code, read_code
 from czsl_bench.runs.feasibility import feasibility_file
 from czsl_bench.runs.folder import RunFolder, as_stored, locate
 from czsl_bench.runs.identity import Identity, identify
+from czsl_bench.runs.imported import SourceFile, names_a_file
 from czsl_bench.runs.init_from import SourceRun
 from czsl_bench.runtime.files import portable_name, user_path
 from czsl_bench.runtime.hardware import Compute, choose_compute
@@ -64,7 +65,7 @@ class RunPlan:
     variant: str = ""  # its name in a study
     standard_split: bool | None = None  # None: the dataset has no card
     backbone_hash: str | None = None  # of a plugin backbone's weights, which its name does not fix
-    source: SourceRun | None = None  # that `train.init_from` names
+    source: SourceRun | SourceFile | None = None  # that `train.init_from` names
     shared_depths: Mapping[Any, set[str]] | None = None  # the images that the grid reads at each
 
     @property
@@ -183,6 +184,10 @@ class Planner:
             for source, (dataset, card) in loaded.items():
                 spec = card.spec if card else None
                 resolved = resolve_recipe(registry, entry, cls.Config, spec, own, recipe)
+                start = self._source(resolved.config, dataset)
+                if isinstance(start, SourceFile):
+                    implied = start.settings(cls, registry) | own
+                    resolved = resolve_recipe(registry, entry, cls.Config, spec, implied, recipe)
                 config = resolved.config
                 _require_suitable(entry.spec.name, cls, config, registry)
                 if "open" in world_list or config.eval.feasibility != "glove":
@@ -191,7 +196,6 @@ class Planner:
                     require_extra(name, name, f"trackers={name}")
                 backbone_entry = registry.get("backbones", config.backbone.name)
                 plugins = [entry, backbone_entry, *filter(None, [card])]
-                start = self._source(config, dataset)
                 first = RunPlan(
                     registry=registry,
                     method=entry,
@@ -224,9 +228,11 @@ class Planner:
             self._codes[name, backbone] = code
         return self._codes[name, backbone]
 
-    def _source(self, config: Config, dataset: Dataset) -> SourceRun | None:
+    def _source(self, config: Config, dataset: Dataset) -> SourceRun | SourceFile | None:
         if not config.train.init_from:
             return None
+        if names_a_file(config.train.init_from):
+            return SourceFile(user_path(config.train.init_from), dataset)
         source, backbone = SourceRun.open(config.train.init_from, dataset), config.backbone
         is_built_in = self.registry.get("backbones", backbone.name).is_built_in
         source.require_backbone(

@@ -148,7 +148,7 @@ def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) 
     knows_unseen_pairs = plan.needs.unseen_pairs
     if source := plan.source:
         side_information |= set(source.side_information(len(first.dataset.train)))
-        knows_unseen_pairs |= source.record.unseen_pairs_in_training
+        knows_unseen_pairs |= source.knows_unseen_pairs
     return {
         "format": FORMAT,
         "protocol": PROTOCOL,
@@ -176,6 +176,7 @@ def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) 
         "transductive": audit.finding is not None,
         "audit": audit,
         "external": False,
+        "imported": source.imported if source else None,
         "prompt": first.prompt,
         "pretrained": first.pretrained,
         "backbone_tuned": any(outcome.backbone_tuned for outcome in outcomes),

@@ -14,13 +14,16 @@ from czsl_bench.api import (
     Method,
     Needs,
     Outputs,
+    Release,
     Task,
+    added_setting,
     cosine,
     require,
     require_at_least,
     require_dropout,
 )
 from czsl_bench.methods.ade.block import ConceptBlock
+from czsl_bench.methods.ade.release import implied_settings, trained_tensors
 from czsl_bench.methods.ade.transport import similarity
 from czsl_bench.methods.parts.attention import heads_for
 from czsl_bench.methods.parts.composer import Composer, Compositions
@@ -30,6 +33,7 @@ from czsl_bench.methods.parts.partners import ATTR, OBJ, PartnerIndex
 from czsl_bench.methods.parts.word_vectors import (
     FROM_BACKBONE,
     load_word_vectors,
+    random_vectors,
     require_word_vectors,
 )
 
@@ -44,10 +48,11 @@ class ADEConfig:
     transport_weight: float = 1.0  # of the earth mover's regulariser R
     dropout: float = 0.5  # in the embedders
     seen_only: bool = False  # leave the world's unseen pairs out of the softmax
+    word_width: int | None = added_setting(None)  # random vectors this wide replace the words'
 
     def __post_init__(self) -> None:
         require_word_vectors(self.word_vectors)
-        require_at_least(1, "method", self, "heads", "scale")
+        require_at_least(1, "method", self, "heads", "scale", "word_width")
         require_at_least(0, "method", self, "transport_weight")
         require_dropout(self, "dropout")
 
@@ -63,7 +68,10 @@ class ADE(Method):
 
     def __init__(self, config: ADEConfig, backbone: Backbone, task: Task) -> None:
         super().__init__(config, backbone, task)
-        words = load_word_vectors(config.word_vectors, backbone, task)
+        if config.word_width:
+            words = random_vectors(config.word_width, task)
+        else:
+            words = load_word_vectors(config.word_vectors, backbone, task)
         self.side_information = words.side_information
         self.frozen_depth = len(backbone.image.blocks)
         self.sampler = partial(draw_partners, PartnerIndex(task))
@@ -153,6 +161,13 @@ class ADE(Method):
 
     def held_bytes(self, pairs: Tensor, training: bool) -> int:
         return self.composer.held_bytes()
+
+    @classmethod
+    def release_settings(cls, release: Release) -> dict[str, Any]:
+        return implied_settings(release)
+
+    def from_release(self, release: Release) -> dict[str, Tensor]:
+        return trained_tensors(release)
 
 
 def draw_partners(

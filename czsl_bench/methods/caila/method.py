@@ -1,15 +1,26 @@
 """CAILA's score and loss."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Loss, Method, Outputs, Task, cosine, full_precision
+from czsl_bench.api import (
+    Backbone,
+    Batch,
+    Loss,
+    Method,
+    Outputs,
+    Release,
+    Task,
+    cosine,
+    full_precision,
+)
 from czsl_bench.methods.caila.config import CAILAConfig
 from czsl_bench.methods.caila.image import ImageSide
+from czsl_bench.methods.caila.release import implied_settings, trained_tensors
 from czsl_bench.methods.caila.shift import DonorSampler, shifted
 from czsl_bench.methods.caila.text import TextSide
 from czsl_bench.methods.parts import aliases
@@ -106,3 +117,10 @@ class CAILA(Method):
             + F.cross_entropy(z["attr"], batch.attr_idx)
             + F.cross_entropy(z["obj"], batch.obj_idx)
         )
+
+    @classmethod
+    def release_settings(cls, release: Release) -> dict[str, Any]:
+        return implied_settings(release)
+
+    def from_release(self, release: Release) -> dict[str, Tensor]:
+        return trained_tensors(release)

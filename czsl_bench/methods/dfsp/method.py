@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Method, Outputs, Rows, Task, cosine, to_device
+from czsl_bench.api import Backbone, Batch, Method, Outputs, Release, Rows, Task, cosine, to_device
 from czsl_bench.methods.dfsp.config import DFSPConfig
 from czsl_bench.methods.dfsp.layers import BLOCK_BYTES, Memory
+from czsl_bench.methods.dfsp.release import require_text_into_image, trained_tensors
 from czsl_bench.methods.parts import prompts
 from czsl_bench.methods.parts.adapted_prompts import primitive_losses
 from czsl_bench.methods.parts.fusion import Cross, Self
@@ -214,6 +215,16 @@ class DFSP(Method):
 
         each = 2 * BLOCK_BYTES * prepared["D"].numel() + len(columns) * pair_bytes
         return self._in_chunks(of_images, torch.arange(len(v), device=v.device), each)
+
+    @classmethod
+    def release_settings(cls, release: Release) -> dict[str, Any]:
+        require_text_into_image(release)
+        return {}
+
+    def from_release(self, release: Release) -> dict[str, Tensor]:
+        if self.into_text:
+            release.refuse("it was trained with the fusion txt2img. Choose --methods dfsp_t2i.")
+        return trained_tensors(release)
 
 
 def mean_logits(z: Tensor, primitive_idx: Tensor, count: int) -> Tensor:

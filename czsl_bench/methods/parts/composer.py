@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import full_precision
+from czsl_bench.api import Rows, full_precision
 from czsl_bench.methods.parts.word_vectors import WordVectors
 
 
@@ -30,14 +30,15 @@ class Compositions(NamedTuple):
 
 
 class Composer(nn.Module):
-    named_rows = {"attrs": "attrs", "objs": "objs"}
-
     def __init__(self, words: WordVectors) -> None:
         super().__init__()
         self.width = words.attrs.shape[1]  # E
         self.attrs = nn.Parameter(words.attrs.clone())  # e_a
         self.objs = nn.Parameter(words.objs.clone())  # e_o
         self.compose = nn.Linear(2 * self.width, self.width)  # ψ
+        self.named_rows = {
+            kind: Rows(kind, starts_from_words=not words.are_random) for kind in ("attrs", "objs")
+        }
 
     def forward(self, pairs: Tensor) -> Compositions:
         with full_precision(pairs.device):

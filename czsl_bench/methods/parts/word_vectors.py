@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -15,6 +16,7 @@ class WordVectors(NamedTuple):
     attrs: Tensor  # [A, W]
     objs: Tensor  # [O, W]
     side_information: tuple[str, ...]
+    are_random: bool = False
 
 
 def require_word_vectors(source: str) -> None:
@@ -36,3 +38,9 @@ def load_word_vectors(source: str, backbone: Backbone, task: Task) -> WordVector
         vectors, origin = read_word_vectors(path, names), portable_name(str(path))
     attrs, objs = vectors.split([task.num_attrs, task.num_objs])
     return WordVectors(attrs, objs, (f"word vectors: {origin}",))
+
+
+def random_vectors(width: int, task: Task) -> WordVectors:
+    """Return vectors that know no words, as placeholders for a checkpoint's."""
+    attrs, objs = (torch.randn(count, width) for count in (task.num_attrs, task.num_objs))
+    return WordVectors(attrs, objs, (), are_random=True)

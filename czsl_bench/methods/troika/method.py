@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from czsl_bench.api import Backbone, Batch, Outputs, Task, require_at_least
+from czsl_bench.api import Backbone, Batch, Outputs, Release, Task, require_at_least
 from czsl_bench.methods.parts.adapted_prompts import (
     AdaptedConfig,
     Logits,
@@ -18,6 +18,7 @@ from czsl_bench.methods.parts.adapted_prompts import (
 from czsl_bench.methods.parts.disentangler import disentangler
 from czsl_bench.methods.parts.prompts import Textual
 from czsl_bench.methods.parts.traction import Traction
+from czsl_bench.methods.troika.release import implied_settings, trained_tensors
 
 
 @dataclass
@@ -90,3 +91,10 @@ class Troika(ThreePrompts):
 
     def primitive_features(self, encoded: Visual) -> tuple[Tensor, Tensor]:
         return encoded.v_attr, encoded.v_obj
+
+    @classmethod
+    def release_settings(cls, release: Release) -> dict[str, Any]:
+        return implied_settings(release)
+
+    def from_release(self, release: Release) -> dict[str, Tensor]:
+        return trained_tensors(release)
