@@ -103,8 +103,12 @@ class Repository(Place):
                 return Path(cached) if isinstance(cached, str) else None
             try:
                 return Path(hf_hub_download(self.name, name))
-            except errors.LocalEntryNotFoundError:  # no answer, so the file may well exist
-                raise
+            except errors.LocalEntryNotFoundError as error:
+                # A mirror's plain 404 arrives like this. With no answer, the file may well exist.
+                response = getattr(error.__cause__, "response", None)
+                if getattr(response, "status_code", None) != 404:
+                    raise
+                return None
             except errors.EntryNotFoundError:
                 return None
 

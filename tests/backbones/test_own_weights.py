@@ -184,14 +184,18 @@ def test_a_folder_of_open_clip(model, form, tmp_path):
     assert_like_open_clip(load_backbone(form.format(tmp_path)), model)
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """A folder that stands in for the hub."""
+@pytest.fixture(params=["hub", "mirror"])
+def hub(request, tmp_path, monkeypatch):
+    """A folder that stands in for the hub, or for a mirror that gives no reason with a 404."""
+    not_found = OSError()
+    not_found.response = argparse.Namespace(status_code=404)
 
     def download(repo_id, filename, **_):
         if not (tmp_path / repo_id).is_dir():
             raise huggingface_hub.errors.LocalEntryNotFoundError("no answer")
         if not (tmp_path / repo_id / filename).exists():
+            if request.param == "mirror":
+                raise huggingface_hub.errors.LocalEntryNotFoundError(filename) from not_found
             raise huggingface_hub.errors.EntryNotFoundError(filename)
         return str(tmp_path / repo_id / filename)
 
