@@ -1,6 +1,7 @@
 """Starting from a checkpoint that a method's own release saved."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ import czsl_bench
 from czsl_bench.api import Method
 from czsl_bench.errors import BenchError
 from czsl_bench.training.checkpoints import trained_state
+from czsl_bench.training.named_rows import match_rows
 
 # Sizes other than the recipes', which the import must read from the file.
 SIZES = {
@@ -153,3 +155,10 @@ def test_a_plugin_reads_its_own_release(start_from):
     table = torch.randn(5, 40)
     record = start_from(Table, {"model": {"module.table.weight": table}, "step": 7})
     assert torch.equal(load_file(Path(record["run_dir"], "initial.st"))["objects.weight"], table)
+
+
+def test_ade_without_word_vectors_takes_no_new_name(trained, toy_folder):
+    method = Built("ade", "tiny-clip", toy_folder, world="closed", **SIZES["ade"]).method
+    source = replace(method.task, attrs=("dry", *method.task.attrs[1:]))
+    with pytest.raises(BenchError, match="can't take a new name"):
+        match_rows(method, trained["ade"], source, trains=False)

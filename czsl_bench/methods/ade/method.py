@@ -81,7 +81,7 @@ class ADE(Method):
         width = backbone.image.width
         heads = config.heads or next(n for n in (12, 8, heads_for(width)) if width % n == 0)
         require(width % heads == 0, "method.heads", heads, f"a divisor of the token width, {width}")
-        self.composer = Composer(words)
+        self.composer = Composer(words, are_random=bool(config.word_width))
         self.blocks = nn.ModuleDict({concept: ConceptBlock(width, heads) for concept in CONCEPTS})
         hidden, out_width = {"pair": 768, "attr": width, "obj": 1024}, self.composer.width
         self.embedders = nn.ModuleDict(  # π

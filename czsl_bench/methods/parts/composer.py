@@ -30,14 +30,14 @@ class Compositions(NamedTuple):
 
 
 class Composer(nn.Module):
-    def __init__(self, words: WordVectors) -> None:
+    def __init__(self, words: WordVectors, *, are_random: bool = False) -> None:
         super().__init__()
         self.width = words.attrs.shape[1]  # E
         self.attrs = nn.Parameter(words.attrs.clone())  # e_a
         self.objs = nn.Parameter(words.objs.clone())  # e_o
         self.compose = nn.Linear(2 * self.width, self.width)  # ψ
         self.named_rows = {
-            kind: Rows(kind, starts_from_words=not words.are_random) for kind in ("attrs", "objs")
+            kind: Rows(kind, starts_from_words=not are_random) for kind in ("attrs", "objs")
         }
 
     def forward(self, pairs: Tensor) -> Compositions:

@@ -16,7 +16,6 @@ class WordVectors(NamedTuple):
     attrs: Tensor  # [A, W]
     objs: Tensor  # [O, W]
     side_information: tuple[str, ...]
-    are_random: bool = False
 
 
 def require_word_vectors(source: str) -> None:
@@ -43,4 +42,4 @@ def load_word_vectors(source: str, backbone: Backbone, task: Task) -> WordVector
 def random_vectors(width: int, task: Task) -> WordVectors:
     """Return vectors that know no words, as placeholders for a checkpoint's."""
     attrs, objs = (torch.randn(count, width) for count in (task.num_attrs, task.num_objs))
-    return WordVectors(attrs, objs, (), are_random=True)
+    return WordVectors(attrs, objs, ())
