@@ -8,6 +8,7 @@ import shutil
 import sys
 import time
 from contextlib import contextmanager
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -322,6 +323,46 @@ def test_the_hash_follows_a_class_in_a_notebook(package, tmp_path, monkeypatch):
     (tmp_path / "helpers.py").write_text("WIDTH = 20")
     importlib.reload(notebook.helpers)
     assert typed(CELL) != before
+
+
+SCRIPT = """from czsl_bench.methods.csp import CSP
+from czsl_bench.runs.code.hashing import read_code
+
+class Mine(CSP):
+    width = {}
+
+code_hash = read_code(Mine).hash
+"""
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """An empty `__main__` that has a file."""
+    module = ModuleType("__main__")
+    module.__file__ = str(tmp_path / "script.py")
+    monkeypatch.setitem(sys.modules, "__main__", module)
+    return module
+
+
+def test_a_script_that_is_run_again_in_one_process_counts_with_its_edit(script):
+    """IPython's %run and Spyder keep one module for it."""
+    hashes = []
+    for width in (1, 20, 1):
+        Path(script.__file__).write_text(SCRIPT.format(width))
+        exec(compile(SCRIPT.format(width), script.__file__, "exec"), vars(script))
+        hashes.append(script.code_hash)
+    assert hashes[0] == hashes[2] != hashes[1]
+
+
+def test_a_script_that_was_edited_since_it_started_is_refused(script):
+    script.__loader__ = SourceFileLoader("__main__", script.__file__)
+    running = compile(SCRIPT.format(1), script.__file__, "exec")
+    Path(script.__file__).write_text(SCRIPT.format(20))
+    with pytest.raises(PluginError, match="edited after"):
+        exec(running, vars(script))
+    Path(script.__file__).write_text(SCRIPT.format(1))
+    exec(running, vars(script))
+    assert script.code_hash
 
 
 def test_classes_that_one_function_makes_differ_by_what_they_capture():

@@ -3,12 +3,15 @@
 import ast
 import logging
 import sys
+import threading
+import traceback
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.machinery import SourceFileLoader
 from importlib.util import resolve_name
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import psutil
@@ -41,8 +44,11 @@ def read_file(path: Path, root: Path) -> SourceFile:
     module = _module_of(path, name)
     if module is None:
         return on_disk
-    if path not in _imported:
-        _require_current(module, path)
+    if path not in _imported and _is_edited_since_import(module, path):
+        raise PluginError(
+            f"{path} was edited after Python imported it, so the code that would run is unknown. "
+            "Restart Python, or reload the module."
+        )
     if path not in _imported or not _are_same(_imported[path][0], _loaded_code(module)):
         _imported[path] = _loaded_code(module), on_disk
     running = _imported[path][1]
@@ -69,27 +75,35 @@ def _module_name(name: Path) -> str:
 
 def _loaded_code(module: ModuleType) -> list[Any]:
     """Return objects that a reload replaces. IPython's autoreload may replace the code alone."""
-    if module.__name__ == "__main__":  # a script goes on defining things, and is never reloaded
-        return [module]
+    if module.__name__ == "__main__":  # a script goes on defining things; %run compiles it anew
+        return [module, _running_script(module)]
     members = list(vars(module).values())
     members += [each for cls in members if isinstance(cls, type) for each in vars(cls).values()]
     functions = (each for each in members if isinstance(each, FunctionType))
     return [module, module.__spec__, *(function.__code__ for function in functions)]
 
 
+def _running_script(module: ModuleType) -> CodeType | None:
+    frames = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0])
+    codes = (frame.f_code for frame, _ in frames if frame.f_globals is vars(module))
+    return next((code for code in codes if code.co_name == "<module>"), None)
+
+
 def _are_same(first: list[Any], second: list[Any]) -> bool:
     return list(map(id, first)) == list(map(id, second))
 
 
-def _require_current(module: ModuleType, path: Path) -> None:
-    """Refuse a file that was edited between its import and its first reading here."""
+def _is_edited_since_import(module: ModuleType, path: Path) -> bool:
+    # `python FILE` gives a script this loader. An editor's console may compile it otherwise.
+    if module.__spec__ is None and isinstance(module.__loader__, SourceFileLoader):
+        running = _running_script(module)
+        try:
+            return running not in (None, module.__loader__.source_to_code(path.read_bytes(), path))
+        except SyntaxError:
+            return True
     compiled, edited = Path(getattr(module, "__cached__", None) or path), path.stat().st_mtime
     is_newer = compiled.exists() and compiled.stat().st_mtime < edited
-    if is_newer and not sys.dont_write_bytecode and edited > psutil.Process().create_time():
-        raise PluginError(
-            f"{path} was edited after Python imported it, so the code that would run is unknown. "
-            "Restart Python, or reload the module."
-        )
+    return is_newer and not sys.dont_write_bytecode and edited > psutil.Process().create_time()
 
 
 @cache
