@@ -285,6 +285,19 @@ def test_an_edit_that_is_not_imported_is_not_taken_for_the_code(package, tmp_pat
     assert read_code(sys.modules["mine"].Mine).hash == package() != before
 
 
+def test_a_class_from_before_a_reload_is_not_taken_for_the_edit(package, tmp_path):
+    before, own = package(), tmp_path / "mine" / "__init__.py"
+    module = sys.modules["mine"]
+    earlier = module.Mine
+    importlib.reload(module)
+    assert read_code(earlier).hash == before
+    own.write_text(own.read_text().replace("return 1", "return 20"))
+    importlib.reload(module)
+    with pytest.raises(PluginError, match="from mine import Mine"):
+        read_code(earlier)
+    assert read_code(module.Mine).hash != before
+
+
 def test_an_edit_between_the_import_and_the_first_run_is_refused(package, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
     method = importlib.import_module("mine").Mine

@@ -61,6 +61,23 @@ def read_file(path: Path, root: Path) -> SourceFile:
     return running
 
 
+def require_current_class(cls: type) -> None:
+    """Refuse a class from before its module was reloaded: the file no longer describes it."""
+    current = getattr(sys.modules.get(cls.__module__), cls.__qualname__, None)
+    is_replaced = isinstance(current, type) and current not in cls.__mro__
+    if is_replaced and cls.__module__ != "__main__" and _definition(current) != _definition(cls):
+        raise PluginError(
+            f"This {cls.__name__} is from before {cls.__module__} was reloaded. Import it again, "
+            f"as with `from {cls.__module__} import {cls.__name__}`."
+        )
+
+
+def _definition(cls: type) -> dict[str, Any]:
+    """IPython's autoreload gives an earlier class the new code and values."""
+    members = {name: getattr(each, "__code__", each) for name, each in vars(cls).items()}
+    return {k: v for k, v in members.items() if isinstance(v, CodeType | str | int | float)}
+
+
 def _module_of(path: Path, name: Path) -> ModuleType | None:
     for each in (_module_name(name), "__main__"):
         module = sys.modules.get(each)

@@ -18,7 +18,7 @@ from typing import Any
 
 from czsl_bench.records import RELEASED, earlier_code
 from czsl_bench.registry import Entry
-from czsl_bench.runs.code.files import SourceFile, read_file
+from czsl_bench.runs.code.files import SourceFile, read_file, require_current_class
 from czsl_bench.runs.code.typed import Notebook, captured_values
 from czsl_bench.runtime.files import hash_json
 
@@ -43,6 +43,8 @@ def read_code(method: type, plugins: Iterable[Entry] = (), out: Path | None = No
     outside = [entry for entry in plugins if not entry.is_built_in]
     classes: list[Any] = [cls for cls in method.__mro__ if hasattr(cls, "prepare")]
     own_classes = [cls for cls in classes if not cls.__module__.startswith("czsl_bench.")]
+    for cls in own_classes:
+        require_current_class(cls)
     modules = {cls.__module__ for cls in own_classes}
     modules |= {entry.module for entry in outside if entry.module}
     typed, typed_uses = _typed_code(own_classes)
