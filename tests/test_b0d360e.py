@@ -12,8 +12,9 @@ import pytest
 import czsl_bench
 from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import ConfigError
+from czsl_bench.records import Record, read_record
 from czsl_bench.registry import Registry
-from czsl_bench.runs.folder import find_run_folder
+from czsl_bench.runs.folder import find_run_folder, without_superseded
 from czsl_bench.runs.plan import Planner
 from czsl_bench.training.loop import Trainer
 
@@ -60,6 +61,39 @@ def test_a_repeated_command_trains_nothing(folder, monkeypatch):
         assert record["worlds"]["closed"][mode] == pytest.approx(metrics)
     for world in ("closed", "open"):
         assert record["selection"][world]["epoch"] == stored(folder)["selection"][world]["epoch"]
+
+
+def with_other_closed_world(folder):
+    """Store what the model might have scored with another release's or machine's rounding."""
+    record = stored(folder) | {"tuning": {"trials": 7, "keys": ["train.lr"]}}
+    for key in ("worlds", "validation"):
+        record[key]["closed"]["standard"]["AUC"] += 0.01
+    record["selection"]["closed"]["bias"]["exact"] += 0.01
+    record["curves"]["closed"]["unseen"][0] += 0.01
+    (folder / "result.json").write_text(json.dumps(record))
+    images = dict(np.load(folder / "images-closed.npz"))
+    np.savez(folder / "images-closed.npz", **images | {"breakpoints": images["breakpoints"] + 0.01})
+    return record
+
+
+@pytest.mark.parametrize("mask", [[], ["eval.feasibility=backbone"]], ids=["beside", "in place"])
+@pytest.mark.parametrize("folder", [CSP, RUNS / "compcos/2945764b8b15-seed0"], ids=str)
+def test_rescoring_the_open_world_keeps_the_closed_one(folder, mask):
+    before, images = with_other_closed_world(folder), (folder / "images-closed.npz").read_bytes()
+    (record,) = run(folder.parent.name, *mask)
+    for key in ("worlds", "validation", "selection", "curves"):
+        assert record[key]["closed"] == before[key]["closed"]
+    assert record["tuning"] == before["tuning"]
+    assert Path(record["run_dir"], "images-closed.npz").read_bytes() == images
+
+
+@pytest.mark.parametrize("force", [True, False], ids=["forced", "checkpoint deleted"])
+def test_a_model_that_is_trained_again_has_its_own_closed_world(force):
+    before = with_other_closed_world(CSP)
+    if not force:
+        (CSP / "checkpoint.safetensors").unlink()
+    (record,) = run("csp", "eval.feasibility=backbone", force=force)
+    assert record["worlds"]["closed"] != before["worlds"]["closed"]
 
 
 @pytest.mark.parametrize("name", ["csp", "Tilted"])
@@ -145,6 +179,20 @@ def test_a_setting_that_a_method_has_gained_does_not_make_two_runs_of_one():
     path.write_text(json.dumps(rescored))
     with pytest.raises(ConfigError, match="holds 2 runs"):
         find_run_folder(RUNS / "compcos")
+
+
+def test_a_cards_mask_supersedes_the_earlier_default_and_the_users_does_not():
+    first = read_record(CSP / "result.json")
+    fields = stored(CSP) | {"started": "2025-01-01T00:00:00+00:00", "code_hash": "released"}
+    fields["config"]["eval"]["feasibility"] = "glove"
+    assert without_superseded({0: first, 1: Record.model_validate(fields)}) == [1]
+    fields["recipe"]["changes"]["eval.feasibility"] = "glove"
+    assert without_superseded({0: first, 1: Record.model_validate(fields)}) == [0, 1]
+
+
+def test_outside_scores_under_a_methods_name_do_not_supersede_its_runs():
+    outside = Record.model_validate(stored(CSP) | {"external": True, "code_hash": None})
+    assert without_superseded({0: read_record(CSP / "result.json"), 1: outside}) == [0, 1]
 
 
 def test_every_run_is_listed_with_its_state():

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -294,15 +295,17 @@ def without_superseded(
     """Leave out what repeating a command has left behind.
 
     That is the runs of a method's earlier code, and one of two scorings of a model: the first had
-    an earlier release's default mask, and the second has none.
+    an earlier release's default mask, and the second has today's.
     """
-    by_age = sorted(records.values(), key=lambda record: record.started or "")
-    newest = {(record.method, record.backbone): record.code for record in by_age}
-    kept = {path: r for path, r in records.items() if r.code == newest[r.method, r.backbone]}
+    method = attrgetter("method", "backbone", "external")
+    by_age = sorted(records.values(), key=lambda record: (record.started or "", record.code or ""))
+    newest = {method(record): record.code for record in by_age}
+    kept = {
+        path: record for path, record in records.items() if record.code == newest[method(record)]
+    }
     twins = [
         (first, second)
         for first in kept
-        if not kept[first].started
         for second in kept
         if _is_scored_again(kept[first], kept[second])
     ]
@@ -311,14 +314,13 @@ def without_superseded(
 
 
 def _is_scored_again(first: Record, second: Record) -> bool:
-    """Say whether two runs differ only in that the first has the backbone's mask."""
-    run = {"method", "seed", "split_hash", "content_hash"}
-    if first.model_dump(include=run) != second.model_dump(include=run):
+    """Say whether two runs differ only in that the first has an earlier release's default mask."""
+    run = attrgetter("method", "method_version", "seed", "split_hash", "content_hash")
+    if first.started or run(first) != run(second):
         return False
     before, now = (dict(flatten(record.as_dict()["config"])) for record in (first, second))
     # A key that the first lacks was added later, and counts only if it was set.
     keys = (before.keys() | second.recipe.changes.keys()) - EXECUTION_KEYS
-    differing = {
-        key: (before.get(key), now.get(key)) for key in keys if before.get(key) != now.get(key)
-    }
-    return differing == {"eval.feasibility": ("backbone", "none")}
+    differing = {key: before.get(key) for key in keys if before.get(key) != now.get(key)}
+    is_default = second.recipe.changes.get("eval.feasibility", "none") == "none"
+    return is_default and differing == {"eval.feasibility": "backbone"}

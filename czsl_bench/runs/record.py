@@ -17,6 +17,7 @@ from czsl_bench.evaluation import Evaluation
 from czsl_bench.records import FORMAT, LIBRARIES, PROTOCOL, Audit, Record, RunRecord
 from czsl_bench.runs.cost import CostMeter
 from czsl_bench.runs.experiment import WorldResult
+from czsl_bench.runs.first_scoring import first_scoring
 from czsl_bench.runs.groups import group_fields
 from czsl_bench.runs.identity import named_files
 from czsl_bench.runs.labels import UsedImages, save_labels
@@ -105,11 +106,19 @@ def finish(
     kept = {"tuning"} if folder.is_forced else {"tuning", "profile"}  # later commands added them
     added = earlier.model_dump(include=kept, exclude_none=True) if earlier else {}
     record = RunRecord.model_validate(_record_fields(plan, outcomes, cost) | added)
+    first, closed = None, outcomes[0]
+    was_trained = folder.is_forced or closed.history.seconds != closed.earlier_seconds
+    if "closed" in record.worlds and not was_trained:
+        first = first_scoring(plan, record, closed.world)
+        record = first.kept_in(record) if first else record
     with folder.finishing(record, [folder.model(outcome.world) for outcome in outcomes]):
         for outcome in outcomes:
             for result in outcome.results:
                 path = folder.images(result.setting.world)
-                write_per_image(path, plan.dataset, result.test, result.val.bias["exact"])
+                if first and result.setting.world == "closed":
+                    first.copy_images(folder)
+                else:
+                    write_per_image(path, plan.dataset, result.test, result.val.bias["exact"])
             if outcome.history.epochs:
                 Weights(plan, outcome.world).keep_epochs(outcome.history)
             if outcome.initial_state is not None:
