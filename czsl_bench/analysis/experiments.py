@@ -1,5 +1,6 @@
 """Finds the seeds of an experiment by folder, by its method's name, or by METHOD@HASH."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -7,11 +8,13 @@ from operator import attrgetter
 from pathlib import Path
 
 from czsl_bench.analysis.finished import FinishedRun, Places
-from czsl_bench.errors import ConfigError, DataError, did_you_mean
+from czsl_bench.errors import ConfigError, DataError, did_you_mean, some_of
 from czsl_bench.records import RECORD_FILE, read_record
 from czsl_bench.reporting.groups import group_by
 from czsl_bench.runs.folder import find_records, without_superseded
 from czsl_bench.runtime.files import user_path
+
+log = logging.getLogger("czsl_bench")
 
 Seeds = Sequence[FinishedRun]  # of one experiment
 
@@ -44,7 +47,10 @@ def open_experiments(given: str | Path, places: Places) -> list[Seeds]:
     runs = _runs_in_folder(where, places) or _runs_of_method(where, places)
     if not prefix:
         current = without_superseded({run.folder: run.record for run in runs})
-        runs = [run for run in runs if run.folder in current]
+        earlier, runs = runs, [run for run in runs if run.folder in current]
+        codes = {run.record.code for run in runs}
+        if others := sorted({_name(run) for run in earlier if run.record.code not in codes}):
+            log.info("Using the newest code in %s. Other code ran as %s.", where, some_of(others))
     runs.sort(key=lambda run: run.record.seed)
     identity = attrgetter(*_FIELDS)
     every: list[Seeds] = list(group_by(runs, lambda run: identity(run.record)).values())
@@ -91,6 +97,10 @@ def _open(file: Path, places: Places) -> FinishedRun:
     return FinishedRun.open(file, places)
 
 
+def _name(run: FinishedRun) -> str:
+    return f"{run.record.method}@{run.record.config_hash}"
+
+
 def _choices(experiments: Sequence[Seeds]) -> str:
     lines = []
     for seeds in experiments[:_CHOICES_SHOWN]:
@@ -100,7 +110,7 @@ def _choices(experiments: Sequence[Seeds]) -> str:
         if record.feasibility and record.feasibility.source != "none":
             facts.append(f"masked by {record.feasibility.source}")
         facts += ["chosen by a search"] if record.tuning else []
-        lines.append(f"\n  {record.method}@{record.config_hash}: {'; '.join(facts)}")
+        lines.append(f"\n  {_name(seeds[0])}: {'; '.join(facts)}")
     if len(experiments) > _CHOICES_SHOWN:
         lines.append("\n  and more, which `czsl-bench list runs` shows")
     return "".join(lines)

@@ -212,10 +212,12 @@ def test_a_name_or_a_hash_prefix_stands_for_its_seeds(record, tmp_path, monkeypa
     assert "Did you mean 'mine'" in capsys.readouterr().err
 
 
-def test_a_name_stands_for_the_newest_code_and_a_hash_for_any(record, tmp_path):
+def test_a_name_stands_for_the_newest_code_and_a_hash_for_any(record, tmp_path, caplog):
+    caplog.set_level("INFO")
     experiment(record, "mine", "aa", [0, 1], code_hash="old", started="2026-01-01T00:00:00")
     experiment(record, "mine", "bb", [2], code_hash="new", started="2026-01-02T00:00:00")
     assert seeds_of("mine", "mine@a", out=tmp_path / "results") == [[2], [0, 1]]
+    assert "Other code ran as mine@aa." in caplog.text
 
 
 def test_accuracy_by_attribute_and_object_as_a_table_and_a_plot(record, tmp_path):
