@@ -30,7 +30,7 @@ def cost_table(costs: Sequence[Mapping[str, Any]]) -> Table:
 
 
 def _conditions(cost: Mapping[str, Any]) -> str:
-    return f"{cost['dataset']}, {cost['world']} world, {cost['candidates']:,} pairs"
+    return f"{cost['dataset']}, {cost['world']} world, {cost['candidates']:,} prepared pairs"
 
 
 def _row(cost: Mapping[str, Any]) -> Row:
