@@ -64,8 +64,9 @@ def read_file(path: Path, root: Path) -> SourceFile:
 def require_current_class(cls: type) -> None:
     """Refuse a class from before its module was reloaded: the file no longer describes it."""
     current = getattr(sys.modules.get(cls.__module__), cls.__qualname__, None)
-    is_replaced = isinstance(current, type) and current not in cls.__mro__
-    if is_replaced and cls.__module__ != "__main__" and _definition(current) != _definition(cls):
+    if cls.__module__ == "__main__" or not isinstance(current, type) or current in cls.__mro__:
+        return
+    if _definition(current) != _definition(cls):
         raise PluginError(
             f"This {cls.__name__} is from before {cls.__module__} was reloaded. Import it again, "
             f"as with `from {cls.__module__} import {cls.__name__}`."
