@@ -14,7 +14,7 @@ from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import ConfigError
 from czsl_bench.records import Record, read_record
 from czsl_bench.registry import Registry
-from czsl_bench.runs.folder import find_run_folder, without_superseded
+from czsl_bench.runs.finding import find_run_folder, without_superseded
 from czsl_bench.runs.plan import Planner
 from czsl_bench.training.loop import Trainer
 

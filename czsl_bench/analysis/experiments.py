@@ -11,7 +11,7 @@ from czsl_bench.analysis.finished import FinishedRun, Places
 from czsl_bench.errors import ConfigError, DataError, did_you_mean, some_of
 from czsl_bench.records import RECORD_FILE, read_record
 from czsl_bench.reporting.groups import group_by
-from czsl_bench.runs.folder import find_records, without_superseded
+from czsl_bench.runs.finding import find_records, without_superseded
 from czsl_bench.runtime.files import user_path
 
 log = logging.getLogger("czsl_bench")

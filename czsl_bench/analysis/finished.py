@@ -15,7 +15,8 @@ from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.records import RECORD_FILE, Record, RunRecord, read_record
 from czsl_bench.registry import Registry
-from czsl_bench.runs.folder import RunFolder, find_run_folder
+from czsl_bench.runs.finding import find_run_folder
+from czsl_bench.runs.folder import RunFolder
 from czsl_bench.runs.labels import load_labels
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from czsl_bench.errors import DataError
 from czsl_bench.records import Record, RunRecord
-from czsl_bench.runs.folder import RunFolder, is_made_by, locate
+from czsl_bench.runs.finding import is_made_by, locate
+from czsl_bench.runs.folder import RunFolder
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.runtime.files import atomic_path
 

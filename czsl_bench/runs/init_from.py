@@ -18,7 +18,8 @@ from czsl_bench.errors import ConfigError, DataError, some_of
 from czsl_bench.method import Method
 from czsl_bench.records import RECORD_FILE, Imported, Record, read_record
 from czsl_bench.registry import name_key
-from czsl_bench.runs.folder import RunFolder, find_records, only_run, without_superseded
+from czsl_bench.runs.finding import find_records, only_run, without_superseded
+from czsl_bench.runs.folder import RunFolder
 from czsl_bench.runs.labels import UsedImages, image_ids, load_labels, load_used_images
 from czsl_bench.runtime.files import hash_json, portable_name
 from czsl_bench.task import Needs

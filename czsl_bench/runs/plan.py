@@ -31,7 +31,8 @@ from czsl_bench.registry import Entry, Registry
 from czsl_bench.runs.code.edits import after_edit, as_declared
 from czsl_bench.runs.code.hashing import Code, read_code
 from czsl_bench.runs.feasibility import feasibility_file
-from czsl_bench.runs.folder import RunFolder, as_stored, locate
+from czsl_bench.runs.finding import as_stored, locate
+from czsl_bench.runs.folder import RunFolder
 from czsl_bench.runs.identity import Identity, identify
 from czsl_bench.runs.imported import SourceFile, names_a_file
 from czsl_bench.runs.init_from import SourceRun

@@ -11,7 +11,8 @@ from typing import Any
 
 from czsl_bench.errors import DataError
 from czsl_bench.records import RELEASED, Record
-from czsl_bench.runs.folder import ModelFiles, RunFolder, is_made_by, locate
+from czsl_bench.runs.finding import is_made_by, locate
+from czsl_bench.runs.folder import ModelFiles, RunFolder
 from czsl_bench.runs.identity import Identity
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.runtime.files import write_text

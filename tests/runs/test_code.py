@@ -23,7 +23,7 @@ from czsl_bench.methods.csp import CSP
 from czsl_bench.methods.dcda.method import DCDA
 from czsl_bench.runs.code import hashing
 from czsl_bench.runs.code.hashing import read_code
-from czsl_bench.runs.folder import find_run_folder
+from czsl_bench.runs.finding import find_run_folder
 from czsl_bench.training.step import Optimiser
 
 PLUGIN = """from czsl_bench.api import MethodSpec, hookimpl
