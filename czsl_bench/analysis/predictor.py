@@ -90,7 +90,7 @@ class Predictor:
     def features(self, images: Images) -> Any:
         """Return what the method's `encode` makes of the images, with a row for each, on the CPU.
 
-        That is a tensor [N, E] for most methods, and several tensors for one with branches.
+        That is a tensor [N, E], or several tensors for a method that has branches.
         """
         scorer = self._model.scorer
         with self._inputs(images) as inputs, scorer.from_trained_state():
