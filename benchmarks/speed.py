@@ -11,6 +11,7 @@ import evaluator
 import loading
 import memory
 import models
+import starting
 import torch
 import tower
 from pair_lists import SIZES
@@ -31,6 +32,7 @@ SECTIONS = {
     "loading": loading.augmented,
     "draw": between_steps.epoch_draw,
     "compile": between_steps.compiling,
+    "start": starting.start,
     "budget": memory.budget,
     "open-cgqa": memory.open_cgqa,
 }

@@ -1,6 +1,8 @@
 """The command line. Each command is a module with `add_arguments` and `execute`."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -35,6 +37,8 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Windows redirects in a code page without ≠
+    if argv is None:  # on its way out, Python would search all of torch for garbage several times
+        atexit.register(gc.freeze)
     args = _parse(sys.argv[1:] if argv is None else argv)
     log, handler = logging.getLogger("czsl_bench"), _StandardError()
     level, propagate = log.level, log.propagate

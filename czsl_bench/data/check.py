@@ -14,6 +14,7 @@ from czsl_bench.data.locate import load_dataset, namesake
 from czsl_bench.data.statistics import departures, oddities, summarise, unscorable
 from czsl_bench.errors import DataError, some_of
 from czsl_bench.registry import Entry, Registry
+from czsl_bench.runtime.memory import collection_paused
 
 log = logging.getLogger("czsl_bench")
 
@@ -62,6 +63,7 @@ def check_dataset(
     return {**summarise(data), "errors": errors, "warnings": warnings, "flaws": every}
 
 
+@collection_paused()
 def check_before_training(
     dataset: Dataset, entry: Entry | None, registry: Registry, allow_flaws: bool = False
 ) -> Dataset:

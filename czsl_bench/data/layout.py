@@ -30,6 +30,7 @@ from czsl_bench.data.split_files import (
 )
 from czsl_bench.errors import DataError
 from czsl_bench.runtime.files import atomic_path, hash_json
+from czsl_bench.runtime.memory import collection_paused
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +167,7 @@ class Dataset:
         )
 
 
+@collection_paused()
 def read_dataset(folder: Path, name: str | None = None) -> Dataset:
     """Read a dataset from its folder, or from one of its metadata files. No file is changed."""
     files = find_split_files(folder)

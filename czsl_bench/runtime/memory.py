@@ -35,7 +35,7 @@ def keeping_freed_memory() -> Iterator[None]:
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """Pause the garbage collector while modules load. It would walk all of torch several times."""
+    """Pause the garbage collector while modules or records load, since each pass walks torch."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
