@@ -56,7 +56,7 @@ def load_records(path: Path) -> list[Any]:
             f"{path} is not a torch.save'd list of plain records ({error!s:.100}). "
             "Fetch it again, or save it as a list of {image, attr, obj, set} strings."
         ) from error
-    return [_with_text_keys(r) if isinstance(r, dict) and b"set" in r else r for r in records]
+    return [_with_text_keys(each) if isinstance(each, dict) else each for each in records]
 
 
 def _with_text_keys(record: dict[Any, Any]) -> dict[Any, Any]:
