@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from czsl_bench.data.layout import read_dataset
 from czsl_bench.errors import ConfigError
 from czsl_bench.records import Record, read_record
 from czsl_bench.registry import Registry
+from czsl_bench.runs import weights
 from czsl_bench.runs.finding import find_run_folder, without_superseded
 from czsl_bench.runs.plan import Planner
 from czsl_bench.training.loop import Trainer
@@ -139,6 +141,18 @@ def test_an_open_world_epoch_that_the_earlier_mask_chose_is_named():
         shutil.rmtree(record["run_dir"])
         (record,) = run("compcos")
     assert "masked by eval.feasibility=backbone" in record["selection"]["rule"]
+
+
+def test_an_open_world_model_is_found_on_the_dataset_whose_card_has_gained_a_mask(monkeypatch):
+    """On ut-zappos-rebuilt, the methods that train per world have no short recipe of their own."""
+    settings = [*SETTINGS, "eval.feasibility=glove"]
+    planner = Planner(Registry(), None, "results")
+    (asked,) = planner.plan("compcos", "mine", "tiny-clip", 0, "closed", settings)
+    by_card = replace(asked, overrides={})
+    assert weights.Weights(by_card, "open").find() is None
+    monkeypatch.setattr(weights, "_GAINED_A_MASK", "mine")
+    assert isinstance(weights.Weights(by_card, "open").find(), weights.Trained)
+    assert weights.Weights(asked, "open").find() is None
 
 
 @pytest.mark.parametrize("name", ["csp", "Tilted"])

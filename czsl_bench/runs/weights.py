@@ -28,6 +28,8 @@ from czsl_bench.training.loop import History
 
 log = logging.getLogger("czsl_bench")
 
+_GAINED_A_MASK = "ut-zappos-rebuilt"  # its card named none while `backbone` was the default
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -117,9 +119,8 @@ class Weights:
         No built-in method trains on the mask, so it had a say only in the choice of the epoch.
         """
         plan = self.plan
-        # The short recipes had that default too, and some now name another mask.
-        is_short_default = plan.recipe.kind == "short" and "eval.feasibility" not in plan.overrides
-        is_same_command = plan.config.eval.feasibility == "none" or is_short_default
+        by_card = plan.dataset.name == _GAINED_A_MASK and "eval.feasibility" not in plan.overrides
+        is_same_command = plan.config.eval.feasibility == "none" or by_card
         if self.world != "open" or plan.code.hash != RELEASED or not is_same_command:
             return None
         trained = self._finished(plan.identity.with_earlier_mask().spellings())
