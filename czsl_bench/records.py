@@ -205,6 +205,7 @@ class Record(Fields):
     same_code: Name | None = None  # the hash of the code that ran, if --same-code gave it another
     package: Name | None = None  # the distribution of a plugin's method
     started: Name | None = None  # when the command read the code, in UTC
+    repeated: Name | None = None  # when a command came back to that code from another
 
     precision: str | None = None
     processes: Count = 1
@@ -231,6 +232,11 @@ class Record(Fields):
         known, family = earlier_code(), self.backbone.partition(":")[0]
         is_built_in = self.method in known["methods"] and family in known["backbones"]
         return RELEASED if self.code_hash and not self.started and is_built_in else self.code_hash
+
+    @property
+    def code_order(self) -> tuple[str, str]:
+        """The runs of a method's newest code, which is the one that ran last, sort last by this."""
+        return self.repeated or self.started or "", self.code or ""
 
     @property
     def method_package(self) -> str | None:

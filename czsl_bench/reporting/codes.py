@@ -18,7 +18,7 @@ def of_chosen_code(
     asked = {_code_named(prefix, recorded) for prefix in prefixes}
     kept = []
     for own in group_by(found, lambda each: _method_of(each[1])).values():
-        newest = max((run for _, run in own), key=lambda run: (run.started or "", run.code or ""))
+        newest = max((run for _, run in own), key=lambda run: run.code_order)
         codes = {run.code for _, run in own}
         shown = codes & asked or {newest.code}
         kept += [(source, run) for source, run in own if run.code in shown]

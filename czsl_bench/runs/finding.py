@@ -93,7 +93,7 @@ def without_superseded(
     an earlier release's default mask, and the second has today's.
     """
     method = attrgetter("method", "backbone", "external")
-    by_age = sorted(records.values(), key=lambda record: (record.started or "", record.code or ""))
+    by_age = sorted(records.values(), key=attrgetter("code_order"))
     newest = {method(record): record.code for record in by_age}
     kept = {
         path: record for path, record in records.items() if record.code == newest[method(record)]

@@ -197,6 +197,13 @@ class RunFolder:
             record["profile"] = {"parameters": parameters, "gflops": gflops}
             write_record(self.record_file, record)
 
+    def note_repeated(self, time: str) -> None:
+        """Add to the run's record that a command has come back to its code."""
+        with writing_to(self.path), self.lock():
+            write_record(
+                self.record_file, read_record(self.record_file).as_dict() | {"repeated": time}
+            )
+
     @contextmanager
     def finishing(self, record: Record, models: Iterable[ModelFiles]) -> Iterator[None]:
         """Let the caller write the files that go with `record`, and then write that."""

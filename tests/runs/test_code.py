@@ -11,10 +11,12 @@ from contextlib import contextmanager
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
+from unittest.mock import ANY
 
 import pytest
 import released_methods
 from checks.specimens import Sound
+from filelock import FileLock
 from installing import expose
 
 import czsl_bench
@@ -83,8 +85,8 @@ def test_edited_code_trains_anew_and_the_earlier_run_is_kept(mine, tmp_path, cap
     assert "The code of mine has changed (in mine.py)" in caplog.text
     assert edited["worlds"] == fresh["worlds"]
     assert edited["worlds"]["closed"] != first["worlds"]["closed"]
-    assert mine("1") == [first]
     assert find_run_folder(tmp_path / "out") == Path(edited["run_dir"])
+    assert mine("1") == [first | {"repeated": ANY}]
     assert first["package"] == "czsl-mine"
     assert first["started"] < edited["started"]
     for record, sign in ((first, "1"), (edited, "-1")):
@@ -126,13 +128,30 @@ def test_same_code_keeps_runs_and_is_remembered(mine, version, caplog):
     assert "code has changed" in caplog.text
 
 
-def test_same_code_after_an_undone_edit_keeps_the_runs_of_the_code_that_ran_last(mine, caplog):
-    (first,) = mine("1")
-    mine("-1")
+def test_after_an_undone_edit_the_newest_code_is_the_one_that_ran_last(mine, tmp_path, caplog):
+    out = tmp_path / "out"
+    (first,), (edited,) = mine("1"), mine("-1")
+    mine("1", dry_run=True)
+    assert find_run_folder(out) == Path(edited["run_dir"])
+    (again,) = mine("1")
+    assert find_run_folder(out) == Path(first["run_dir"])
     with caplog.at_level(logging.INFO):
-        mine("1")
+        czsl_bench.leaderboard(out)
+    assert f"newest code, {first['code_hash']}" in caplog.text
+    assert mine("+1", same_code=True) == [again] == [first | {"repeated": ANY}]
+    mine("-1")
+    assert find_run_folder(out) == Path(edited["run_dir"])
+
+
+def test_an_undone_edit_finds_its_runs_in_a_read_only_folder(mine, monkeypatch, caplog):
+    (first,), _ = mine("1"), mine("-1")
+
+    def refuse(lock, *arguments, **options):
+        raise PermissionError
+
+    monkeypatch.setattr(FileLock, "acquire", refuse)
+    assert mine("1") == [first]
     assert f"--code {first['code_hash']}" in caplog.text
-    assert mine("+1", same_code=True) == [first]
 
 
 def test_same_code_resumes_an_interrupted_run(mine):

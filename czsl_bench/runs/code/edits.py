@@ -1,7 +1,6 @@
 """Relates edited code to the code of a method's earlier runs, and keeps what `--same-code` says."""
 
 import logging
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +18,7 @@ SEARCHES = ".tune"  # the folder in which `tune` keeps its trials
 
 
 class _Earlier(NamedTuple):
-    started: str  # or was returned to; empty, and so the oldest, if the run does not say
+    started: str  # or repeated; empty, and so the oldest, if the run does not say
     code_hash: str
     is_finished: bool
     folder: Path
@@ -46,20 +45,22 @@ def keep_declared(out: Path, method: str, code: Code) -> None:
 
 
 def note_return(out: Path, method: str, backbone: str, code: Code) -> None:
-    """If an edit was undone, make this code the one that the next `--same-code` refers to."""
-    runs = sorted(_earlier_runs(out, method, backbone))
-    own = [run for run in runs if run.code_hash == code.hash]
-    if not own or own[-1] is runs[-1]:
+    """If an edit was undone, make this code the newest again, for tables and `--same-code`."""
+    runs = _earlier_runs(out, method, backbone)
+    own = [RunFolder(run.folder) for run in runs if run.is_finished and run.code_hash == code.hash]
+    if not own or max(runs).code_hash == code.hash:
         return
-    log.info(
-        "%s is back at an earlier code, whose runs are used. A table shows the code of the "
-        "newest run, and this one with `leaderboard --code %s`.",
-        method,
-        code.hash,
-    )
-    folder = RunFolder(own[-1].folder)
-    with suppress(ResourceError):  # finished runs may lie in a read-only folder
-        folder.write_sources(folder.sources() | {"started": code.read_at})
+    log.info("%s is back at an earlier code, whose runs are used.", method)
+    try:
+        for folder in own:
+            if not folder.is_running():  # that command writes a new record
+                folder.note_repeated(code.read_at)
+    except ResourceError:
+        log.warning(
+            "%s can't be written to, so tables show this code only with `leaderboard --code %s`.",
+            out,
+            code.hash,
+        )
 
 
 def note_search(folder: Path, identity: Identity, code: Code) -> None:
@@ -108,11 +109,9 @@ def _earlier_runs(out: Path, method: str, backbone: str) -> list[_Earlier]:
             record = folder.record(Record)
         except DataError:
             continue
-        sources = folder.sources()
         if record and record.code:
-            started = max(record.started or "", sources.get("started", ""))
-            found.append(_Earlier(started, record.code, True, path))
-        elif folder.has_weights() and "code_hash" in sources:
+            found.append(_Earlier(*record.code_order, True, path))
+        elif folder.has_weights() and "code_hash" in (sources := folder.sources()):
             found.append(_Earlier(sources["started"], sources["code_hash"], False, path))
     for path in out.glob(f"{SEARCHES}/*"):
         sources = RunFolder(path).sources()
