@@ -39,20 +39,15 @@ def configs_beside(backbone: str) -> str | None:
     return hash_json(configs) if any(configs) else None
 
 
-def read_clip(path: Path) -> Tensors:
-    """Return a checkpoint's weights under open_clip's names."""
-    return clip_weights(model_tensors(read_checkpoint(path)))
-
-
 def clip_weights(tensors: Tensors) -> Tensors:
     """Rename tensors of either library, which may lie under a prefix, as Lightning's do."""
     found = next(filter(None, map(_IMAGE_TOWER.search, tensors)), None)
     prefix = found.string[: found.start()] if found else ""
-    weights = {
-        name.removeprefix(prefix): tensor
-        for name, tensor in tensors.items()
-        if not name.endswith(_NOT_WEIGHTS)
-    }
+    weights = {}
+    for name, tensor in tensors.items():
+        if not name.endswith(_NOT_WEIGHTS):
+            short = name.removeprefix(prefix)
+            weights[name if short in tensors else short] = tensor  # neither replaces the other
     return with_open_clip_names(weights) if found and found[1] == "vision_model" else weights
 
 
@@ -60,9 +55,12 @@ class Checkpoint:
     """A file of weights, whose model a config or the user names."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.weights = path, read_clip(path)
-        layer = self.weights.get(openai_weights.OPEN_CLIP_LAYER)
-        self.is_openais = openai_weights.is_openais(layer) or is_torchscript(path)
+        tensors = model_tensors(read_checkpoint(path))
+        # The tensors are mapped from the file, which a training script may write again.
+        self.weights = {name: tensor.clone() for name, tensor in clip_weights(tensors).items()}
+        self.path, layer = path, self.weights.get(openai_weights.OPEN_CLIP_LAYER)
+        is_openais_archive = "input_resolution" in tensors and is_torchscript(path)
+        self.is_openais = is_openais_archive or openai_weights.is_openais(layer)
         self.descends_from_openais = self.is_openais or bool(openai_weights.ancestor(layer))
 
     def by_config(self, architecture: Architecture | None) -> Architecture:
@@ -81,6 +79,10 @@ class Checkpoint:
                 f"{self.path} holds OpenAI's weights, which are quietly worse without QuickGELU, "
                 "and the config beside it names another activation. Correct or remove that config."
             )
+        if not architecture.images.get("mean") and not self.descends_from_openais:
+            for named in self._fitting():
+                if named.quick_gelu == architecture.quick_gelu:
+                    self._require_one_preprocessing(named, f"preprocessor_config.json or {CONFIG}")
         return architecture
 
     def by_name(self, model_name: str) -> Architecture:
@@ -90,7 +92,8 @@ class Checkpoint:
         folder = Folder(self.path.parent)
         stated = described(folder, named)
         if stated is None or stated.misfit(self.weights):  # the config is another file's
-            self._require_no_doubt(named)
+            self._require_quick_gelu_where_due(named)
+            self._require_one_preprocessing(named, CONFIG)
             return named
         says_activation = folder.config(CONFIG).keys() != {"preprocess_cfg"}
         if not says_activation:
@@ -110,15 +113,14 @@ class Checkpoint:
                 + self._advice()
             )
 
-    def _require_no_doubt(self, named: Architecture) -> None:
-        """Refuse where the name alone leaves the activation or the preprocessing in doubt."""
-        self._require_quick_gelu_where_due(named)
+    def _require_one_preprocessing(self, named: Architecture, config: str) -> None:
+        """Refuse where the model alone leaves the preprocessing in doubt."""
         for key, values in open_clip_layout.published_preprocessing(named.name).items():
             if len(values) > 1:
                 raise ConfigError(
                     f"The published weights of {named.name} differ in their images' {key} "
                     f"({' or '.join(map(str, values))}), and {self.path} does not say its own. "
-                    f"Put the {CONFIG} of the model that it was trained from beside it."
+                    f"Put the {config} of the model that it was trained from beside it."
                 )
 
     def _require_quick_gelu_where_due(self, named: Architecture) -> None:

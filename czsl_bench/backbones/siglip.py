@@ -6,9 +6,10 @@ from PIL.Image import Resampling
 
 from czsl_bench.backbones import transformers_layout
 from czsl_bench.backbones.architecture import wrap
-from czsl_bench.backbones.checkpoint import read_clip
+from czsl_bench.backbones.checkpoint import clip_weights
 from czsl_bench.backbones.places import Repository
 from czsl_bench.backbones.towers import Backbone
+from czsl_bench.backbones.weight_files import read_checkpoint
 from czsl_bench.config import BackboneConfig
 
 
@@ -37,7 +38,6 @@ def load_siglip(config: BackboneConfig) -> Backbone:
         published.repository,
     )
     tokenizer, pretrained = architecture.tokenizer(), not config.random_weights
-    model = architecture.model(
-        read_clip(published.repository.weights(["model.safetensors"])) if pretrained else None
-    )
+    file = published.repository.weights(["model.safetensors"]) if pretrained else None
+    model = architecture.model(clip_weights(read_checkpoint(file)) if file else None)
     return wrap(model, tokenizer, architecture.preprocessing(model), pretrained=pretrained)

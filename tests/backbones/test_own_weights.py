@@ -122,8 +122,9 @@ def test_a_saved_image_processor_decides_the_pixels(transformers, size, ratio, t
     torch.testing.assert_close(pixels, expected, atol=0.012, rtol=0)  # two grey levels
 
 
-def test_a_file_of_transformers_loads_under_open_clips_name(transformers, tmp_path, monkeypatch):
-    reference = transformers_clip(transformers)
+@pytest.fixture
+def narrow(monkeypatch):
+    """Makes the model of `transformers_clip` known to open_clip, as "narrow"."""
     blocks = {"layers": 2, "heads": 2, "mlp_ratio": 53.5 / 16}
     vision = {"image_size": 32, "patch_size": 8, "width": 24, "head_width": 12}
     settings = {
@@ -133,10 +134,27 @@ def test_a_file_of_transformers_loads_under_open_clips_name(transformers, tmp_pa
         "text_cfg": blocks | {"width": 16, "context_length": 12},
     }
     monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "narrow", settings)
+
+
+def test_a_file_of_transformers_loads_under_open_clips_name(transformers, narrow, tmp_path):
+    reference = transformers_clip(transformers)
     stale = {"text_model.embeddings.position_ids": torch.arange(12)[None]}  # of older releases
     torch.save(reference.state_dict() | stale, tmp_path / "pytorch_model.bin")
     backbone = load_backbone(f"open_clip:narrow:{tmp_path / 'pytorch_model.bin'}")
     assert_like_transformers(backbone, reference, open_clip.tokenize(["wet cat"], 12))
+
+
+@pytest.mark.parametrize("form", ["{}", "open_clip:narrow:{}/model.safetensors"])
+def test_a_model_saved_without_its_processor_is_refused_where_that_matters(
+    transformers, narrow, form, tmp_path, monkeypatch
+):
+    tags = open_clip.pretrained._PRETRAINED
+    published = {tag: each | {"quick_gelu": True} for tag, each in tags["ViT-L-14"].items()}
+    monkeypatch.setitem(tags, "narrow", published)  # LAION-2B's has its own normalisation
+    transformers_clip(transformers).save_pretrained(tmp_path)
+    assert "preprocessor_config.json" in refusal(form.format(tmp_path))
+    transformers.CLIPImageProcessor(image_mean=[0.5] * 3).save_pretrained(tmp_path)
+    assert load_backbone(form.format(tmp_path)).image.preprocessing.mean == (0.5,) * 3
 
 
 def prefixed(prefix, weights):
@@ -169,6 +187,22 @@ CHECKPOINTS = {
 def test_a_training_checkpoint(model, kind, tmp_path):
     torch.save(CHECKPOINTS[kind](model.state_dict()), tmp_path / "last.ckpt")
     assert_like_open_clip(load_backbone(f"open_clip:small-quickgelu:{tmp_path}/last.ckpt"), model)
+
+
+def test_a_wrappers_tensor_never_replaces_the_models_of_the_same_name(model, tmp_path):
+    weights = prefixed("clip.", model.state_dict()) | {"logit_scale": torch.tensor(0.0)}
+    torch.save({"state_dict": weights}, tmp_path / "last.ckpt")
+    assert "logit_scale is left over" in refusal(f"open_clip:small:{tmp_path}/last.ckpt")
+
+
+@pytest.mark.parametrize(("name", "save"), [("a.pt", torch.save), ("a.safetensors", save_file)])
+def test_a_file_that_is_written_again_does_not_change_the_loaded_model(model, name, save, tmp_path):
+    save(model.state_dict(), path := tmp_path / name)
+    backbone = load_backbone(f"open_clip:small-quickgelu:{path}")
+    (tmp_path / "next").mkdir()
+    save({key: 2 * x for key, x in model.state_dict().items()}, tmp_path / "next" / name)
+    path.write_bytes((tmp_path / "next" / name).read_bytes())  # in place, as torch.save writes
+    assert_like_open_clip(backbone, model)
 
 
 def save_as_open_clip(model, folder):

@@ -19,14 +19,9 @@ class Holder(nn.Module):
         return x
 
 
-@pytest.fixture
-def archive(model, tmp_path):
-    """The model's weights in half precision, with the extra tensors that OpenAI's files have."""
-    root, weights = Holder(), {name: x.half() for name, x in model.state_dict().items()}
-    extra = {
-        name: torch.tensor(32) for name in ("input_resolution", "context_length", "vocab_size")
-    }
-    for name, tensor in (weights | extra).items():
+def scripted(weights, file):
+    root = Holder()
+    for name, tensor in weights.items():
         *path, last = name.split(".")
         holder = root
         for step in path:
@@ -34,8 +29,26 @@ def archive(model, tmp_path):
                 holder.add_module(step, Holder())
             holder = getattr(holder, step)
         holder.register_buffer(last, tensor)
-    torch.jit.trace(root, torch.zeros(1)).save(tmp_path / "ViT.pt")
-    return tmp_path / "ViT.pt"
+    torch.jit.trace(root, torch.zeros(1)).save(file)
+    return file
+
+
+@pytest.fixture
+def archive(model, tmp_path):
+    """The model's weights in half precision, with the extra tensors that OpenAI's files have."""
+    weights = {name: x.half() for name, x in model.state_dict().items()}
+    extra = {
+        name: torch.tensor(32) for name in ("input_resolution", "context_length", "vocab_size")
+    }
+    return scripted(weights | extra, tmp_path / "ViT.pt")
+
+
+def test_the_archive_of_another_model_is_not_taken_for_openais(model, tmp_path):
+    path = scripted(model.state_dict(), tmp_path / "exported.pt")
+    with pytest.raises(ConfigError, match="does not say which model it is"):
+        load_backbone(str(path))
+    activation = load_backbone(f"open_clip:small:{path}").image.blocks[0].activation
+    assert isinstance(activation, nn.GELU)
 
 
 @pytest.mark.parametrize("form", ["open_clip:small-quickgelu:", ""])
