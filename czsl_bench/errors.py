@@ -20,6 +20,10 @@ class DataError(BenchError):
     """A missing or malformed dataset, score file, vector file or record."""
 
 
+class ImageError(DataError):
+    """An image that can't be read, or that changed while a command ran."""
+
+
 class PluginError(BenchError):
     """A plugin that can't be loaded or breaks the interface."""
 
@@ -75,7 +79,7 @@ def is_machine_fault(error: BaseException | None) -> bool:
     # torch reports a failed GPU, or a loader worker that was killed, only in words.
     in_torch = re.search("CUDA|CUBLAS|cuDNN|DataLoader worker", str(error))
     return (
-        isinstance(error, OSError | ResourceError)
+        isinstance(error, OSError | ResourceError | ImageError)
         or is_out_of_memory(error)
         or (isinstance(error, RuntimeError) and in_torch is not None)
         or is_machine_fault(error.__cause__)

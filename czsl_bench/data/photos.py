@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from czsl_bench.data.limits import MAX_PIXELS, MAX_PNG_NOTE_BYTES
-from czsl_bench.errors import DataError
+from czsl_bench.errors import DataError, ImageError
 from czsl_bench.runtime.files import is_lfs_pointer, reading, user_path
 from czsl_bench.runtime.progress import progress
 
@@ -32,7 +32,7 @@ def open_image(path: Path) -> Image.Image:
     try:
         return _decoded(path)
     except Exception as error:  # a decoder may raise anything on a damaged file
-        raise DataError(
+        raise ImageError(
             f"The image {path} can't be read: {_reason(error, path)}. "
             "Replace it, or take it out of the dataset."
         ) from error

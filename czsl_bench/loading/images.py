@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 from czsl_bench.data.hashing import hash_if_found
 from czsl_bench.data.layout import Split
 from czsl_bench.data.photos import open_image
-from czsl_bench.errors import DataError
+from czsl_bench.errors import DataError, ImageError
 from czsl_bench.loading.photo_cache import MAX_CACHED_PIXELS, cached_photos, pack
 from czsl_bench.loading.transforms import ImageTransform
 from czsl_bench.runtime.distributed import Processes
@@ -101,7 +101,7 @@ class Photos:
         photo = open_image(path)
         # The cache and the record name an image by the hash that it had when the command began.
         if hash_if_found(path) != self.hashes[index]:
-            raise DataError(
+            raise ImageError(
                 f"The image {path} changed while this command was running. "
                 "Repeat the command once the dataset is as you want it."
             )

@@ -31,7 +31,7 @@ log = logging.getLogger("czsl_bench")
 _RANDOM_TRIALS = 5  # before the sampler, and the pruner, draw on earlier ones
 _POLL_SECONDS = 2
 # Journals of b0d360e hold the machine's faults as failed trials, with these words.
-_STORED_MACHINE_FAULT = re.compile("Its process died|Free some space|ran out of memory")
+_STORED_MACHINE_FAULT = re.compile("Its process died|Free some space|ran out of memory|^The image ")
 
 
 def _distribution(values: Range | list[Any]) -> BaseDistribution:

@@ -115,9 +115,16 @@ def test_a_trial_is_tried_again_however_often_its_worker_dies(tmp_path, caplog):
     assert finish(tmp_path) == [0.0001, 0.01, 0.1]
 
 
-def test_a_trial_that_b0d360e_failed_on_a_full_disk_is_tried_again(tmp_path):
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Can't write x: No space left on device. Free some space or…",
+        "The image x.jpg can't be read: the file is missing.",
+    ],
+)
+def test_a_trial_that_b0d360e_failed_on_the_machines_fault_is_tried_again(tmp_path, message):
     with Trials(tmp_path, SPACE, budget=3, seed=0).next() as trial:
-        trial.set_user_attr("error", "Can't write x: No space left on device. Free some space or…")
+        trial.set_user_attr("error", message)
         trial.study.tell(trial, state=TrialState.FAIL)
     assert finish(tmp_path) == [0.0001, 0.01, 0.1]
 
@@ -182,3 +189,25 @@ def test_a_search_of_b0d360e_opens_and_trains_nothing(tmp_path, monkeypatch):
     assert [trial["settings"]["train.lr"] for trial in result.trials] == [0.01252, 0.006824]
     assert result.records[0]["worlds"]["closed"] == stored["worlds"]["closed"]
     assert result.records[0]["tuning"] == stored["tuning"]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_photos_that_are_away_for_a_while_count_against_no_setting(
+    toy_folder, tmp_path, monkeypatch, workers
+):
+    data = shutil.copytree(toy_folder, tmp_path / "data")
+    (file := tmp_path / "search.yaml").write_text(json.dumps({"methods": "csp", "search": SPACE}))
+    settings = ["train.epochs=1", "cache=false", f"workers={workers}"]
+    options = {"datasets": data, "backbone": "tiny-clip", "worlds": "closed", "out": tmp_path}
+
+    def unmount_and_fit(*arguments):
+        (data / "images").rename(data / "away")
+        return experiment.fit(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("czsl_bench.studies.search.fit", unmount_and_fit)
+        with pytest.raises(ResourceError, match="Repeat the command to go on"):
+            czsl_bench.tune(file, overrides=settings, **options)
+    (data / "away").rename(data / "images")
+    trials = czsl_bench.tune(file, overrides=settings, trials=3, **options).trials
+    assert [trial["state"] for trial in trials] == ["complete"] * 3
