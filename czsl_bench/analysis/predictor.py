@@ -124,9 +124,8 @@ class Predictor:
             return model.setting, columns
         check_open_world(len(self.attrs), len(self.objs), model.dataset.name)
         self.module.require_candidates(model.dataset.world_pairs("open"))
-        return Setting("open", model.setting.inference), wanted[:, 0] * len(self.objs) + wanted[
-            :, 1
-        ]
+        attr_idx, obj_idx = wanted.unbind(dim=1)
+        return Setting("open", model.setting.inference), attr_idx * len(self.objs) + obj_idx
 
     def _indices(self, pair: tuple[str, str]) -> tuple[int, int]:
         if isinstance(pair, str) or len(pair) != 2:

@@ -14,6 +14,7 @@ from czsl_bench.backbones.image import (
     Preprocessing,
     TimmImageTower,
 )
+from czsl_bench.backbones.places import first_line
 from czsl_bench.backbones.text import TextTower
 from czsl_bench.backbones.tokenizer import Tokenizer
 from czsl_bench.backbones.towers import Backbone
@@ -134,8 +135,7 @@ def built_like_clip(name: str) -> Iterator[None]:
     except (AssertionError, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
         if is_out_of_memory(error):
             raise
-        reason = str(error).strip().partition("\n")[0][:200]
         raise ConfigError(
             f"The towers reproduce plain CLIP and SigLIP transformers, and {name} is none "
-            f"({reason}). Choose a plain ViT model, or add this one through a plugin."
+            f"({first_line(error)}). Choose a plain ViT model, or add this one through a plugin."
         ) from error

@@ -81,10 +81,9 @@ def load_timm(config: BackboneConfig) -> Backbone:
             tower = WholeImageTower(model, _preprocessing(stock, size))
         _assert_parity(tower, model)
     except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
-        reason = str(error).strip().partition("\n")[0]
         raise ConfigError(
             f"Backbone {config.name!r} does not give its own pooled feature as a tower, at {size} "
-            f"pixels: {reason}\n"
+            f"pixels: {first_line(error)}\n"
             "Choose another backbone.image_size or another model, or add this one through a plugin."
         ) from error
     return Backbone(tower, None, pretrained=not config.random_weights)

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from czsl_bench.api import Backbone, Batch, Method, Outputs, Task, cosine, require, require_dropout
 from czsl_bench.methods.parts import prompts
+from czsl_bench.methods.parts.adapted_prompts import primitive_losses
 from czsl_bench.methods.parts.prompts import Textual
 
 # A tie on validation goes to the earlier value, so the release's default of 0.5 comes first.
@@ -77,8 +78,5 @@ class HPL(Method):
 
     def loss_from(self, outputs: Outputs, batch: Batch) -> Tensor:
         z = outputs.logits
-        return (
-            F.cross_entropy(z["pair"], batch.seen_idx)
-            + F.cross_entropy(z["attr"], batch.attr_idx)
-            + F.cross_entropy(z["obj"], batch.obj_idx)
-        ) / 3
+        pair = F.cross_entropy(z["pair"], batch.seen_idx)
+        return (pair + primitive_losses(z["attr"], z["obj"], batch)) / 3

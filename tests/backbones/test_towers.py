@@ -7,7 +7,7 @@ from huggingface_hub import hf_hub_download
 from PIL import Image
 from torchvision.transforms.functional import pil_to_tensor
 
-from czsl_bench.backbones import siglip, tiny
+from czsl_bench.backbones import tiny
 from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.backbones.prompts import join
 from czsl_bench.config import BackboneConfig
@@ -65,10 +65,10 @@ def test_openais_vit_b32_matches_open_clips_own_forward_pass():
 
 @pytest.mark.slow
 @pytest.mark.pretrained
-@pytest.mark.parametrize("name", siglip.CHECKPOINTS)
+@pytest.mark.parametrize("name", ["siglip-b16", "siglip2-b16"])
 def test_siglip_matches_transformers(name):
     transformers = pytest.importorskip("transformers")
-    repository = siglip.CHECKPOINTS[name].repository.name
+    repository = f"google/{name.removesuffix('-b16')}-base-patch16-224"
     try:
         backbone = load_backbone(name)
         reference = transformers.SiglipModel.from_pretrained(repository).eval()

@@ -24,6 +24,7 @@ from czsl_bench.methods.caila.release import implied_settings, trained_tensors
 from czsl_bench.methods.caila.shift import DonorSampler, shifted
 from czsl_bench.methods.caila.text import TextSide
 from czsl_bench.methods.parts import aliases
+from czsl_bench.methods.parts.adapted_prompts import primitive_losses
 from czsl_bench.methods.parts.pair_rows import row_table
 
 
@@ -112,11 +113,8 @@ class CAILA(Method):
 
     def loss_from(self, outputs: Outputs, batch: Batch) -> Loss:
         z = outputs.logits
-        return (
-            F.cross_entropy(z["pair"], batch.seen_idx)
-            + F.cross_entropy(z["attr"], batch.attr_idx)
-            + F.cross_entropy(z["obj"], batch.obj_idx)
-        )
+        pair = F.cross_entropy(z["pair"], batch.seen_idx)
+        return pair + primitive_losses(z["attr"], z["obj"], batch)
 
     @classmethod
     def release_settings(cls, release: Release) -> dict[str, Any]:

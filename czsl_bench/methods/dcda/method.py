@@ -60,9 +60,8 @@ class DCDA(Method):
         streams = [batch.images, *auxiliaries]
         encoded = Visual(*self.image_side(self.backbone.image, streams, memory))
         prepared = self.prepare_seen()
-        scores = self.score(
-            encoded, prepared, torch.arange(len(self.seen_pairs), device=self.device)
-        )
+        columns = torch.arange(len(self.seen_pairs), device=self.device)
+        scores = self.score(encoded, prepared, columns)
         return Outputs(encoded, prepared, {"pair": self.backbone.logit_scale * scores})
 
     def primitive_features(self, encoded: Visual) -> tuple[Tensor, Tensor]:
