@@ -169,6 +169,7 @@ class Record(Fields):
     dataset: Name
     backbone: Name
     backbone_hash: Name | None = None  # of its weights
+    backbone_config_hash: Name | None = None  # of the configs beside its file
     seed: Count
     image_size: Count
     topk: Count

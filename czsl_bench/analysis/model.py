@@ -12,6 +12,7 @@ from torch import Tensor
 
 from czsl_bench.added_settings import added_defaults
 from czsl_bench.analysis.finished import FinishedRun
+from czsl_bench.backbones.checkpoint import configs_beside
 from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.backbones.towers import Backbone
 from czsl_bench.config import (
@@ -54,12 +55,7 @@ class TrainedModel:
         registry = run.places.registry or Registry()
         entry = _method_entry(run, registry)
         config, compute = _recorded_config(run, entry, world, parse_overrides(overrides))
-        backbone = load_backbone(config.backbone, compute, registry)
-        if record.backbone_hash not in (None, backbone.weights_hash):
-            raise WeightsError(
-                f"The weights of {record.backbone} are not those that {run.folder} ran on. "
-                "Restore them, or repeat the run."
-            )
+        backbone = _recorded_backbone(run, config, compute, registry)
         if run.kept_labels:
             config.train.fraction = 1  # the kept labels are that share already
         own_world = world if method_class(entry).needs(config.method).per_world else None
@@ -187,6 +183,26 @@ def _method_entry(run: FinishedRun, registry: Registry) -> Entry:
         advice = "It was given as a class, so call czsl_bench.load with method=THE_CLASS."
     copy = f" {run.files.code} holds its source." if run.files.code.is_dir() else ""
     raise ConfigError(f"The method {record.method!r} of {run.folder} is unknown. {advice}{copy}")
+
+
+def _recorded_backbone(
+    run: FinishedRun, config: Config, compute: Compute, registry: Registry
+) -> Backbone:
+    record = run.record
+    # Records from before `started` say nothing of these configs.
+    if record.started and record.backbone_config_hash != configs_beside(config.backbone.name):
+        raise WeightsError(
+            f"The configs beside the file of {config.backbone.name} are not those that "
+            f"{run.folder} ran with, and they decide its preprocessing. Restore them, or repeat "
+            "the run."
+        )
+    backbone = load_backbone(config.backbone, compute, registry)
+    if record.backbone_hash not in (None, backbone.weights_hash):
+        raise WeightsError(
+            f"The weights of {record.backbone} are not those that {run.folder} ran on. "
+            "Restore them, or repeat the run."
+        )
+    return backbone
 
 
 def _feasibility(run: FinishedRun, config: Config, backbone: Backbone) -> Tensor | None:

@@ -166,6 +166,7 @@ def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) 
         "dataset": plan.dataset.name,
         "backbone": settings["backbone.name"],
         "backbone_hash": first.backbone_hash,
+        "backbone_config_hash": plan.identity.settings.get("backbone.config"),
         "seed": plan.seed,
         "image_size": first.image_size,
         "train_images": len(first.dataset.train),

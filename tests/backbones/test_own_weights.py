@@ -330,4 +330,6 @@ def test_a_run_is_known_by_its_weights_and_their_config(model, toy_folder, tmp_p
     config["preprocess_cfg"] = {"mean": [0.0] * 3}
     Path("mine/open_clip_config.json").write_text(json.dumps(config))
     for record, backbone in zip(first, ("mine", str(file)), strict=True):
+        with pytest.raises(BenchError, match=r"(beside|backbone\.name=)"):
+            czsl_bench.load(record["run_dir"])
         assert run(backbone)["config_hash"] != record["config_hash"]
