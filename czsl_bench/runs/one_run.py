@@ -99,6 +99,8 @@ def finished_record(plan: RunPlan) -> Record | None:
     record = _earlier_record(plan)
     if not record or plan.folder.state() != "finished" or set(plan.worlds) - set(record.worlds):
         return None
+    if plan.dataset.flaws.leaked > (record.flaws.leaked if record.flaws else 0):
+        return None  # an earlier release found fewer leaks, so the model is scored and marked anew
     return None if "open" in plan.worlds and _needs_rescoring(record, plan) else record
 
 

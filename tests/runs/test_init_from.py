@@ -1,5 +1,6 @@
 """Starting from another run: its leaks, its vocabulary and its backbone."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -71,7 +72,22 @@ def test_a_source_that_trained_on_the_test_images_is_a_leak(run, toy_folder, tmp
         run("csp", start(allowed))
 
 
-def test_so_is_one_that_validated_on_their_pixels(run, swapped, monkeypatch):
+def test_a_leak_that_an_earlier_release_missed_is_marked_without_training(
+    run, swapped, monkeypatch
+):
+    (source,) = run(datasets=swapped, worlds="closed")
+    (first,) = run("csp", start(source), allow_flaws=True, worlds="closed")
+    path = Path(first["run_dir"]) / "result.json"
+    stored = json.loads(path.read_bytes())
+    stored["flaws"]["leaked"] = 0
+    path.write_text(json.dumps(stored))
+    monkeypatch.setattr("czsl_bench.training.loop.Trainer.fit", None)
+    (again,) = run("csp", start(source), allow_flaws=True, worlds="closed")
+    assert again["flaws"]["leaked"] == first["flaws"]["leaked"] > 0
+    assert again["worlds"] == first["worlds"]
+
+
+def test_a_source_that_validated_on_their_pixels_is_a_leak(run, swapped, monkeypatch):
     (source,) = run(datasets=swapped, worlds="closed")
     with pytest.raises(DataError, match=r"leak into validation or test here \(21\)"):
         run("csp", start(source))
