@@ -81,6 +81,16 @@ def _read(path: Path) -> Any:
         return load_file(path)
     if is_torchscript(path):
         return read_torchscript(path)
+    # What other libraries have told torch to allow must not decide how a file is read.
+    allowed = torch.serialization.get_safe_globals()
+    torch.serialization.clear_safe_globals()
+    try:
+        return _read_with_stand_ins(path)
+    finally:
+        torch.serialization.add_safe_globals(allowed)
+
+
+def _read_with_stand_ins(path: Path) -> Any:
     is_archive = zipfile.is_zipfile(path)  # as torch has written since 1.6
     others = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_archive else []
     stand_ins: list[Any] = [

@@ -189,6 +189,14 @@ def test_a_training_checkpoint(model, kind, tmp_path):
     assert_like_open_clip(load_backbone(f"open_clip:small-quickgelu:{tmp_path}/last.ckpt"), model)
 
 
+def test_a_class_that_another_library_allows_changes_nothing(model, tmp_path):
+    torch.save(CHECKPOINTS["lightning"](model.state_dict()), tmp_path / "last.ckpt")
+    with torch.serialization.safe_globals([collections.defaultdict]):
+        backbone = load_backbone(f"open_clip:small-quickgelu:{tmp_path}/last.ckpt")
+        assert collections.defaultdict in torch.serialization.get_safe_globals()
+    assert_like_open_clip(backbone, model)
+
+
 def test_a_wrappers_tensor_never_replaces_the_models_of_the_same_name(model, tmp_path):
     weights = prefixed("clip.", model.state_dict()) | {"logit_scale": torch.tensor(0.0)}
     torch.save({"state_dict": weights}, tmp_path / "last.ckpt")
