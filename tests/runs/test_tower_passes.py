@@ -105,7 +105,7 @@ def test_an_estimate_validates_epochs_with_the_method_that_trains(run, monkeypat
 
     monkeypatch.setattr(Scorer, "evaluate", noting)
     run("tomcat", "out", estimate=True)
-    assert adapts == [False, True, True]  # an epoch, the selection and the test
+    assert adapts == [False] * 2 + [True] * 3  # an epoch and the selection twice, then the test
 
 
 @pytest.mark.parametrize("method", ["gde", "compcos"])
@@ -119,7 +119,9 @@ def test_a_method_that_fits_or_trains_per_world_has_an_estimate(toy_folder, tmp_
     assert not (tmp_path / "out").exists()
 
 
-def test_the_command_prints_an_estimate_as_a_table_or_as_json(toy_folder, capsys, monkeypatch):
+def test_the_command_prints_an_estimate_as_a_table_or_as_json(
+    toy_folder, passes, capsys, monkeypatch
+):
     monkeypatch.setattr(timing, "_MOST_REPEATS", 2)
     command = ["run", "--methods", "clip", "--datasets", str(toy_folder), "--estimate"]
     assert main([*command, "--backbone", "tiny-clip"]) == 0

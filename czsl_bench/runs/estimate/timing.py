@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 import torch
@@ -15,7 +16,8 @@ from czsl_bench.training.batches import draw_epoch, load_steps
 from czsl_bench.training.model import Model
 from czsl_bench.training.step import Optimiser
 
-_STAGE_SECONDS = 5  # a stage is repeated for about this long
+_STAGE_SECONDS = 5  # a stage is repeated for at least this long, and at least three times
+_LONG_SECONDS = 20  # unless its repeats have taken this long
 _MOST_REPEATS = 30
 _SCORED_IMAGES = 128
 
@@ -63,15 +65,16 @@ def measure(model: Model, trainee: Model, worlds: Sequence[str], rates: Rates) -
         looped = steps * -(-_MOST_REPEATS // len(steps))
         loaded = load_steps(looped, _Repeated(dataset.train, features), trainee.task)
         optimiser = Optimiser(trainee.method.train(), train)
-        rates.step = _mean_seconds(lambda: optimiser.step(next(loaded)))
+        rates.step = _median_seconds(lambda: optimiser.step(next(loaded)))
 
         world = model.training_world
         rates.audit, (scorer, _) = _timed(trainee.audited_scorer, [world])
-        rates.validation = _timed(scorer.evaluate, val, [scorer.setting(world)])[0] / len(sample)
+        own = [scorer.setting(world)]
+        rates.validation = _median_seconds(scorer.evaluate, val, own) / len(sample)
     rates.final_audit, (scorer, _) = _timed(model.audited_scorer, worlds)
-    seconds, chosen = _timed(scorer.select_settings, val, worlds)
-    rates.selection = seconds / len(sample)
-    rates.test = _timed(scorer.evaluate, val, [setting for setting, _ in chosen])[0] / len(sample)
+    chosen = [setting for setting, _ in scorer.select_settings(val, worlds)]
+    rates.selection = _timed(scorer.select_settings, val, worlds)[0] / len(sample)
+    rates.test = _timed(scorer.evaluate, val, chosen)[0] / len(sample)
     return rates
 
 
@@ -86,7 +89,7 @@ def _time_tower(inputs: Inputs) -> tuple[float, Tensor]:
         parts.append(next(loaded))
         parts[-1].sum().item()  # waits for a GPU
 
-    return _mean_seconds(load) / size, torch.cat(parts)[:_SCORED_IMAGES].clone()
+    return _median_seconds(load) / size, torch.cat(parts)[:_SCORED_IMAGES].clone()
 
 
 def _seen_and_unseen(split: Split, seen_pairs: Tensor) -> Split:
@@ -104,11 +107,14 @@ def _timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
     return time.monotonic() - start, result
 
 
-def _mean_seconds(work: Callable[[], Any]) -> float:
+def _median_seconds(work: Callable[..., Any], *arguments: Any) -> float:
     """The first call warms up, and counts only if it is too long to repeat."""
-    times = [_timed(work)[0]]
-    if times[0] > 4 * _STAGE_SECONDS:
-        return times[0]
-    while sum(times[1:]) < _STAGE_SECONDS and len(times) < _MOST_REPEATS:
-        times.append(_timed(work)[0])
-    return sum(times[1:]) / len(times[1:])
+    first, _ = _timed(work, *arguments)
+    if first > _LONG_SECONDS:
+        return first
+    times: list[float] = []
+    while len(times) + 1 < _MOST_REPEATS and sum(times) < _LONG_SECONDS:
+        times.append(_timed(work, *arguments)[0])
+        if len(times) >= 3 and sum(times) >= _STAGE_SECONDS:
+            break
+    return median(times)
