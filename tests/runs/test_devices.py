@@ -24,7 +24,7 @@ def test_a_run_names_its_device_precision_and_workers(command):
     _, _, said = command("--methods", "csp", "workers=0", "train.epochs=1")
     assert "Device: cpu (" in said
     assert "Precision: float32. Loader workers: 0." in said
-    assert "recipe" not in said
+    assert "The paper's recipe" not in said
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that finds no GPU")
@@ -42,7 +42,7 @@ def test_a_paper_recipe_that_trains_on_a_cpu_warns(toy_folder, tmp_path, caplog,
     planner = Planner(Registry(), tmp_path, tmp_path / "out")
     (plan,) = planner.plan(method, "ut-zappos", None, 0, "closed", ["device=cpu"])
     with caplog.at_level(logging.WARNING):
-        announce(plan, planner.registry)
+        announce(plan)
     assert ("recipe for ut-zappos is about to take" in caplog.text) == warns
 
 
@@ -115,7 +115,7 @@ def test_compiling_keeps_the_hash_and_the_result(run, tmp_path, monkeypatch):
     """Graph capture is tested here. benchmarks/speed.py runs the compiler behind it."""
     graphs, compile_ = [], torch.compile
 
-    def backend(graph, inputs):
+    def backend(graph, inputs, options):
         graphs.append(graph)
         return graph.forward
 

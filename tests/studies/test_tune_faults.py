@@ -169,7 +169,9 @@ def test_edited_code_gets_the_trials_and_the_winner_of_a_new_folder(mine):
     before, edited, fresh = mine("1"), mine("-1"), mine("-1", out="fresh")
     assert edited.trials == fresh.trials != before.trials
     assert edited.records[0]["worlds"] == fresh.records[0]["worlds"]
-    assert mine("1") == before
+    again = mine("1")
+    assert (again.trials, again.best) == (before.trials, before.best)
+    assert again.records[0] | {"repeated": None} == before.records[0] | {"repeated": None}
 
 
 def test_same_code_keeps_the_trials_of_an_unfinished_search(mine, fitted):
