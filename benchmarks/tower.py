@@ -13,6 +13,7 @@ from workloads import Workload
 from czsl_bench.backbones.loading import load_backbone
 from czsl_bench.config import BackboneConfig
 from czsl_bench.loading.inputs import Inputs
+from czsl_bench.loading.packed_weights import packed_weights
 from czsl_bench.loading.trunk import Trunk
 from czsl_bench.runtime.hardware import choose_compute
 from czsl_bench.runtime.memory import keeping_freed_memory
@@ -45,7 +46,7 @@ def _rates(trunk: Trunk, flops_per_image: int) -> tuple[float, float]:
     pixels = torch.randn(trunk.batch_size, 3, 224, 224)
     matrix = torch.randn(_SIDE, _SIDE).to(trunk.backbone.compute.dtype)
     works = (lambda: trunk(pixels, ["pooled"]), lambda: matrix @ matrix)
-    with keeping_freed_memory():
+    with keeping_freed_memory(), packed_weights(trunk.backbone.compute):
         for work in works:
             work()
         tower, product = _in_turns(*works)

@@ -15,6 +15,7 @@ from czsl_bench.errors import ResourceError
 from czsl_bench.loading import shards
 from czsl_bench.loading.cache_folder import augmented_root, features_root
 from czsl_bench.loading.images import Photos
+from czsl_bench.loading.packed_weights import packed_weights
 from czsl_bench.loading.trunk import Trunk
 from czsl_bench.runtime.files import writing_to
 from czsl_bench.runtime.memory import GB
@@ -75,7 +76,10 @@ def fill(
     groups = defaultdict(list)
     for name, caches in lacking.items():
         groups[tuple(caches.items())].append(name)
-    with progress(f"Caching {photos.name} features", len(lacking), "image") as bar:
+    with (
+        progress(f"Caching {photos.name} features", len(lacking), "image") as bar,
+        packed_weights(trunk.backbone.compute),
+    ):
         for group, names in groups.items():
             _compute(dict(group), names, photos, trunk, seed, bar)
 

@@ -15,6 +15,7 @@ from czsl_bench.errors import ResourceError
 from czsl_bench.loading.cache_folder import augmented_root, used_bytes
 from czsl_bench.loading.feature_cache import FeatureCache, fill, tower_key
 from czsl_bench.loading.images import Photos, Request
+from czsl_bench.loading.packed_weights import packed_weights
 from czsl_bench.loading.shards import fill_together
 from czsl_bench.loading.transforms import ImageTransform
 from czsl_bench.loading.trunk import Trunk
@@ -100,9 +101,11 @@ class Inputs:
             yield to_device(features, device).float()
 
     def _computed(self, requests: Sequence[Request]) -> Iterator[Tensor]:
-        depth = self.depth
+        depth, packed = self.depth, packed_weights(self.backbone.compute)
         for pixels in self.photos.batches(requests):
-            yield pixels if depth == "pixels" else self.trunk(pixels, [depth])[depth].float()
+            with packed:
+                images = pixels if depth == "pixels" else self.trunk(pixels, [depth])[depth].float()
+            yield images
 
     def _augmented_cache(self, requests: Sequence[Request]) -> FeatureCache | None:
         """Return a cache that holds all images of one seed's requests, if there is room for it."""

@@ -126,10 +126,13 @@ def _choose_device(name: str) -> torch.device:
 def _fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         return "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float16"
-    # Without the instructions for it, bfloat16 is several times slower than float32.
+    return "bfloat16" if device.type == "cpu" and has_native_bfloat16() else "float32"
+
+
+def has_native_bfloat16() -> bool:
+    """A CPU without the instructions for it is several times slower in bfloat16 than in float32."""
     probes = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
-    native = device.type == "cpu" and any(getattr(torch.cpu, probe, bool)() for probe in probes)
-    return "bfloat16" if native else "float32"
+    return any(getattr(torch.cpu, probe, bool)() for probe in probes)
 
 
 def _total_memory(device: torch.device) -> int:

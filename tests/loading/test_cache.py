@@ -19,8 +19,9 @@ from czsl_bench.loading.cache_folder import (
 )
 from czsl_bench.loading.feature_cache import FeatureCache, tower_key
 from czsl_bench.loading.inputs import Inputs
+from czsl_bench.loading.packed_weights import packed_weights
 from czsl_bench.runtime.files import hash_json
-from czsl_bench.runtime.hardware import Compute
+from czsl_bench.runtime.hardware import Compute, has_native_bfloat16
 from czsl_bench.runtime.tensor_files import save_tensors
 
 REQUEST = [([25, 0, 9, 9], 1)]
@@ -170,6 +171,17 @@ def test_one_pass_gives_each_depth_what_its_own_pass_would(toy_folder, tiny):
     pixels, depths = torch.randn(3, 3, *[run.tower.preprocessing.size] * 2), ["pooled", 5, 2]
     together = run(pixels, depths)
     assert all(torch.equal(together[depth], run(pixels, [depth])[depth]) for depth in depths)
+
+
+@pytest.mark.skipif(not has_native_bfloat16(), reason="needs a CPU with bfloat16 instructions")
+def test_packed_weights_give_the_features_of_plain_ones(tiny):
+    run = trunk.Trunk(load_backbone(tiny, Compute(precision="bfloat16")))
+    batches = torch.randn(2, 8, 3, *[run.tower.preprocessing.size] * 2)
+    plain = [run(pixels, [3, "pooled"]) for pixels in batches]
+    with packed_weights(run.backbone.compute) as mode:
+        packed = [run(pixels, [3, "pooled"]) for pixels in batches]
+    assert len(mode.packed) >= 4 * len(run.tower.blocks)
+    torch.testing.assert_close(packed, plain, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(("epochs", "draws_kept"), [(1, 1), (2, 0)])
