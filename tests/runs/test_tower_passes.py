@@ -94,6 +94,19 @@ def test_an_estimate_writes_nothing_and_foresees_the_cache(
     assert [(each["status"], each["seconds"]) for each in finished] == [("finished", 0)] * 2
 
 
+def test_an_estimate_counts_on_no_augmented_features_beyond_their_budget(run, passes, monkeypatch):
+    monkeypatch.setattr(timing, "_MOST_REPEATS", 2)
+    monkeypatch.setattr("czsl_bench.runs.estimate.estimator._STATE_COPIES", 0)
+    settings = {"train.augment": True, "image_cache_gb": 0}
+    run("dfsp_t2i", "out", settings)
+    one_seed = used_bytes(augmented_root())
+    settings["augmented_cache_gb"] = 2.1 * one_seed / 2**30
+    estimates = run("dfsp_t2i", "out", settings, seeds="1,2", estimate=True)
+    assert [each["disk_bytes"] > 0 for each in estimates] == [True, False]
+    run("dfsp_t2i", "out", settings, seeds="1,2")
+    assert used_bytes(augmented_root()) == 2 * one_seed
+
+
 def test_an_estimate_validates_epochs_with_the_method_that_trains(run, monkeypatch):
     """TOMCAT adapts to each test image, which its base does not do while it trains."""
     monkeypatch.setattr(timing, "_MOST_REPEATS", 2)

@@ -3,15 +3,13 @@
 import gc
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from czsl_bench.reporting.papers.match import Published, published_metrics
 from czsl_bench.runs.cost import CostMeter
-from czsl_bench.runs.estimate.caching import CacheForecast
+from czsl_bench.runs.estimate.caching import CacheForecast, PlannedCache
 from czsl_bench.runs.estimate.timing import Rates, measure
 from czsl_bench.runs.experiment import new_model
 from czsl_bench.runs.one_run import finished_record, preview
@@ -37,7 +35,7 @@ def estimate_runs(plans: Sequence[RunPlan], force: bool) -> list[dict[str, Any]]
 class Estimator:
     """Estimates the runs of one command in turn. What one run caches, the next finds there."""
 
-    cached: dict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
+    planned: PlannedCache = field(default_factory=PlannedCache)
     rates: dict[str, Rates] = field(default_factory=dict)  # the seeds of an experiment share them
 
     def estimate(self, plan: RunPlan, force: bool) -> dict[str, Any]:
@@ -66,7 +64,7 @@ class Estimator:
         model = new_model(plan, worlds)
         model.require_runnable(worlds)
         key = f"{plan.method.spec.name} {plan.identity.config_hash} {worlds}"
-        features = CacheForecast(model, self.cached)
+        features = CacheForecast(model, self.planned)
         if key not in self.rates:
             trainee = new_model(plan.base, [model.training_world]) if plan.base else model
             self.rates[key] = measure(model, trainee, worlds, Rates(build=time.monotonic() - start))
