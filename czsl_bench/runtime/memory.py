@@ -10,6 +10,7 @@ from dataclasses import dataclass
 GB = 2**30
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # parameters of glibc's mallopt
+_MANY_OBJECTS = 50_000  # fewer are collected in milliseconds
 
 
 @contextmanager
@@ -41,8 +42,9 @@ def collection_paused() -> Iterator[None]:
     try:
         yield
     finally:
-        if not gc.get_freeze_count():  # this moves the new objects to the oldest generation
-            gc.freeze()
+        # Counting the frozen objects walks them all, so that is asked last.
+        if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+            gc.freeze()  # with `unfreeze`, this moves the new objects to the oldest generation
             gc.unfreeze()
         if was_enabled:
             gc.enable()

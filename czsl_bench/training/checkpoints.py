@@ -27,11 +27,12 @@ def _changing(method: Method) -> State:
     frozen = {
         id(buffer)
         for module in method.backbone.modules()
-        if not any(param.requires_grad for param in module.parameters())
         for buffer in module.buffers(recurse=False)
+        if not any(param.requires_grad for param in module.parameters())
     }
+    trained = {name: param for name, param in method.named_parameters() if param.requires_grad}
     persistent = method.state_dict().keys()
-    return {name: param for name, param in method.named_parameters() if param.requires_grad} | {
+    return trained | {
         name: buffer
         for name, buffer in method.named_buffers()
         if name in persistent and id(buffer) not in frozen
