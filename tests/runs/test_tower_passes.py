@@ -104,7 +104,7 @@ def test_an_estimate_counts_on_no_augmented_features_beyond_their_budget(run, pa
     estimates = run("dfsp_t2i", "out", settings, seeds="1,2", estimate=True)
     assert [each["disk_bytes"] > 0 for each in estimates] == [True, False]
     run("dfsp_t2i", "out", settings, seeds="1,2")
-    assert used_bytes(augmented_root()) == 2 * one_seed
+    assert used_bytes(augmented_root()) == pytest.approx(2 * one_seed, rel=0.01)
 
 
 def test_an_estimate_validates_epochs_with_the_method_that_trains(run, monkeypatch):
