@@ -45,6 +45,33 @@ def test_a_deep_override_is_refused(capsys):
     assert main(["run", "--methods", "csp", "device=" + "${" * 400 + "a" + "}" * 400]) == 2
 
 
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("!!bool x", "line 1 has a value that is no valid bool"),
+        ("[1, !!int x]", "no valid int"),
+        ("!!int ''", "no valid int"),
+        ("!!float ''", "no valid float"),
+        ("1:" * 200 + "1.5", "no valid float"),
+        ("!!map x", "no valid map"),
+        ("!!map [x]", "no valid map"),
+        ("!!timestamp [x]", "expected a scalar"),
+        ("!!binary aGk=", "binary"),
+        ("!!set {x}", "set"),
+        (r'"\UFFFFFFFF"', "too large|not in range"),
+    ],
+)
+def test_a_value_that_cannot_be_built_is_refused(saved, value, message):
+    with pytest.raises(ConfigError, match=rf"can't be used: .*({message})"):
+        read_table_file(saved(f"caption: {value}"))
+    with pytest.raises(ConfigError, match=rf"value of a: .*({message})"):
+        parse_overrides([f"a={value}"])
+
+
+def test_a_tag_that_fits_its_value_is_applied():
+    assert parse_yaml("[!!str 1, !!float 1, !!bool yes]") == ["1", 1.0, True]
+
+
 def test_values_are_read_as_people_mean_them():
     text = "{a: 1e-4, b: -2.5E3, off: 2026-01-31, 1.10: '${\\Delta}$', c: 1e5x, d: 010e}"
     expected = {"a": 1e-4, "b": -2500.0, "off": "2026-01-31", "1.10": "${\\Delta}$"}

@@ -11,10 +11,20 @@ MAX_CHARACTERS = 100_000
 MAX_DEPTH = 30
 _TOO_LONG = f"it is longer than the limit of {MAX_CHARACTERS:,} characters"
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
+_TAG = "tag:yaml.org,2002:"
 
 
 class _Loader(yaml.SafeLoader):
     """Reads 1e-4 as a number, and keys and dates as text. It refuses a repeated key."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep=True)
+        except yaml.YAMLError:
+            raise
+        except Exception as error:  # PyYAML raises nearly anything on a value such as `!!bool x`
+            line, kind = node.start_mark.line + 1, node.tag.removeprefix(_TAG)
+            raise yaml.YAMLError(f"line {line} has a value that is no valid {kind}") from error
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         self.flatten_mapping(node)  # applies `<<: *other`
@@ -30,9 +40,11 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+_Loader.add_constructor(f"{_TAG}timestamp", _Loader.yaml_constructors[f"{_TAG}str"])
+for _kind in ("binary", "set"):  # a record can hold neither, so they are refused as unknown tags
+    _Loader.add_constructor(f"{_TAG}{_kind}", _Loader.yaml_constructors[None])
 _Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
+    f"{_TAG}float",
     re.compile(r"[-+]?([0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)[eE][-+]?[0-9]+$"),
     list("-+.0123456789"),
 )
@@ -52,7 +64,7 @@ def parse_yaml(text: str) -> Any:
         return loader.construct_document(root)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, OverflowError) as error:  # the second for an escape as "\UFFFFFFFF"
         raise ValueError(str(error)) from error
 
 
