@@ -23,8 +23,6 @@ def read_pair_list(path: Path, recorded: Set[Pair] = frozenset()) -> set[Pair]:
     """
     numbered = enumerate(read_text(path, MAX_PAIR_LIST_BYTES).splitlines(), start=1)
     lines = {number: line for number, line in numbered if _names(line, None) and line.strip(",; ")}
-    if not lines:
-        raise DataError(f"{path} lists no pairs. Put one `attr obj` on each line.")
 
     def fit(separator: str | None) -> tuple[int, int]:
         parted = [_names(line, separator) for line in lines.values()]
@@ -42,6 +40,8 @@ def read_pair_list(path: Path, recorded: Set[Pair] = frozenset()) -> set[Pair]:
         is_header = number == next(iter(lines)) and _HEADER.fullmatch(" ".join(pair))
         if pair in recorded or not is_header:
             pairs.add(pair)
+    if not pairs:
+        raise DataError(f"{path} lists no pairs. Put one `attr obj` on each line.")
     return pairs
 
 

@@ -43,6 +43,13 @@ def test_a_header_is_no_pair(tmp_path, header):
     assert read_pair_list(tmp_path / "pairs.txt") == {("old", "hat")}
 
 
+@pytest.mark.parametrize("text", ["", "\n,\n", "attr,obj\n"])
+def test_a_list_without_pairs_is_refused(own_toy, tmp_path, text):
+    (own_toy / PAIR_LISTS / "train_pairs.txt").write_text(text)
+    with pytest.raises(DataError, match=r"train_pairs\.txt lists no pairs"):
+        czsl_bench.run("clip", str(own_toy), backbone="tiny-clip", out=tmp_path / "results")
+
+
 def test_a_line_of_three_words_is_refused_with_the_way_out(tmp_path):
     (tmp_path / "pairs.txt").write_text("old hat\ndark blue cup\n")
     with pytest.raises(DataError, match=r"Line 2 .* `attr\+obj`"):
