@@ -6,14 +6,14 @@ import pickle
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.lib import format as npy
 from torch import Tensor
 
 from czsl_bench.errors import DataError
+from czsl_bench.evaluation.npz import read_header
 from czsl_bench.runtime.files import refuse_lfs_pointer
 
 SUFFIXES = (".pt", ".pth", ".npy", ".json")
@@ -97,18 +97,11 @@ def _load(path: Path) -> Any:
     if path.suffix.lower() != ".npy":
         return torch.load(path, map_location="cpu", weights_only=True)
     with path.open("rb") as file:
-        is_first_version = npy.read_magic(file) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
         _, _, dtype = read_header(file)
-        if dtype.hasobject:
-            return _unpickle_item(file)
+        if dtype.hasobject:  # `numpy.save` stores a dict as the one item of an object array
+            *_, (item,) = _PlainUnpickler(file).load().state
+            return item
     return torch.from_numpy(np.load(path).astype(np.float32, casting="same_kind"))
-
-
-def _unpickle_item(file: BinaryIO) -> Any:
-    """Return the one item of an object array, which is how `numpy.save` stores a dict."""
-    *_, (item,) = _PlainUnpickler(file).load().state
-    return item
 
 
 class _Inert:

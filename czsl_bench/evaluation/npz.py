@@ -4,11 +4,9 @@ import io
 import logging
 import math
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO
 
 import numpy as np
@@ -41,13 +39,10 @@ class ScoreFile:
     def __init__(self, path: str | Path) -> None:
         self.path = user_path(path)
         refuse_lfs_pointer(self.path)
-        with self._naming_the_file(), self._open() as archive:
-            # Equal for two files with the same scores and labels, however they are compressed.
-            members = ("scores.npy", "labels.npy")
-            self.checksums = {
-                m.filename: m.CRC for m in archive.infolist() if m.filename in members
-            }
+        with self._opened() as archive:
             self._arrays = _read_small_arrays(archive)
+            # Equal for two files with the same scores and labels, however they are compressed.
+            self.checksums = [archive.getinfo(name).CRC for name in ("scores.npy", "labels.npy")]
             self.attrs = _vocabulary(self._arrays, "attrs")
             self.objs = _vocabulary(self._arrays, "objs")
             sizes = len(self.attrs), len(self.objs)
@@ -101,7 +96,7 @@ class ScoreFile:
         allow_masked: bool,
     ) -> Evaluation:
         """Stream `scores` through an `Evaluator`. With `allow_masked` they may hold a mask."""
-        with self._naming_the_file(), self._open() as archive:
+        with self._opened() as archive:
             evaluator = Evaluator(
                 pairs=self._lists["pairs"],
                 train_pairs=self._lists["train_pairs"],
@@ -154,14 +149,14 @@ class ScoreFile:
                     unlisted,
                 )
 
-    def _open(self) -> zipfile.ZipFile:
-        with _reading("it as a .npz archive"):
-            return zipfile.ZipFile(self.path)
-
     @contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
+    def _opened(self) -> Iterator[zipfile.ZipFile]:
+        """Yield the archive, and name the file in any error about its content."""
         try:
-            yield
+            with _reading("it as a .npz archive"):
+                archive = zipfile.ZipFile(self.path)
+            with archive:
+                yield archive
         except (DataError, ScoreError) as error:
             raise DataError(f"{self.path}: {error}") from error
 
@@ -172,18 +167,9 @@ def _reading(what: str) -> Iterator[None]:
         yield
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise DataError(f"{error.strerror}. Give the path of a .npz file.") from error
-    except (
-        EOFError,
-        MemoryError,  # a damaged header can claim any shape
-        OSError,
-        RuntimeError,  # encrypted, or compressed in an unknown way
-        SyntaxError,
-        TokenError,
-        TypeError,
-        ValueError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except DataError:
+        raise
+    except Exception as error:  # a damaged archive or header can raise nearly anything
         raise DataError(
             f"Can't read {what} ({error}). "
             "Save it again with numpy.savez, as arrays of numbers or strings and not of objects."
@@ -213,7 +199,7 @@ def _read_small_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
 def _check_size(archive: zipfile.ZipFile, name: str) -> None:
     """Refuse an array by its header, since a small archive can unpack to any size."""
     with _reading(f"`{name}`"), archive.open(f"{name}.npy") as file:
-        shape, _, dtype = _read_header(io.BytesIO(file.read(MAX_HEADER_BYTES)))
+        shape, _, dtype = read_header(io.BytesIO(file.read(MAX_HEADER_BYTES)))
     limit, size = MAX_ROWS.get(name, MAX_PAIRS), math.prod(shape) * dtype.itemsize
     if name != "scores" and (max(shape, default=0) > limit or size > MAX_ARRAY_BYTES):
         raise DataError(
@@ -222,7 +208,7 @@ def _check_size(archive: zipfile.ZipFile, name: str) -> None:
         )
 
 
-def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     """Return an array's shape, whether it is stored by column, and its dtype."""
     version = npy.read_magic(file)
     return (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(file)
@@ -258,7 +244,7 @@ def _read_scores(
 ) -> Iterator[tuple[Tensor, int, int]]:
     """Yield blocks and their corners, in the order in which the file holds them."""
     with _reading("`scores`"), archive.open("scores.npy") as file:
-        shape, by_column, dtype = _read_header(file)
+        shape, by_column, dtype = read_header(file)
         if shape != expected or dtype.kind != "f":
             raise DataError(
                 f"`scores` is {dtype} of shape {shape}. Save floats of shape {expected}: "

@@ -130,6 +130,19 @@ def test_damage_is_refused_or_harmless(save, saver):
         assert result.breakpoints.tolist() == MASKED
 
 
+def test_damage_is_refused_under_another_compression(tiny, tmp_path):
+    path = tmp_path / "scores.npz"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_LZMA) as archive:
+        for name, values in tiny.items():
+            with archive.open(f"{name}.npy", "w") as file:
+                np.save(file, values)
+    assert score_file(path).breakpoints.tolist() == UNMASKED
+    whole = path.read_bytes()
+    path.write_bytes(whole[:48] + b"\xff" * 20 + whole[68:])  # within the first array
+    with pytest.raises(DataError, match="Can't read `attrs`"):
+        score_file(path)
+
+
 def test_a_wrong_path_or_option_is_refused(save, tmp_path):
     for path in (tmp_path, tmp_path / "absent.npz"):
         with pytest.raises(DataError, match="Give the path"):
