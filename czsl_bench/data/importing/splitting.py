@@ -4,13 +4,10 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.cluster.hierarchy import DisjointSet
 
+from czsl_bench.data.pair_lists import Pair
 from czsl_bench.errors import DataError, some_of
-
-Pair = tuple[str, str]
 
 TRAIN_SHARE = 0.65  # of the photos
 _HELD_OUT = {"val": 3 / 7, "test": 4 / 7}  # of the photos that training does not get
@@ -58,14 +55,11 @@ def cut_split(
 def _groups(ties: Sequence[Iterable[Hashable]]) -> list[list[int]]:
     """Return the sets of photos that are joined by ties, directly or through other photos."""
     first_with: dict[Hashable, int] = {}
-    edges = [(i, first_with.setdefault(tie, i)) for i, own in enumerate(ties) for tie in own]
-    photos, firsts = np.array(edges, dtype=np.int32).reshape(-1, 2).T
-    graph = coo_array((np.ones(len(edges)), (photos, firsts)), shape=(len(ties), len(ties)))
-    _, components = connected_components(graph, directed=False)
-    groups = defaultdict(list)
-    for photo, component in enumerate(components.tolist()):
-        groups[component].append(photo)
-    return list(groups.values())
+    groups = DisjointSet(range(len(ties)))
+    for photo, own in enumerate(ties):
+        for tie in own:
+            groups.merge(photo, first_with.setdefault(tie, photo))
+    return sorted(map(sorted, groups.subsets()))
 
 
 class _Cut:

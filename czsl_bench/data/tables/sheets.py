@@ -16,25 +16,23 @@ from czsl_bench.data.text import ZIP, binary_kind, decode, read_bytes, require_s
 from czsl_bench.errors import DataError, some_of
 
 Line = tuple[int, list[Any]]  # the number of a row, and its cells
-HeaderScore = Callable[[Sequence[Any]], int]  # how many of the needed columns some cells name
+HeaderScore = Callable[[Sequence[Any]], int]  # how many of three key columns some cells name
 
+_KEY_COLUMNS = 3
 _ABOVE_HEADER = 100  # rows of titles and notes, at most
 _SEPARATORS = ",;\t|"
 _LAST_ROW = 2**20  # Excel's
 
 
-def read_sheet(
-    path: Path, score: HeaderScore, needed: int = 3, limit: int = limits.MAX_FILE_BYTES
-) -> list[Line]:
+def read_sheet(path: Path, score: HeaderScore, limit: int = limits.MAX_FILE_BYTES) -> list[Line]:
     """Return the rows from the one that is most like a header. A cell is text or a date.
 
-    `score` counts the columns that a row names, of the `needed` ones. An empty file has no rows.
-    `limit` is in bytes.
+    An empty file has no rows. `limit` is in bytes.
     """
     content = read_bytes(path, limit)
     kind = binary_kind(content)
     if kind == ZIP:
-        return _read_workbook(path, content, score, needed)
+        return _read_workbook(path, content, score)
     if kind:
         raise DataError(f"{path} is {kind}. Save its content as a CSV or .xlsx table.")
     return list(_read_text(path, decode(content), score))
@@ -101,7 +99,7 @@ def _names_a_photo(line: str, separator: str) -> bool:
     return len(cells) >= 3 and any(cell.strip().endswith(tuple(SUFFIXES)) for cell in cells)
 
 
-def _read_workbook(path: Path, content: bytes, score: HeaderScore, needed: int) -> list[Line]:
+def _read_workbook(path: Path, content: bytes, score: HeaderScore) -> list[Line]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as zipped:
             require_size(path, sum(info.file_size for info in zipped.infolist()))
@@ -114,7 +112,7 @@ def _read_workbook(path: Path, content: bytes, score: HeaderScore, needed: int) 
             f"{path} is not a readable .xlsx workbook ({type(error).__name__}). "
             "Save it as .xlsx or CSV; if it is an archive of photos, unpack it first."
         ) from error
-    tables = [title for title, rows in sheets.items() if score(rows[0][1]) >= needed]
+    tables = [title for title, rows in sheets.items() if score(rows[0][1]) == _KEY_COLUMNS]
     if len(tables) > 1:
         raise DataError(
             f"{path} has a table on each of the sheets {', '.join(map(repr, tables))}. "
