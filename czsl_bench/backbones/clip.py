@@ -12,7 +12,7 @@ from czsl_bench.backbones.checkpoint import Checkpoint, described
 from czsl_bench.backbones.image import Preprocessing
 from czsl_bench.backbones.places import Folder, Place, Repository, downloading
 from czsl_bench.backbones.tokenizer import Tokenizer
-from czsl_bench.backbones.towers import Backbone
+from czsl_bench.backbones.towers import Backbone, assert_same_features
 from czsl_bench.backbones.weight_files import Tensors
 from czsl_bench.config import BackboneConfig
 from czsl_bench.errors import ConfigError, WeightsError, did_you_mean
@@ -31,7 +31,7 @@ def load_open_clip(config: BackboneConfig) -> Backbone:
     if model_name == "hf-hub":
         return _load_place(config, Repository(weights))
     if model_name == "local-dir":
-        return _load_path(config, user_path(weights))
+        return load_path(config)
     if model_name not in open_clip.list_models() or not weights:
         raise ConfigError(
             f"Can't read backbone {config.name!r}. Write open_clip:MODEL:TAG_OR_FILE with a model "
@@ -44,10 +44,7 @@ def load_open_clip(config: BackboneConfig) -> Backbone:
 
 
 def load_path(config: BackboneConfig) -> Backbone:
-    return _load_path(config, user_path(config.name))
-
-
-def _load_path(config: BackboneConfig, path: Path) -> Backbone:
+    path = user_path(config.name.removeprefix("open_clip:local-dir:"))
     if path.is_dir():
         return _load_place(config, Folder(path))
     if path.suffix == ".json":
@@ -131,15 +128,10 @@ def _checked(
     """Return the model as two towers, if they reproduce its own encoders."""
     with built_like_clip(config.name):
         backbone = wrap(model, tokenizer, images, pretrained=not config.random_weights)
-        text, pixels = backbone.text, torch.randn(1, 3, images.size, images.size)
-        ids = [*tokenizer.start, *tokenizer.pieces("a photo of green tomato"), tokenizer.end]
+        pixels = torch.randn(1, 3, images.size, images.size)
+        assert_same_features(backbone.image(pixels), model.encode_image(pixels))
+        text, prompt = backbone.text, "a photo of green tomato"
+        ids = [*tokenizer.start, *tokenizer.pieces(prompt), tokenizer.end]
         ids += [tokenizer.pad] * (text.context_length - len(ids))
-        for ours, stock in (
-            (backbone.image(pixels), model.encode_image(pixels)),
-            (
-                text(text.pieces(["a photo of green tomato"])),
-                model.encode_text(torch.tensor([ids])),
-            ),
-        ):
-            torch.testing.assert_close(ours, stock, rtol=0, atol=1e-3 * float(stock.abs().max()))
+        assert_same_features(text(text.pieces([prompt])), model.encode_text(torch.tensor([ids])))
     return backbone

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +23,11 @@ _SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 
 
 class Place:
-    @property
-    def address(self) -> str:
-        """The place as open_clip and timm spell it."""
-        raise NotImplementedError
+    def __init__(self, name: str, address: str) -> None:
+        self.name, self.address = name, address  # the address is as open_clip and timm spell it
+
+    def __str__(self) -> str:
+        return self.name
 
     def find(self, name: str) -> Path | None:
         """Return the file of that name, if there is one."""
@@ -52,16 +52,10 @@ class Place:
         return next(filter(None, map(self.find, names)), None)
 
 
-@dataclass(frozen=True)
 class Folder(Place):
-    path: Path
-
-    def __str__(self) -> str:
-        return str(self.path)
-
-    @property
-    def address(self) -> str:
-        return f"local-dir:{self.path}"
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path), f"local-dir:{path}")
+        self.path = path
 
     def find(self, name: str) -> Path | None:
         return self.path / name if (self.path / name).is_file() else None
@@ -83,16 +77,9 @@ class Folder(Place):
         return files[0]
 
 
-@dataclass(frozen=True)
 class Repository(Place):
-    name: str
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def address(self) -> str:
-        return f"hf-hub:{self.name}"
+    def __init__(self, name: str) -> None:
+        super().__init__(name, f"hf-hub:{name}")
 
     def find(self, name: str) -> Path | None:
         from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache

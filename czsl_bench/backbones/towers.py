@@ -15,6 +15,11 @@ from czsl_bench.runtime.hardware import Compute, full_precision
 STAND_IN_TEXT = "siglip-b16"  # reads names for a backbone that has no text tower
 
 
+def assert_same_features(ours: Tensor, stock: Tensor) -> None:
+    """Raise unless a tower's output is that of the library's model, up to rounding."""
+    torch.testing.assert_close(ours, stock, rtol=0, atol=1e-3 * float(stock.abs().max()))
+
+
 class Backbone(nn.Module):
     """Frozen when a method gets it; the method unfreezes what it tunes."""
 

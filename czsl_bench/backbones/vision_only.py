@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from czsl_bench.backbones import openai_weights
 from czsl_bench.backbones.image import ImageTower, Preprocessing, TimmImageTower
 from czsl_bench.backbones.places import downloading, first_line
-from czsl_bench.backbones.towers import Backbone
+from czsl_bench.backbones.towers import Backbone, assert_same_features
 from czsl_bench.config import BackboneConfig
 from czsl_bench.errors import ConfigError, WeightsError, did_you_mean, is_out_of_memory
 from czsl_bench.runtime.files import refuse_lfs_pointer, user_path
@@ -79,7 +79,9 @@ def load_timm(config: BackboneConfig) -> Backbone:
             if size != stock["input_size"][-1] and model.pretrained_cfg.get("fixed_input_size"):
                 model = _create(config, img_size=size)
             tower = WholeImageTower(model, _preprocessing(stock, size))
-        _assert_parity(tower, model)
+        with torch.no_grad():
+            pixels = torch.randn(1, 3, size, size)
+            assert_same_features(tower(pixels), model(pixels))
     except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
         raise ConfigError(
             f"Backbone {config.name!r} does not give its own pooled feature as a tower, at {size} "
@@ -150,11 +152,3 @@ def _preprocessing(stock: dict[str, Any], size: int) -> Preprocessing:
         squash=stock["crop_mode"] == "squash",
         interpolation=stock["interpolation"],
     )
-
-
-@torch.no_grad()
-def _assert_parity(tower: ImageTower, model: Any) -> None:
-    """Raise unless the tower reproduces the timm model's own output on a random image."""
-    pixels = torch.randn(1, 3, tower.preprocessing.size, tower.preprocessing.size)
-    stock = model(pixels)
-    torch.testing.assert_close(tower(pixels), stock, rtol=0, atol=1e-3 * float(stock.abs().max()))
