@@ -70,9 +70,8 @@ def summarise(found: Sequence[tuple[str, Record]], mode: str) -> list[Summary]:
 def _dataset_facts(data: Data, runs: Sequence[Record]) -> DatasetFacts:
     standard = {False} if data.copy else {run.standard_split for run in runs} - {None}
     counted = [run.flaws for run in runs if run.flaws]
-    flaws = None
-    if counted:
-        flaws = {kind: max(getattr(each, kind) for each in counted) for kind in Flaws.model_fields}
+    kinds = Flaws.model_fields if counted else ()
+    flaws = {kind: max(getattr(each, kind) for each in counted) for kind in kinds}
     return DatasetFacts(all(standard) if standard else None, flaws)
 
 

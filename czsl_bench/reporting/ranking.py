@@ -19,9 +19,9 @@ class Conditions(NamedTuple):
     backbone: str
     image_size: int
     topk: int
-    train_fraction: float
-    train_shots: int  # 0: no limit
-    protocol: int
+    train_fraction: float = 1
+    train_shots: int = 0  # 0: no limit
+    protocol: int = 1
     weights: str = ""  # the backbone_hash, where the records have several under one name
 
     def phrases(self) -> tuple[str, str, str]:
@@ -39,12 +39,13 @@ class Conditions(NamedTuple):
 
     def training_images(self) -> str:
         """Describe how many images trained, or return nothing if all did."""
-        limits = []
-        if self.train_fraction < 1:
-            limits.append(f"{100 * self.train_fraction:.10g}% of the training images")
-        if self.train_shots:
-            limits.append(f"{self.train_shots}-shot")
-        return ", ".join(limits)
+        return ", ".join(filter(None, self.amounts()))
+
+    def amounts(self) -> tuple[str, str]:
+        """Describe the fraction and the shots. Each is empty where it sets no limit."""
+        fraction = f"{100 * self.train_fraction:.10g}% of the training images"
+        shots = f"{self.train_shots}-shot"
+        return fraction if self.train_fraction < 1 else "", shots if self.train_shots else ""
 
 
 class Data(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 from czsl_bench.errors import ConfigError, did_you_mean
 from czsl_bench.registry import name_key
 from czsl_bench.reporting.cells import MISSING
-from czsl_bench.reporting.groups import group_by
+from czsl_bench.reporting.groups import group_by, in_all
 from czsl_bench.reporting.papers.match import method_id
 from czsl_bench.reporting.papers.read import Quote
 from czsl_bench.reporting.spec import RowSpec, TableSpec
@@ -126,8 +126,7 @@ def _without_further_overrides(
 
 
 def _shared_changes(summaries: Sequence[Summary]) -> dict[str, Any]:
-    first, *others = (summary.changes.items() for summary in summaries)
-    return dict(change for change in first if all(change in each for each in others))
+    return dict(in_all(summary.changes.items() for summary in summaries))
 
 
 def _matches(summary: Summary, row: RowSpec, varied: set[str]) -> bool:

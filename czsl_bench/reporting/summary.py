@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from czsl_bench.added_settings import added_defaults
 from czsl_bench.config import EXECUTION_KEYS, flatten
-from czsl_bench.records import METRICS, Imported, Metrics, Record
-from czsl_bench.reporting.groups import group_by
+from czsl_bench.records import METRICS, Metrics, Record
+from czsl_bench.reporting.groups import group_by, in_all
 from czsl_bench.reporting.ranking import Ranking, Section
 
 MASK_KEYS = {"eval.feasibility", "eval.threshold"}  # they matter in the open world only
@@ -39,14 +39,14 @@ class Score(NamedTuple):
 
 
 class DatasetFacts(NamedTuple):
-    """What the records of a dataset say about it together. None is what none of them says."""
+    """What the records of a dataset say about it together."""
 
-    standard_split: bool | None
-    flaws: dict[str, int] | None
+    standard_split: bool | None  # None if none of them says
+    flaws: dict[str, int]  # empty if none of them says
 
     @property
     def has_flaws(self) -> bool:
-        return any((self.flaws or {}).values())
+        return any(self.flaws.values())
 
 
 class Display(NamedTuple):
@@ -83,7 +83,8 @@ class Summary:
         tuned = {run.backbone_tuned for run in runs} - {None}
         self.backbone_tuned = any(tuned) if tuned else None
         self.unseen_pairs = any(run.unseen_pairs_in_training for run in runs)
-        self.imported = sorted({_file_name(run.imported) for run in runs if run.imported})
+        files = (run.imported for run in runs if run.imported)
+        self.imported = sorted({f"{each.file}@{each.sha256[:12]}" for each in files})
         trained = (run for run in runs if run.trained_parameters and not run.imported)
         self.unaugmented = any(not run.augmentation for run in trained)
         self.side_information = sorted({item for run in runs for item in run.side_information})
@@ -140,8 +141,7 @@ class Summary:
         """The accuracy of each group of test images, where training left primitives out."""
         world = self.ranking.world
         by_seed = [(runs[0].groups or {}).get(world, {}) for runs in self._by_seed]
-        names = (name for name in by_seed[0] if all(name in each for each in by_seed))
-        return {name: average([100 * each[name] for each in by_seed]) for name in names}
+        return {name: average([100 * each[name] for each in by_seed]) for name in in_all(by_seed)}
 
     def _average(self, metrics_of: Callable[[Record], Metrics]) -> list[Score]:
         """A seed that ran on several orders of the dataset's records counts once, by its mean."""
@@ -191,10 +191,6 @@ class Summary:
 
 def _of_mode(mode: str, values: Sequence[dict[str, float] | None]) -> list[float]:
     return [each[mode] for each in values if each and mode in each]
-
-
-def _file_name(imported: Imported) -> str:
-    return f"{imported.file}@{imported.sha256[:12]}"
 
 
 def best_on_validation(summaries: Sequence[Summary]) -> Summary | None:

@@ -107,7 +107,7 @@ def test_a_workbook_is_read(grids):
         (f"{HEADER},note\n{ROW.replace('64.3', '64,3')},", "cells may have shifted"),
         (f'{HEADER},note\n{ROW},"a\n{ROW},b"', "runs on into the next rows"),
         (f"{HEADER}\n{ROW}\n{ROW.replace('34.9', '35')}", "rows 2 and 3 give different"),
-        (f"{HEADER}\n" + f"{ROW}\n" * 20_000, "over the limit"),
+        (f"{HEADER}\n" + f"{ROW}\n" * 20_000, "the limit of 1 MiB"),
     ],
     ids=lambda value: value[:24],
 )

@@ -69,7 +69,7 @@ def _figures(pairs: Iterable[tuple[Any, Any]]) -> Line:
 
 def _measured(summary: Summary) -> Line:
     conditions, data, world, feasibility = summary.ranking
-    runs, flaws, has_cost = summary.runs, summary.dataset.flaws or {}, not summary.external
+    runs, flaws, has_cost = summary.runs, summary.dataset.flaws, not summary.external
     order = "labels" if summary.label_order else "shuffled" if summary.transductive else ""
     return {
         "kind": "measured",

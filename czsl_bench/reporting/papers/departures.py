@@ -41,19 +41,14 @@ def mask_departure(summary: Summary) -> str:
     own = "threshold searched on validation" if summary.masked else "no mask"
     if summary.fixed_threshold is not None:
         own = f"threshold fixed at {summary.fixed_threshold}"
-    if has_release_mask(summary):
-        return f"{own}, as in the release"
-    release = release_mask(summary)
-    return f"{own}, where the release has {release}" if release else own
-
-
-def release_mask(summary: Summary) -> str:
-    """Describe the mask of the method's release, or return nothing if it is not known."""
     thresholds = _release_thresholds(summary)
     if summary.method not in thresholds:
-        return ""
-    threshold = thresholds[summary.method]
-    return "no mask" if threshold is None else f"the threshold {threshold:.2f}"
+        return own
+    if has_release_mask(summary):
+        return f"{own}, as in the release"
+    theirs = thresholds[summary.method]
+    release = "no mask" if theirs is None else f"the threshold {theirs:.2f}"
+    return f"{own}, where the release has {release}"
 
 
 def has_release_mask(summary: Summary) -> bool:

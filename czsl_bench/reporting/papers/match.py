@@ -1,8 +1,7 @@
 """Decides which runs a paper's figure may stand beside."""
 
-from collections.abc import Callable
 from decimal import Decimal
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from czsl_bench.config import WORLDS
@@ -11,6 +10,7 @@ from czsl_bench.registry import name_key
 from czsl_bench.reporting.cells import MISSING, Cell
 from czsl_bench.reporting.groups import group_by
 from czsl_bench.reporting.papers.read import Quote, index, shipped_figures, shipped_tables
+from czsl_bench.reporting.ranking import Conditions
 from czsl_bench.reporting.summary import Summary
 
 Published = dict[str, dict[str, float | None]] | None  # by world and metric
@@ -48,11 +48,15 @@ def has_paper_recipe(summary: Summary) -> bool:
 
 def beside(figure: Quote, summary: Summary, any_backbone: bool) -> Quote | None:
     """Return the figure as it is quoted beside `summary`, or None if their tasks differ."""
-    conditions, data, *_ = summary.ranking
-    amount = conditions.train_fraction, conditions.train_shots
-    if not _same_task(figure, summary) or (figure.train_fraction, figure.train_shots) != amount:
+    conditions, data, world, _ = summary.ranking
+    if not (_has_papers_data(summary) and _same_task(figure, data.name, world, conditions.topk)):
         return None
-    if not _same_backbone(figure, summary):
+    amount = conditions.train_fraction, conditions.train_shots
+    if (figure.train_fraction, figure.train_shots) != amount:
+        return None
+    # A backbone that has no pretrained weights, such as a tiny one, is still itself.
+    has_weights = _backbone(figure).listed or summary.settings.get("backbone.random_weights")
+    if not _same_backbone(figure, conditions) or (conditions.random_weights and has_weights):
         if not any_backbone:
             return None
         size = f", {figure.image_size} px" if figure.image_size else ""
@@ -66,37 +70,27 @@ def beside(figure: Quote, summary: Summary, any_backbone: bool) -> Quote | None:
 
 def published_for(summary: Summary) -> list[Quote]:
     """Return what the shipped tables report for the summary's own method and task."""
+    conditions, data, world, _ = summary.ranking
     if summary.mode != "standard" or summary.label_order:  # papers print the standard metrics
         return []
-    if summary.ranking.conditions.training_images() and not has_paper_recipe(summary):
+    if conditions.random_weights or not _has_papers_data(summary):
         return []
-
-    def fits(figure: Quote) -> bool:
-        tuned_alike = _backbone(figure).tuned in (None, bool(summary.backbone_tuned))
-        return tuned_alike and _same_task(figure, summary) and _same_backbone(figure, summary)
-
-    return _published(summary.method, fits)
+    if conditions.training_images() and not has_paper_recipe(summary):
+        return []
+    return _published(summary.method, data.name, world, conditions, bool(summary.backbone_tuned))
 
 
 def published_metrics(
     method: str, dataset: str, backbone: str, *, image_size: int, topk: int, tuned: bool
 ) -> Published:
     """Return {world: {S, U, H, AUC}} of a standard split as fractions, if any are published."""
-
-    def fits(world: str, figure: Quote) -> bool:
-        theirs = _backbone(figure)
-        return (
-            name_key(figure.dataset) == name_key(official_name(dataset))
-            and (figure.world, figure.topk) == (world, topk)
-            and theirs.name == canonical_backbone(backbone)
-            and theirs.image_size in (None, image_size)
-            and theirs.tuned in (None, tuned)
-        )
-
+    conditions = Conditions(
+        random_weights=False, backbone=backbone, image_size=image_size, topk=topk
+    )
     return {
         world: dict(zip(METRICS, map(_fraction, figures[0].cells), strict=True))
         for world in WORLDS
-        if (figures := _published(method, partial(fits, world)))
+        if (figures := _published(method, dataset, world, conditions, tuned))
     } or None
 
 
@@ -104,11 +98,19 @@ def _fraction(cell: Cell) -> float | None:
     return None if cell.value == MISSING else float(Decimal(cell.value) / 100)
 
 
-def _published(method: str, fits: Callable[[Quote], bool]) -> list[Quote]:
+def _published(
+    method: str, dataset: str, world: str, conditions: Conditions, tuned: bool
+) -> list[Quote]:
     """Return the method's shipped figures that fit, its paper's or Table 1's first."""
     found: list[Quote] = []
     for stem, about in shipped_tables().items():
-        own = list(filter(fits, _by_method(stem).get(method, ())))
+        own = [
+            figure
+            for figure in _by_method(stem).get(method, ())
+            if _same_task(figure, dataset, world, conditions.topk)
+            and _same_backbone(figure, conditions)
+            and _backbone(figure).tuned in (None, tuned)
+        ]
         found = (found or own[:1]) if about.get("fallback") else found + own
     return found
 
@@ -137,26 +139,21 @@ def _backbone(figure: Quote) -> _Backbone:
     return _Backbone(name, figure.image_size)
 
 
-def _same_task(figure: Quote, summary: Summary) -> bool:
-    conditions, data, world, _ = summary.ranking
-    # The standard split's own flaws are in the papers' figures too.
+def _has_papers_data(summary: Summary) -> bool:
+    """The standard split's own flaws are in the papers' figures too."""
     standard = summary.dataset.standard_split
-    if standard is False or (summary.dataset.has_flaws and not standard):
-        return False
-    if name_key(figure.dataset) not in (name_key(data.name), name_key(official_name(data.name))):
-        return False
-    return (figure.world, figure.topk) == (world, conditions.topk)
+    return not summary.dataset.has_flaws if standard is None else standard
 
 
-def _same_backbone(figure: Quote, summary: Summary) -> bool:
-    conditions, backbone = summary.ranking.conditions, _backbone(figure)
-    if name_key(backbone.name) != name_key(canonical_backbone(conditions.backbone)):
-        return False
-    # A backbone that has no pretrained weights, such as a tiny one, is still itself.
-    has_weights = backbone.listed or summary.settings.get("backbone.random_weights")
-    if conditions.random_weights and has_weights:
-        return False
-    return backbone.image_size in (None, conditions.image_size)
+def _same_task(figure: Quote, dataset: str, world: str, topk: int) -> bool:
+    names = name_key(dataset), name_key(official_name(dataset))
+    return name_key(figure.dataset) in names and (figure.world, figure.topk) == (world, topk)
+
+
+def _same_backbone(figure: Quote, conditions: Conditions) -> bool:
+    theirs = _backbone(figure)
+    same_name = name_key(theirs.name) == name_key(canonical_backbone(conditions.backbone))
+    return same_name and theirs.image_size in (None, conditions.image_size)
 
 
 def differences(summary: Summary, figure: Quote) -> list[float | None]:

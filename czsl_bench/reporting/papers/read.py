@@ -8,11 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
 from czsl_bench.config import WORLDS
 from czsl_bench.data.tables.sheets import read_sheet, refuse_wide_rows
 from czsl_bench.errors import ConfigError, DataError, did_you_mean
+from czsl_bench.recipes import read_yaml
 from czsl_bench.records import METRICS
 from czsl_bench.registry import name_key
 from czsl_bench.reporting.cells import MISSING, Cell
@@ -57,7 +56,7 @@ class Quote(NamedTuple):
 @cache
 def index() -> dict[str, Any]:
     """Return the list of the shipped tables, and how their names map to czsl-bench's."""
-    return yaml.safe_load((_FOLDER / "index.yaml").read_text(encoding="utf-8"))
+    return read_yaml(_FOLDER / "index.yaml")
 
 
 def shipped_tables() -> dict[str, dict[str, Any]]:
@@ -96,9 +95,7 @@ def read_quotes(sources: Iterable[str]) -> list[Quote]:
 
 def _read_figures(path: Path, source: str = "") -> list[Quote]:
     """Return the rows of a CSV or a workbook. `source` stands in where a row names none."""
-    if path.stat().st_size > MAX_BYTES:
-        raise DataError(f"{path} is over the limit of 1 MiB for quoted figures. Keep fewer rows.")
-    lines = read_sheet(path, _header_score)
+    lines = read_sheet(path, _header_score, limit=MAX_BYTES)
     if not lines:
         raise DataError(f"{path} is empty. Give it a header and a row for each figure.")
     (number, header), *body = lines

@@ -19,7 +19,7 @@ from czsl_bench.reporting.tables.notes import block_title, config_notes, marks, 
 def draw_curves(summaries: Sequence[Summary], path: Path) -> None:
     summaries = choose_configs(summaries)
     panels = sorted(group_by(summaries, lambda s: (s.ranking, _scoring_phrase(s))).items())
-    names = column_names({summary.ranking.data for summary in summaries})
+    names = column_names(summaries)
     labels = sorted({summary.label for summary in summaries})  # each has one style in all panels
     columns = min(len(panels), 2)
     rows = math.ceil(len(panels) / columns)
@@ -37,7 +37,7 @@ def draw_curves(summaries: Sequence[Summary], path: Path) -> None:
         for number, ((ranking, scoring), own) in enumerate(panels, start=1):
             axes = drawn.add_subplot(rows, columns, number)
             where = f"{names[ranking.data]}: {', '.join(ranking.conditions.phrases())}"
-            world = block_title(own, lambda summary: summary.ranking.data.name)
+            world = block_title(own, names)
             axes.set_title(wrapped(where, f"{world}. {scoring}" if scoring else world))
             _panel(axes, sorted(own, key=_legend_order), labels, symbols)
         for alike in group_by(range(len(panels)), lambda i: panels[i][0][0].data).values():

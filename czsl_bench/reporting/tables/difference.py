@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from czsl_bench.reporting.cells import MISSING, Cell
-from czsl_bench.reporting.groups import group_by
+from czsl_bench.reporting.groups import group_by, in_all
 from czsl_bench.reporting.papers.departures import departures, mask_departure
 from czsl_bench.reporting.papers.match import differences, published_for
 from czsl_bench.reporting.summary import Summary
@@ -37,13 +37,8 @@ def difference_table(measured: Table) -> Table | None:
     )
 
 
-def shared_departures(summaries: Sequence[Summary]) -> list[str]:
-    first, *others = map(departures, summaries)
-    return [each for each in first if all(each in own for own in others)]
-
-
 def _departure_notes(summaries: Sequence[Summary]) -> list[str]:
-    shared = shared_departures(summaries)
+    shared = in_all(map(departures, summaries))
     with_dataset = several_datasets(summaries)
     notes = [f"Departures from the paper: {'; '.join(shared)}."] if shared else []
     for summary in summaries:

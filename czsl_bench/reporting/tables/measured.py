@@ -1,7 +1,7 @@
 """Lays out measured summaries: datasets side by side, over a closed block and the open ones."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from czsl_bench.records import METRICS, World
 from czsl_bench.reporting.board import Board
@@ -36,7 +36,7 @@ _SECTION_ORDER: list[str] = list(Section)
 def measured_tables(board: Board) -> Iterator[Table]:
     """Yield the tables, those of random weights last."""
     summaries, _, spec = board
-    names = column_names({summary.ranking.data for summary in summaries}, spec.datasets)
+    names = column_names(summaries, spec.datasets)
     per_table = len(names) if spec.datasets or spec.rows else DATASETS_PER_TABLE
     for _, alike in sorted(group_by(summaries, lambda s: s.ranking.conditions).items()):
         by_data = group_by(alike, lambda summary: summary.ranking.data)
@@ -54,10 +54,7 @@ def _table(summaries: Sequence[Summary], names: Mapping[Data, str], board: Board
     by_world = group_by(
         summaries, lambda summary: (summary.ranking.world, summary.ranking.feasibility)
     )
-    titles = {
-        world: block_title(own, lambda summary: names[summary.ranking.data])
-        for world, own in sorted(by_world.items())
-    }
+    titles = {world: block_title(own, names) for world, own in sorted(by_world.items())}
 
     worlds = [name for name, _ in titles]
     # Two open blocks stay stacked, since a column's heading can't tell them apart.
@@ -105,9 +102,12 @@ def _table(summaries: Sequence[Summary], names: Mapping[Data, str], board: Board
     )
 
 
-def column_names(datasets: set[Data], headings: Mapping[str, str] | None = None) -> dict[Data, str]:
+def column_names(
+    summaries: Iterable[Summary], headings: Mapping[str, str] | None = None
+) -> dict[Data, str]:
     """Name the datasets in order, with the hashes that tell namesakes apart."""
-    names, by_name = {}, group_by(sorted(datasets), lambda data: data.name)
+    datasets = sorted({summary.ranking.data for summary in summaries})
+    names, by_name = {}, group_by(datasets, lambda data: data.name)
     for name, heading in (headings or {name: name for name in paper_order(by_name)}).items():
         namesakes = by_name.get(name, [])
         splits = {data.split_hash for data in namesakes}

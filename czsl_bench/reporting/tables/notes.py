@@ -1,9 +1,10 @@
 """What a reader must know about measured figures: the rows' marks, and a table's notes."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from czsl_bench.reporting.cells import MISSING
-from czsl_bench.reporting.groups import group_by
+from czsl_bench.reporting.groups import group_by, in_all
+from czsl_bench.reporting.ranking import Data
 from czsl_bench.reporting.summary import Summary, assignment
 from czsl_bench.reporting.tables.layout import Mark, Result, Row, world_title
 
@@ -19,8 +20,7 @@ def summary_row(summary: Summary, results: Sequence[Result], shared: Collection[
 
 def shared_marks(summaries: Sequence[Summary]) -> dict[Mark, str]:
     """Return the marks that every row would carry, each with the note that replaces it."""
-    first, *others = (list(marks(summary)) for summary in summaries)
-    common = (mark for mark in first if all(mark in each for each in others))
+    common = in_all(list(marks(summary)) for summary in summaries)
     notes = {mark: f"Every measured row: {mark.meaning}." for mark in common}
     if {summary.unaugmented for summary in summaries if summary.trained_parameters} == {True}:
         notes[_UNAUGMENTED] = "All training ran without augmentation."
@@ -40,7 +40,7 @@ def marks(summary: Summary) -> Iterator[Mark]:
     elif summary.dataset.standard_split is False:
         yield Mark("≠", "not the standard split of this dataset")
     if summary.dataset.has_flaws:
-        counts = (summary.dataset.flaws or {}).items()
+        counts = summary.dataset.flaws.items()
         found = ", ".join(f"{_FLAWS[kind]}: {count:,}" for kind, count in counts if count)
         yield Mark("!", f"the dataset has flaws ({found})")
     if summary.unaugmented:
@@ -85,10 +85,10 @@ def caption(summaries: Sequence[Summary], what: str) -> str:
     return f"{what} in %, {spread}. Selection: {usual}{exceptions}."
 
 
-def block_title(summaries: Sequence[Summary], dataset_name: Callable[[Summary], str]) -> str:
+def block_title(summaries: Sequence[Summary], names: Mapping[Data, str]) -> str:
     """Name the world that the summaries share, with its number of candidate pairs."""
     title = world_title(summaries[0].ranking.world, summaries[0].ranking.feasibility)
-    by_dataset = group_by(summaries, dataset_name)
+    by_dataset = group_by(summaries, lambda summary: names[summary.ranking.data])
     counts = {}
     for name, own in by_dataset.items():
         if stated := sorted({count for summary in own for count in summary.candidates}):
@@ -137,8 +137,10 @@ def run_notes(summaries: Sequence[Summary]) -> list[str]:
             notes.append(f"Prompt of {_labels(own)}: “{prompt}”.")
     if masked := [summary for summary in summaries if summary.masked]:
         notes.append(_threshold_note(masked))
-    if len(precisions := _by_precision(summaries)) > 1:
-        listing = "; ".join(f"{name} for {_labels(own)}" for name, own in precisions.items())
+    precisions = sorted({name for summary in summaries for name in summary.precisions})
+    if len(precisions) > 1:
+        used_by = {name: [s for s in summaries if name in s.precisions] for name in precisions}
+        listing = "; ".join(f"{name} for {_labels(own)}" for name, own in used_by.items())
         notes.append(f"The rows differ in precision: {listing}.")
     if unaudited := [summary for summary in summaries if not summary.audited]:
         which = "all measured rows" if len(unaudited) == len(summaries) else _labels(unaudited)
@@ -156,14 +158,6 @@ def _threshold_note(masked: Sequence[Summary]) -> str:
 
 def several_datasets(summaries: Sequence[Summary]) -> bool:
     return len({summary.ranking.data for summary in summaries}) > 1
-
-
-def _by_precision(summaries: Sequence[Summary]) -> dict[str, list[Summary]]:
-    """Group the summaries whose records state a precision."""
-    stated = sorted({name for summary in summaries for name in summary.precisions})
-    return {
-        name: [summary for summary in summaries if name in summary.precisions] for name in stated
-    }
 
 
 def _labels(summaries: Sequence[Summary]) -> str:

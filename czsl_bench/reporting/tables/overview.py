@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from czsl_bench.reporting.board import Board
 from czsl_bench.reporting.cells import MISSING, Cell, metric_cells
-from czsl_bench.reporting.groups import group_by
+from czsl_bench.reporting.groups import group_by, in_all
 from czsl_bench.reporting.papers.departures import departures, has_release_mask
 from czsl_bench.reporting.papers.match import papers_name, published_for
 from czsl_bench.reporting.papers.read import Quote
 from czsl_bench.reporting.summary import Summary
-from czsl_bench.reporting.tables.difference import shared_departures
 from czsl_bench.reporting.tables.layout import Block, Mark, Result, Row, Table
 from czsl_bench.reporting.tables.measured import column_names
 from czsl_bench.reporting.tables.notes import marks, threshold_text
@@ -47,13 +46,13 @@ class _Measured(NamedTuple):
 def overview_tables(board: Board) -> Iterator[Table]:
     spec = board.spec
     by_data = group_by(board.summaries, lambda summary: summary.ranking.data)
-    for data, name in column_names(set(by_data), spec.datasets).items():
+    for data, name in column_names(board.summaries, spec.datasets).items():
         comparable = (summary for summary in by_data[data] if not summary.label_order)
         by_config = group_by(comparable, lambda s: (s.ranking.conditions, s.label, s.variant))
         configs = [each for each in map(_by_mask, by_config.values()) if each.present]
         if not configs:
             continue
-        shared = shared_departures([summary for each in configs for summary in each.present])
+        shared = in_all(departures(summary) for each in configs for summary in each.present)
         rows = [_row(each, shared) for each in sorted(configs, key=_order)]
         yield Table(
             "overview",

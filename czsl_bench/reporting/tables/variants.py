@@ -48,7 +48,7 @@ def variant_results(
         # Variants all score alike in a world that ignores what they vary. None of them wins.
         if len(set(map(_validation_auc, rivals))) > 1:
             winners.append(max(rivals, key=_validation_auc))
-    return [replace(each, chosen=any(each is w for w in winners)) for each in results]
+    return [replace(result, chosen=result in winners) for result in results]
 
 
 def _validation_auc(result: VariantResult) -> float:
@@ -68,7 +68,7 @@ def _task(result: VariantResult) -> tuple[object, ...]:
 
 def variant_tables(title: str, results: Sequence[VariantResult], axis: str | None) -> list[Table]:
     """Return a table for each dataset. No test figure is bold, since none may pick a variant."""
-    tables, names = [], column_names({result.summary.ranking.data for result in results})
+    tables, names = [], column_names(result.summary for result in results)
     for data, own in group_by(results, lambda result: result.summary.ranking.data).items():
         shared = shared_traits(own)
         said = {*shared, *(varied_amounts(own) if axis else ())}  # a sweep's value gives its amount
@@ -77,7 +77,7 @@ def variant_tables(title: str, results: Sequence[VariantResult], axis: str | Non
         summaries = [result.summary for result in own]
         common, blocks = shared_marks(summaries), []
         for (world, _), alike in sorted(by_world.items()):
-            heading = block_title([each.summary for each in alike], lambda s: s.ranking.data.name)
+            heading = block_title([each.summary for each in alike], names)
             blocks.append(Block(world, heading, _rows(alike, common)))
         table = Table(
             "measured",
@@ -105,15 +105,10 @@ def varied_amounts(results: Sequence[VariantResult]) -> set[str]:
     """Return the phrases for the amounts of training data in which a method's variants differ."""
     varied: set[str] = set()
     for own in group_by(results, lambda r: (r.summary.method, r.summary.ranking.data)).values():
-        for phrases in zip(*map(_amounts, own), strict=True):
+        amounts = [result.summary.ranking.conditions.amounts() for result in own]
+        for phrases in zip(*amounts, strict=True):
             varied |= set(phrases) if len(set(phrases)) > 1 else set()
     return varied
-
-
-def _amounts(result: VariantResult) -> tuple[str, str]:
-    conditions = result.summary.ranking.conditions
-    fraction, shots = conditions._replace(train_shots=0), conditions._replace(train_fraction=1)
-    return fraction.training_images(), shots.training_images()
 
 
 def _traits(result: VariantResult) -> tuple[str, ...]:
@@ -121,7 +116,7 @@ def _traits(result: VariantResult) -> tuple[str, ...]:
     conditions = result.summary.ranking.conditions
     backbone, _, scoring = conditions.phrases()
     size = f"{conditions.image_size} px"
-    return result.summary.method, backbone, size, *_amounts(result), scoring
+    return result.summary.method, backbone, size, *conditions.amounts(), scoring
 
 
 def own_traits(result: VariantResult, said: Collection[str]) -> list[str]:
