@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map, tree_map_only
 
 from czsl_bench.added_settings import added_defaults
 from czsl_bench.analysis.finished import FinishedRun
@@ -122,10 +123,10 @@ class TrainedModel:
         is_own = split.name in SPLITS and any(split is own for own in self.run.dataset.splits)
         return self._model.inputs(split, cache=is_own)
 
-    def encodings(self, split: Split) -> Iterator[tuple[list[int], Any]]:
+    def encodings(self, inputs: Inputs) -> Iterator[tuple[list[int], Any]]:
         """Yield some rows of a split at a time, with what `encode` returns for them."""
         with self.scorer.from_trained_state():
-            yield from self.scorer.encodings(self.inputs(split))
+            yield from self.scorer.encodings(inputs)
 
     def scores(self, split: Split) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each image's row, and its scores [P] with validation's bias on the unseen pairs."""
@@ -140,6 +141,20 @@ class TrainedModel:
         attr_idx, obj_idx = pair.tolist()
         attr, obj = self.dataset.attrs[attr_idx], self.dataset.objs[obj_idx]
         return {"attr": attr, "obj": obj, "seen": bool(self.seen_grid[attr_idx, obj_idx])}
+
+
+def in_order(batches: Iterable[tuple[list[int], Any]]) -> Any:
+    """Join the batches' tensors on the CPU. A transductive method gets its rows shuffled."""
+    rows, values = [], []
+    for own_rows, value in batches:
+        rows += own_rows
+        values.append(tree_map_only(Tensor, Tensor.cpu, value))
+    order = torch.tensor(rows).argsort()
+
+    def joined(*parts: Any) -> Any:
+        return torch.cat(parts)[order] if isinstance(parts[0], Tensor) else parts[0]
+
+    return tree_map(joined, *values)
 
 
 def choose_images(run: FinishedRun, photos: Photos, split: str | None) -> Split:

@@ -10,11 +10,10 @@ from typing import Any
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils._pytree import tree_map, tree_map_only
 from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 
 from czsl_bench.analysis.finished import FinishedRun, Places
-from czsl_bench.analysis.model import TrainedModel, choose_images
+from czsl_bench.analysis.model import TrainedModel, choose_images, in_order
 from czsl_bench.analysis.predict import predictions_of
 from czsl_bench.config import Overrides, require
 from czsl_bench.data.layout import Split
@@ -92,9 +91,8 @@ class Predictor:
 
         That is a tensor [N, E], or several tensors for a method that has branches.
         """
-        scorer = self._model.scorer
-        with self._inputs(images) as inputs, scorer.from_trained_state():
-            return _in_order(scorer.encodings(inputs))
+        with self._inputs(images) as inputs:
+            return in_order(self._model.encodings(inputs))
 
     def scores(self, images: Images, pairs: Iterable[tuple[str, str]] | None = None) -> Tensor:
         """Return the scores [N, P] of `pairs`, by default `self.pairs`, with no bias and no mask.
@@ -104,7 +102,7 @@ class Predictor:
         setting, columns = self._columns(pairs)
         with self._inputs(images) as inputs:
             batches = self._model.scorer.scores(inputs, setting)
-            scores = _in_order((rows, block.cpu()[:, columns]) for rows, block in batches)
+            scores = in_order((rows, block.cpu()[:, columns]) for rows, block in batches)
         if not scores.isfinite().all():
             raise ScoreError("The model's scores are not finite. Try precision=float32.")
         return scores
@@ -207,17 +205,3 @@ def _as_file(image: Any, path: Path) -> str | Path:
         )
     as_shown(image).save(path, compress_level=0, exif=b"", icc_profile=None)
     return path
-
-
-def _in_order(batches: Iterable[tuple[list[int], Any]]) -> Any:
-    """Join the batches' tensors on the CPU. A transductive method gets its rows shuffled."""
-    rows, values = [], []
-    for own_rows, value in batches:
-        rows += own_rows
-        values.append(tree_map_only(Tensor, Tensor.cpu, value))
-    order = torch.tensor(rows).argsort()
-
-    def joined(*parts: Any) -> Any:
-        return torch.cat(parts)[order] if isinstance(parts[0], Tensor) else parts[0]
-
-    return tree_map(joined, *values)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from czsl_bench.analysis.finished import FinishedRun, require_same_images
-from czsl_bench.analysis.model import TrainedModel, choose_images
+from czsl_bench.analysis.model import TrainedModel, choose_images, in_order
 from czsl_bench.analysis.predict import predictions_of
 from czsl_bench.config import Overrides
 from czsl_bench.data.layout import Dataset
@@ -90,13 +90,14 @@ def primitive_maps(
     maps = []
     for run, own in zip(runs, worlds, strict=True):
         model = TrainedModel(run, own, overrides)
-        encodings = model.encodings(choose_images(run, (), "test") if whole else sample)
-        *parts, apart = zip(*(_features(model, encoded) for _, encoded in encodings), strict=True)
-        features = [F.normalize(torch.cat(part).float(), dim=-1).cpu().numpy() for part in parts]
+        inputs = model.inputs(choose_images(run, (), "test") if whole else sample)
+        batches = ((rows, _features(model, encoded)) for rows, encoded in model.encodings(inputs))
+        *parts, apart = in_order(batches)
+        features = [F.normalize(part.float(), dim=-1).numpy() for part in parts]
         maps.append(
             [
                 FeatureMap(
-                    f"{run.label}: {kind if apart[0] else 'image'} features, by {kind}",
+                    f"{run.label}: {kind if apart else 'image'} features, by {kind}",
                     features[side][rows if whole else np.searchsorted(needed, rows)],
                     [(dataset.attrs, dataset.objs)[side][i] for i in labels[rows, side]],
                     seen[rows],

@@ -9,8 +9,11 @@ from matplotlib.figure import Figure
 import czsl_bench
 from czsl_bench.analysis.finished import FinishedRun, Places
 from czsl_bench.analysis.samples import primitive_maps
+from czsl_bench.api import Needs
 from czsl_bench.cli import main
 from czsl_bench.errors import ConfigError
+from czsl_bench.methods.clip import ZeroShot
+from czsl_bench.registry import Registry
 
 pytestmark = pytest.mark.slow
 
@@ -73,6 +76,21 @@ def test_a_few_images_have_the_features_that_they_have_among_all(runs):
     many, _ = primitive_maps(run, None, [["old", "wet", "orange"], None], 0, ())[0]
     assert few.names == many.names[:6] == ["old"] * 6
     np.testing.assert_allclose(few.features, many.features[:6], atol=1e-5)
+
+
+def test_a_transductive_methods_features_stay_with_their_images(toy_folder, tmp_path):
+    class Shuffled(ZeroShot):
+        @classmethod
+        def needs(cls, config):
+            return Needs(transductive=True)
+
+    names, registry = Registry().with_methods(["clip", Shuffled])
+    options = {"backbone": "tiny-clip", "worlds": "closed", "overrides": ["precision=float32"]}
+    records = czsl_bench.run(names, toy_folder, out=tmp_path, registry=registry, **options)
+    both = [FinishedRun.open(each["run_dir"], Places(registry=registry)) for each in records]
+    for wanted in ([None, None], [["old"], ["traffic_light"]]):  # the whole split, and a sample
+        for plain, shuffled in zip(*primitive_maps(both, None, wanted, 0, ()), strict=True):
+            np.testing.assert_allclose(shuffled.features, plain.features, atol=1e-5)
 
 
 def test_the_gallery_shows_successes_and_failures_with_their_top_three(runs, tmp_path, drawn):
