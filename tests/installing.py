@@ -5,6 +5,20 @@ from contextlib import contextmanager
 
 import pytest
 
+SIGNED_PLUGIN = """from czsl_bench.api import MethodSpec, hookimpl
+from czsl_bench.methods.csp import CSP
+
+
+class Mine(CSP):
+    def encode(self, images):
+        return SIGN * super().encode(images)
+
+
+@hookimpl
+def czsl_methods():
+    return [MethodSpec("mine", Mine, extends="csp")]
+"""
+
 
 @contextmanager
 def expose(folder, package, points, files=None, source=None):
@@ -24,3 +38,9 @@ def expose(folder, package, points, files=None, source=None):
         finally:
             for name in [name for name in sys.modules if name.partition(".")[0] in points.values()]:
                 del sys.modules[name]
+
+
+def expose_signed(folder, sign):
+    """Install the method `mine`, which multiplies CSP's image features by the expression `sign`."""
+    files = {"mine.py": SIGNED_PLUGIN.replace("SIGN", sign)}
+    return expose(folder, "czsl-mine", {"mine": "mine"}, files)

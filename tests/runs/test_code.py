@@ -17,7 +17,7 @@ import pytest
 import released_methods
 from checks.specimens import Sound
 from filelock import FileLock
-from installing import expose
+from installing import SIGNED_PLUGIN, expose_signed
 
 import czsl_bench
 from czsl_bench.errors import ConfigError, PluginError, RunsFailed
@@ -28,30 +28,12 @@ from czsl_bench.runs.code.hashing import read_code
 from czsl_bench.runs.finding import find_run_folder
 from czsl_bench.training.step import Optimiser
 
-PLUGIN = """from czsl_bench.api import MethodSpec, hookimpl
-from czsl_bench.methods.csp import CSP
-
-
-class Mine(CSP):
-    def encode(self, images):
-        return SIGN * super().encode(images)
-
-
-@hookimpl
-def czsl_methods():
-    return [MethodSpec("mine", Mine, extends="csp")]
-"""
-
 
 @pytest.fixture
 def version(tmp_path_factory):
     """Install the plugin with some expression as its sign."""
 
-    def installed(sign):
-        files = {"mine.py": PLUGIN.replace("SIGN", sign)}
-        return expose(tmp_path_factory.mktemp("site"), "czsl-mine", {"mine": "mine"}, files)
-
-    return installed
+    return lambda sign: expose_signed(tmp_path_factory.mktemp("site"), sign)
 
 
 @pytest.fixture
@@ -91,7 +73,7 @@ def test_edited_code_trains_anew_and_the_earlier_run_is_kept(mine, tmp_path, cap
     assert first["started"] < edited["started"]
     for record, sign in ((first, "1"), (edited, "-1")):
         copy = Path(record["run_dir"], "code", "mine.py")
-        assert copy.read_text() == PLUGIN.replace("SIGN", sign)
+        assert copy.read_text() == SIGNED_PLUGIN.replace("SIGN", sign)
 
 
 def test_no_seed_resume_point_or_shorter_run_crosses_an_edit(mine):

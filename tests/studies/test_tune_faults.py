@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from installing import expose
+from installing import expose_signed
 from optuna.trial import TrialState
 
 import czsl_bench
@@ -18,19 +18,6 @@ from czsl_bench.training.loop import Trainer
 TESTS = Path(__file__).parents[1]
 SPACE = {"train.lr": [0.01, 0.1, 0.0001]}
 FULL = OSError(errno.ENOSPC, "No space left on device")
-PLUGIN = """from czsl_bench.api import MethodSpec, hookimpl
-from czsl_bench.methods.csp import CSP
-
-
-class Mine(CSP):
-    def encode(self, images):
-        return SIGN * super().encode(images)
-
-
-@hookimpl
-def czsl_methods():
-    return [MethodSpec("mine", Mine, extends="csp")]
-"""
 
 
 @pytest.fixture
@@ -158,8 +145,7 @@ def test_a_records_trials_never_fall(tune, tmp_path):
 @pytest.fixture
 def mine(tune, tmp_path_factory):
     def call(sign, **options):
-        files = {"mine.py": PLUGIN.replace("SIGN", sign)}
-        with expose(tmp_path_factory.mktemp("site"), "czsl-mine", {"mine": "mine"}, files):
+        with expose_signed(tmp_path_factory.mktemp("site"), sign):
             return tune(methods="mine", **options)
 
     return call
