@@ -111,12 +111,10 @@ def assert_passes(methods: Methods, **options: Any) -> None:
 def _entries(methods: Methods, registry: Registry) -> list[Entry]:
     if isinstance(methods, str):
         methods = list(dict.fromkeys(filter(None, map(str.strip, methods.split(",")))))
-    entries = []
-    for method in methods if isinstance(methods, Iterable) else [methods]:
-        if isinstance(method, str):
-            entries.append(registry.get("methods", method))
-        else:
-            entries.append(unregistered_entry(method))
+    entries = [
+        registry.get("methods", each) if isinstance(each, str) else unregistered_entry(each)
+        for each in (methods if isinstance(methods, Iterable) else [methods])
+    ]
     if not entries:
         raise ConfigError("No methods were given. `czsl-bench list methods` shows their names.")
     return entries

@@ -1,7 +1,6 @@
 """Tables of scores, made as evaluation makes them, and when two of them count as equal."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,8 +10,8 @@ from czsl_bench.checks.toy_model import ToyModel
 from czsl_bench.config import WORLDS
 from czsl_bench.loading.inputs import Inputs
 from czsl_bench.runtime.seeds import seed_everything
-from czsl_bench.training import method_calls
 from czsl_bench.training.audit import tolerance
+from czsl_bench.training.method_calls import Prepared, prepare, score_grid_samples
 from czsl_bench.training.snapshot import restored_afterwards
 
 # Validation images of several pairs. No other size in the toy dataset or a tiny tower is seven.
@@ -30,8 +29,10 @@ class Table:
         self.columns = torch.arange(len(pairs))
         self.pairs = pairs if order is None else pairs[order]
         if not model.needs.transductive:
-            self.prepared = method_calls.prepare(self.method, self.pairs, world, model.feasibility)
-        self.settings = method_calls.grid_samples(self.method)
+            self.prepared = self._prepare()
+
+    def _prepare(self) -> Prepared:
+        return prepare(self.method, self.pairs, self.world, self.model.feasibility)
 
     def scores(
         self,
@@ -45,27 +46,13 @@ class Table:
             return self._scores(images, self.prepared, chunks)
         seed_everything(0)
         with restored_afterwards(self.method, frozen_weights=True):
-            prepared = method_calls.prepare(
-                self.method, self.pairs, self.world, self.model.feasibility
-            )
-            return self._scores(images, prepared, chunks)
+            return self._scores(images, self._prepare(), chunks)
 
     def _scores(
-        self, images: Tensor, prepared: method_calls.Prepared, chunks: Sequence[Tensor] | None
+        self, images: Tensor, prepared: Prepared, chunks: Sequence[Tensor] | None
     ) -> Tensor:
-        encoded = method_calls.encode(self.method, images)
-
-        def block(columns: Tensor, setting: Any) -> Tensor:
-            return method_calls.score(
-                self.method, encoded, prepared, columns, len(images), setting
-            ).clone()
-
-        scores = torch.stack(
-            [
-                torch.cat([block(columns, setting) for columns in chunks or [self.columns]], dim=1)
-                for setting in self.settings
-            ]
-        )
+        parts = [(prepared, columns) for columns in chunks or [self.columns]]
+        scores = score_grid_samples(self.method, images, parts)
         if bad := int((~scores.isfinite()).sum()):
             raise Fault(
                 f"{bad} of {scores.numel()} scores in the {self.world} world are NaN or infinite.",

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from czsl_bench.errors import ConfigError
+from czsl_bench.runtime.attributes import temporarily
 from czsl_bench.runtime.memory import GB, MemoryBudget
 
 
@@ -71,12 +72,8 @@ def tf32_allowed(device: torch.device, allowed: bool) -> Iterator[None]:
         yield
         return
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = matmul.allow_tf32, cudnn.allow_tf32
-    matmul.allow_tf32 = cudnn.allow_tf32 = allowed
-    try:
+    with temporarily(matmul, allow_tf32=allowed), temporarily(cudnn, allow_tf32=allowed):
         yield
-    finally:
-        matmul.allow_tf32, cudnn.allow_tf32 = before
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:

@@ -10,7 +10,7 @@ from czsl_bench.loading.inputs import Inputs
 from czsl_bench.method import Method
 from czsl_bench.records import Audit
 from czsl_bench.runtime.seeds import seed_everything
-from czsl_bench.training.method_calls import encode, grid_samples, score
+from czsl_bench.training.method_calls import score_grid_samples
 from czsl_bench.training.scorer import Scorer, evaluation_order
 from czsl_bench.training.snapshot import restored_afterwards
 
@@ -27,17 +27,11 @@ def audit(scorer: Scorer, val: Inputs, worlds: Sequence[str]) -> Audit:
     method = scorer.method
     rows = evaluation_order(val.split, "shuffled")[: sample_size(len(val.split))]
     prepared = scorer.chunks.fitting(lambda: [scorer.prepared(world) for world in worlds])
+    columns = [torch.arange(0, each.count, -(-each.count // _AUDITED_PAIRS)) for each in prepared]
 
     def scores_of(images: Tensor, seed: int) -> Tensor:
         seed_everything(seed)
-        encoded, tables = encode(method, images), []
-        for inference in grid_samples(method):
-            blocks = []
-            for each in prepared:
-                columns = torch.arange(0, each.count, -(-each.count // _AUDITED_PAIRS))
-                blocks.append(score(method, encoded, each, columns, len(images), inference).clone())
-            tables.append(torch.cat(blocks, dim=1))
-        return torch.stack(tables)
+        return score_grid_samples(method, images, list(zip(prepared, columns, strict=True)))
 
     sample = next(val.batches([(rows, 0)]))
     finding = scorer.chunks.fitting(lambda: find_dependence(method, sample, scores_of))

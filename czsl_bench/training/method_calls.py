@@ -1,7 +1,6 @@
 """Calls a method's `prepare`, `encode` and `score` as every evaluation does."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch.utils._pytree import tree_map_only
 
 from czsl_bench.errors import PluginError
 from czsl_bench.method import Method
+from czsl_bench.runtime.attributes import temporarily
 from czsl_bench.runtime.hardware import full_precision
 
 
@@ -23,23 +23,6 @@ class Prepared:
     count: int  # of the pairs
 
 
-@contextmanager
-def _attributes(method: Method, values: Mapping[str, Any]) -> Iterator[None]:
-    before = {name: getattr(method, name) for name in values}
-    try:
-        for name, value in values.items():
-            setattr(method, name, value)
-        yield
-    finally:
-        for name, value in before.items():
-            setattr(method, name, value)
-
-
-def sharing_among_grid(method: Method) -> AbstractContextManager[None]:
-    """Within it, the method's `once_for_grid` remembers what it computes."""
-    return _attributes(method, {"grid_cache": {}})
-
-
 def _widened(value: Any) -> Any:
     return tree_map_only(Tensor, lambda x: x.float() if x.is_floating_point() else x, value)
 
@@ -50,7 +33,7 @@ def prepare(
 ) -> Prepared:
     """Call the method's `prepare` as evaluation does."""
     attributes = {"world": world, "feasibility": feasibility if world == "open" else None}
-    with _attributes(method, attributes), method.backbone.compute.autocast():
+    with temporarily(method, **attributes), method.backbone.compute.autocast():
         return Prepared(_widened(method.prepare(pairs.to(method.device))), attributes, len(pairs))
 
 
@@ -71,10 +54,8 @@ def score(
     inference: Mapping[str, float] | None = None,
 ) -> Tensor:
     """Call the method's `score` as evaluation does, and check the block's shape."""
-    with (
-        _attributes(method, {**prepared.attributes, **(inference or {})}),
-        full_precision(method.device),
-    ):
+    attributes = {**prepared.attributes, **(inference or {})}
+    with temporarily(method, **attributes), full_precision(method.device):
         scores = method.score(encoded, prepared.value, columns.to(method.device))
     expected = (num_images, len(columns))
     if not isinstance(scores, Tensor) or scores.shape != expected:
@@ -86,12 +67,19 @@ def score(
     return scores.detach().float()
 
 
-def grid_samples(method: Method) -> list[dict[str, float]]:
-    """Return no inference weights, and the middle and end of the method's grid, if it has one.
+def score_grid_samples(
+    method: Method, images: Tensor, parts: Sequence[tuple[Prepared, Tensor]]
+) -> Tensor:
+    """Return scores [K, B, C] for the columns of each part in turn, at K inference weights.
 
-    A weight of zero hides a branch, so a test of the method must try others too.
+    Those are the method's own and, if it has a grid, the grid's middle and end. A weight of zero
+    hides a branch, so a test of the method must try others too.
     """
     grid = method.inference_grid
     middle = {name: values[len(values) // 2] for name, values in grid.items()}
     last = {name: values[-1] for name, values in grid.items()}
-    return [{}, middle, last] if grid else [{}]
+    encoded, tables = encode(method, images), []
+    for inference in [{}, middle, last] if grid else [{}]:
+        blocks = [score(method, encoded, *part, len(images), inference).clone() for part in parts]
+        tables.append(torch.cat(blocks, dim=1))
+    return torch.stack(tables)

@@ -18,11 +18,12 @@ from czsl_bench.data.layout import Dataset, Split
 from czsl_bench.evaluation import Evaluation, Evaluator
 from czsl_bench.loading.inputs import Inputs
 from czsl_bench.method import Method
+from czsl_bench.runtime.attributes import temporarily
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
 from czsl_bench.runtime.progress import progress
 from czsl_bench.runtime.seeds import seed_everything
 from czsl_bench.training.batches import batch_starts
-from czsl_bench.training.method_calls import Prepared, encode, prepare, score, sharing_among_grid
+from czsl_bench.training.method_calls import Prepared, encode, prepare, score
 from czsl_bench.training.snapshot import restored_afterwards
 
 
@@ -144,7 +145,7 @@ class Scorer:
         for rows, encoded in self.encodings(inputs):
             for world, own in by_world.items():
                 for first, columns in self.columns(prepared[world]):
-                    with sharing_among_grid(self.method):
+                    with temporarily(self.method, grid_cache={}):  # see `once_for_grid`
                         for inference, evaluator in own:
                             block = score(
                                 self.method, encoded, prepared[world], columns, len(rows), inference

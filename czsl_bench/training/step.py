@@ -12,6 +12,7 @@ from torch import Tensor
 from czsl_bench.config import TrainConfig, flatten
 from czsl_bench.errors import PluginError, ScoreError
 from czsl_bench.method import Method
+from czsl_bench.runtime.attributes import temporarily
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
 from czsl_bench.runtime.hardware import tf32_allowed
 from czsl_bench.task import Batch
@@ -52,22 +53,20 @@ def add_gradients(
     images = sum(processes.all_gather(sum(len(batch.seen_idx) for batch in batches)))
     compute, losses = method.backbone.compute, []
     # With one batch in all there is nothing to share, and the method's own graph is plainer.
-    if len(batches) > 1 or processes.size > 1:
-        method.step_cache = StepCache(method.backbone.text_tower, processes)
-    try:
-        with tf32_allowed(compute.device, compute.precision == "tf32"):
-            for batch in batches:
-                with compute.autocast():
-                    loss, terms = _summed(method(batch))
-                share = len(batch.seen_idx) / images
-                loss = loss.float() * share
-                scale(loss).backward()
-                detached = {name: term.detach() for name, term in terms.items()}
-                losses.append((share, loss.detach(), detached))
-            if method.step_cache:
-                method.step_cache.backward()
-    finally:
-        method.step_cache = None
+    is_shared = len(batches) > 1 or processes.size > 1
+    cache = StepCache(method.backbone.text_tower, processes) if is_shared else None
+    tf32 = compute.precision == "tf32"
+    with temporarily(method, step_cache=cache), tf32_allowed(compute.device, tf32):
+        for batch in batches:
+            with compute.autocast():
+                loss, terms = _summed(method(batch))
+            share = len(batch.seen_idx) / images
+            loss = loss.float() * share
+            scale(loss).backward()
+            detached = {name: term.detach() for name, term in terms.items()}
+            losses.append((share, loss.detach(), detached))
+        if cache:
+            cache.backward()
     return StepLoss(losses)
 
 

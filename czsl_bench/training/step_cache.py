@@ -1,7 +1,7 @@
 """Encodes the seen pairs once an optimiser step, and shares that work among the processes."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from czsl_bench.backbones.text import TextTower
+from czsl_bench.runtime.attributes import temporarily
 from czsl_bench.runtime.distributed import SINGLE_PROCESS, Processes
 from czsl_bench.runtime.seeds import derived_seed, seed_everything
 
@@ -43,16 +44,10 @@ class StepCache:
         seed_everything(derived_seed(seeds[self.processes.rank], self.processes.rank, 0))
         return value
 
-    @contextmanager
-    def _shared_text_tower(self) -> Iterator[None]:
+    def _shared_text_tower(self) -> AbstractContextManager[None]:
         if self.text is None:
-            yield
-            return
-        self.text.processes = self._sharing
-        try:
-            yield
-        finally:
-            self.text.processes = SINGLE_PROCESS
+            return nullcontext()
+        return temporarily(self.text, processes=self._sharing)
 
     def _detach(self, tensor: Tensor) -> Tensor:
         if not tensor.requires_grad:
