@@ -24,6 +24,7 @@ OPTIMIZERS = ("adam", "adamw", "sgd")
 SCHEDULES = ("step", "cosine")
 SELECTIONS = ("auc", "h", "loss")
 ORDERS = ("shuffled", "labels")
+FEASIBILITIES = ("none", "backbone", "glove")  # any other `eval.feasibility` is a file
 TRACKERS = ("tensorboard", "wandb")
 MAX_TOPK = 100  # the evaluator's time and memory grow with top-k
 # Keys that decide how a result is reached, not what it is.
@@ -179,9 +180,9 @@ class Config:
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield nested settings as (dotted key, value)."""
     for key, value in settings.items():
-        if isinstance(value, Mapping) and value:
+        if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")
-        elif not isinstance(value, Mapping):
+        else:
             yield f"{prefix}{key}", value
 
 

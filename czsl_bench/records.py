@@ -255,13 +255,6 @@ class Record(Fields):
         mask = self.feasibility
         return mask is not None and mask.source != "none" and mask.masked_images is None
 
-    def with_tuning(self, tuning: Mapping[str, Any]) -> Self:
-        """A later, smaller search with the same winner does not undo what an earlier one tried."""
-        earlier = self.tuning or Tuning(trials=0, keys=[])
-        trials = max(earlier.trials, tuning["trials"])
-        keys = list(dict.fromkeys([*earlier.keys, *tuning["keys"]]))
-        return self.model_validate(self.as_dict() | {"tuning": {"trials": trials, "keys": keys}})
-
     def as_dict(self) -> dict[str, Any]:
         """Return the fields that were given, as JSON holds them."""
         return self.model_dump(mode="json", exclude_unset=True)

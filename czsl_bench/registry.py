@@ -100,7 +100,7 @@ class Registry:
 
     def with_methods(self, methods: Methods) -> tuple[list[str], Registry]:
         """Return the methods' names, and a registry that has the classes and specs too."""
-        if isinstance(methods, MethodSpec) or not isinstance(methods, Iterable):
+        if not isinstance(methods, Iterable):
             methods = [methods]
         given = listed("methods", methods) if isinstance(methods, str) else list(methods)
         registry = copy(self)

@@ -164,6 +164,9 @@ def _keep_for_tables(seeds: Seeds, cost: dict[str, Any]) -> None:
     """Add the counts to each seed's record."""
     try:
         for run in seeds:
-            run.files.note_profile(cost["parameters"], {cost["world"]: cost["gflops"]})
+            with run.files.amending() as record:
+                gflops = record.get("profile", {}).get("gflops", {})
+                gflops[cost["world"]] = cost["gflops"]
+                record["profile"] = {"parameters": cost["parameters"], "gflops": gflops}
     except BenchError as error:
         log.warning("Tables will lack the counts of %s. %s", cost["name"], error)

@@ -17,18 +17,16 @@ from czsl_bench.data.check import check_before_training, is_standard_split
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.locate import load_dataset
 from czsl_bench.errors import ConfigError, did_you_mean
-from czsl_bench.evaluation import Evaluation
 from czsl_bench.evaluation.columns import check_options
 from czsl_bench.evaluation.npz import ScoreFile
 from czsl_bench.evaluation.saved_scores import evaluate_files
-from czsl_bench.records import FORMAT, PROTOCOL, Record, write_record
+from czsl_bench.records import Record, write_record
 from czsl_bench.registry import Registry
 from czsl_bench.runs.external_earlier import require_new_scores, with_earlier
 from czsl_bench.runs.external_match import dataset_indices, require_match
 from czsl_bench.runs.feasibility import load_source
 from czsl_bench.runs.folder import run_folder
-from czsl_bench.runs.groups import group_fields
-from czsl_bench.runs.record import count_candidates, curve_fields, write_per_image
+from czsl_bench.runs.record import scored_fields, write_per_image
 from czsl_bench.runtime.files import hash_json, portable_name, user_path, writing_to
 
 log = logging.getLogger("czsl_bench")
@@ -93,13 +91,10 @@ def record_scores(
         "backbone": {"name": portable_name(backbone), "image_size": image_size},
         "eval": {"topk": topk, "threshold": None},
     }
-    fields = _fields_of_world(world, data, test, validation) | _unknown_fields()
+    fields = scored_fields(data, {world: test}) | _unknown_fields()
     fields |= {
-        "format": FORMAT,
-        "protocol": PROTOCOL,
         "external": True,
         "method": name,
-        "dataset": data.name,
         "backbone": config["backbone"]["name"],
         "seed": seed,
         "image_size": image_size,
@@ -107,15 +102,16 @@ def record_scores(
         "pretrained": backbone not in _NEVER_PRETRAINED,
         "backbone_tuned": backbone_tuned,
         "standard_split": is_standard_split(data, card, registry),
-        "flaws": data.flaws._asdict(),
-        "split_hash": data.split_hash,
-        "content_hash": data.content_hash,
-        "images_hash": data.images_hash,
         "config_hash": hash_json([config, data.split_hash, data.content_hash]),
         "config": config,
+        "validation": {},
+        "selection": {"rule": "made by other code"},
         "feasibility": None,
         "versions": {"czsl-bench": version("czsl-bench")},
     }
+    if validation:
+        fields["validation"][world] = validation.metrics
+        fields["selection"][world] = {"epoch": 0, "inference": {}, "bias": validation.bias}
     if source:
         found = {"thresholds": test.thresholds, "masked_images": test.masked_images}
         fields["feasibility"] = source | found
@@ -177,23 +173,6 @@ def _feasibility(
         return None, about
     pairs = torch.from_numpy(dataset_indices(file.pairs, file, dataset))
     return grid[pairs.unbind(dim=1)], about
-
-
-def _fields_of_world(
-    world: str, dataset: Dataset, test: Evaluation, validation: Evaluation | None
-) -> dict[str, Any]:
-    fields: dict[str, Any] = {
-        "worlds": {world: test.metrics},
-        **group_fields(dataset, {world: test}),
-        "validation": {},
-        "selection": {"rule": "made by other code"},
-        "candidates": {world: count_candidates(dataset, world)},
-        "curves": {world: curve_fields(test)},
-    }
-    if validation:
-        fields["validation"][world] = validation.metrics
-        fields["selection"][world] = {"epoch": 0, "inference": {}, "bias": validation.bias}
-    return fields
 
 
 def _unknown_fields() -> dict[str, Any]:

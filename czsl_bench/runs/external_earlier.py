@@ -1,15 +1,15 @@
 """Holds new outside scores against those that a results folder has under the same name."""
 
-import zipfile
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from czsl_bench.errors import ConfigError
+from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.evaluation import Evaluation
 from czsl_bench.records import Record
 from czsl_bench.runs.folder import RunFolder
+from czsl_bench.runs.record import read_per_image
 
 _BY_WORLD = ("worlds", "validation", "selection", "candidates", "curves")
 
@@ -18,8 +18,8 @@ def require_new_scores(test: Evaluation, folder: RunFolder, world: str) -> None:
     """Refuse scores that another seed has already, even if they were shifted or scaled."""
     config_hash = folder.path.name.rpartition("-seed")[0]
     for path in sorted(set(folder.path.parent.glob(f"{config_hash}-seed*")) - {folder.path}):
-        unreadable = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
-        with suppress(*unreadable), np.load(RunFolder(path).images(world)) as images:
+        with suppress(DataError):
+            images = read_per_image(RunFolder(path).images(world))
             if _proportional(test.breakpoints, images["breakpoints"]):
                 raise ConfigError(
                     f"These scores are those of {path}, and as another seed they would feign a "

@@ -5,6 +5,7 @@ from pathlib import Path
 from torch import Tensor
 
 from czsl_bench.backbones.towers import Backbone
+from czsl_bench.config import FEASIBILITIES
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.limits import check_open_world
 from czsl_bench.data.word_vectors import read_word_vectors
@@ -14,7 +15,6 @@ from czsl_bench.evaluation.feasibility_files import SUFFIXES as SCORE_SUFFIXES
 from czsl_bench.runtime.files import cache_root, portable_name, shipped_folder, user_path
 
 GLOVE_FILE = "glove.6B.300d.txt"
-_NAMED = ("none", "backbone", "glove")
 
 
 def feasibility_file(source: str, dataset: Dataset) -> Path | None:
@@ -33,12 +33,12 @@ def feasibility_file(source: str, dataset: Dataset) -> Path | None:
             f"--data-root {dataset.folder.parent}`, give another file as eval.feasibility=FILE, "
             "or use eval.feasibility=backbone or --worlds closed."
         )
-    if source in _NAMED:
+    if source in FEASIBILITIES:
         return None
     if not (path := user_path(source)).is_file():
         raise ConfigError(
-            f"eval.feasibility={source} is no file.{did_you_mean(source, _NAMED)} "
-            f"Set it to {', '.join(_NAMED)}, or a file of scores or word vectors."
+            f"eval.feasibility={source} is no file.{did_you_mean(source, FEASIBILITIES)} "
+            f"Set it to {', '.join(FEASIBILITIES)}, or a file of scores or word vectors."
         )
     return path
 
@@ -55,11 +55,9 @@ def load_source(
     name = portable_name(str(path) if path else backbone.name_reader)
     if path and path.suffix.lower() in SCORE_SUFFIXES:
         scores = load_feasibility(path, *shape, seen, dataset.attrs, dataset.objs)
-        return scores.view(shape), {
-            "source": source if source in _NAMED else "scores",
-            "name": name,
-        }
-    vectors = read_word_vectors(path, names) if path else backbone.name_vectors(names)
-    attr_vectors, obj_vectors = vectors.split(shape)
-    scores = feasibility_from_vectors(attr_vectors, obj_vectors, seen).view(shape)
-    return scores, {"source": source if source in _NAMED else "vectors", "name": name}
+        kind = "scores"
+    else:
+        vectors = read_word_vectors(path, names) if path else backbone.name_vectors(names)
+        attr_vectors, obj_vectors = vectors.split(shape)
+        scores, kind = feasibility_from_vectors(attr_vectors, obj_vectors, seen), "vectors"
+    return scores.view(shape), {"source": source if source in FEASIBILITIES else kind, "name": name}

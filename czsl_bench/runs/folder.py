@@ -182,27 +182,13 @@ class RunFolder:
         with suppress(OSError):
             (self.path / _FAILURE).write_text(f"{error}\n", encoding="utf-8")
 
-    def note_tuning(self, tuning: Mapping[str, Any]) -> None:
-        """Add to the run's record, if it has one, which search chose its settings."""
-        if record := self.record():
-            with writing_to(self.path), self.lock():
-                record = self.record() or record
-                write_record(self.record_file, record.with_tuning(tuning).as_dict())
-
-    def note_profile(self, parameters: int, gflops: dict[str, float]) -> None:
-        """Add to the run's record what `profile` counted."""
+    @contextmanager
+    def amending(self) -> Iterator[dict[str, Any]]:
+        """Yield the fields of the run's record for a later command to add to, and write them."""
         with writing_to(self.path), self.lock():
-            record = read_record(self.record_file).as_dict()
-            gflops = record.get("profile", {}).get("gflops", {}) | gflops
-            record["profile"] = {"parameters": parameters, "gflops": gflops}
-            write_record(self.record_file, record)
-
-    def note_repeated(self, time: str) -> None:
-        """Add to the run's record that a command has come back to its code."""
-        with writing_to(self.path), self.lock():
-            write_record(
-                self.record_file, read_record(self.record_file).as_dict() | {"repeated": time}
-            )
+            fields = read_record(self.record_file).as_dict()
+            yield fields
+            write_record(self.record_file, fields)
 
     @contextmanager
     def finishing(self, record: Record, models: Iterable[ModelFiles]) -> Iterator[None]:

@@ -10,9 +10,9 @@ from czsl_bench.errors import ConfigError, RunsFailed
 from czsl_bench.records import Record
 from czsl_bench.registry import Registry
 from czsl_bench.runs.code.edits import keep_declared, note_return
-from czsl_bench.runs.launch.launcher import Launcher, make_launcher
+from czsl_bench.runs.launch.launcher import make_launcher
 from czsl_bench.runs.one_run import attempt, preview
-from czsl_bench.runs.plan import Planner, RunPlan
+from czsl_bench.runs.plan import Planner, RunPlan, this_machine
 from czsl_bench.runs.shared_pass import with_shared_depths
 from czsl_bench.runtime.distributed import init_processes
 from czsl_bench.runtime.environment import is_main_process
@@ -33,16 +33,14 @@ class Grid:
         job: Overrides,
         same_code: bool = False,
     ) -> None:
-        self.launcher: Launcher | None = make_launcher(launcher, job)
+        self.launcher = make_launcher(launcher, job)
         if self.launcher and registry and registry.has_extras:
             raise ConfigError(
                 "A job can't be given a registry or a class. Install your plugin instead."
             )
-        self.planner = Planner(
-            registry or Registry(), data_root, out, allow_flaws, same_code=same_code
-        )
-        if self.launcher:
-            self.planner.hardware = self.launcher.hardware
+        hardware = self.launcher.hardware if self.launcher else this_machine
+        registry = registry or Registry()
+        self.planner = Planner(registry, data_root, out, allow_flaws, hardware, same_code)
 
     def execute(self, plans: Sequence[RunPlan], force: bool, dry_run: bool) -> list[dict[str, Any]]:
         """Return the record, or the preview, of each plan in turn."""

@@ -13,15 +13,13 @@ from torch.utils._pytree import tree_map
 
 from czsl_bench.added_settings import identifying_settings
 from czsl_bench.backbones.checkpoint import configs_beside
-from czsl_bench.config import Config, as_dotted, merge
+from czsl_bench.config import FEASIBILITIES, Config, as_dotted, merge
 from czsl_bench.data.layout import Dataset
 from czsl_bench.errors import ConfigError
 from czsl_bench.method import Method
 from czsl_bench.records import PROTOCOL, RELEASED
 from czsl_bench.runtime.files import hash_json, portable_name, split_file
 from czsl_bench.training.schedule import Schedule
-
-_KEYWORDS = ("none", "backbone", "glove")  # never file names
 
 
 @dataclass(frozen=True)
@@ -172,7 +170,7 @@ def _bare_names(config: Config) -> Iterator[tuple[str, Any]]:
 
 
 def _with_path(value: Any) -> Any:
-    is_name = isinstance(value, str | Path) and str(value) not in ("", *_KEYWORDS)
+    is_name = isinstance(value, str | Path) and str(value) not in ("", *FEASIBILITIES)
     if is_name and split_file(str(value))[1] is None and os.path.exists(value):  # noqa: PTH110
         return f"./{value}"
     return value

@@ -34,7 +34,7 @@ def names_a_file(init_from: str) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class SourceFile:
+class SourceCheckpoint:
     """A release's checkpoint, as the start of a run on `target`. It has a `SourceRun`'s members.
 
     The file does not say which images it was trained on, so leaks can't be checked.

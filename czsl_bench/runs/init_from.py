@@ -173,7 +173,9 @@ class SourceRun:
         record, known = self.record, list(self.record.side_information)
         if record.split_hash != self.target.split_hash:
             known.append(f"weights trained on {record.dataset} (split {record.split_hash})")
-            if count := len(_seen_pairs(self._labels) & _unseen_test_pairs(self.target)):
+            target, source = self.target, self._labels
+            unseen = _named(target, target.test.pairs) - _named(target, target.train.pairs)
+            if count := len(_named(source, source.train.pairs) & unseen):
                 known.append(f"weights trained on {count} of the unseen test pairs")
         elif (own := record.train_images or len(self.target.train)) > train_images:
             share = 100 * own / len(self.target.train)
@@ -192,11 +194,3 @@ def _started_from(record: Record) -> str:
 def _named(dataset: Dataset, pairs: Tensor) -> set[tuple[str, str]]:
     names = ((dataset.attrs[attr], dataset.objs[obj]) for attr, obj in pairs.tolist())
     return {(name_key(attr), name_key(obj)) for attr, obj in names}
-
-
-def _seen_pairs(dataset: Dataset) -> set[tuple[str, str]]:
-    return _named(dataset, dataset.train.pairs)
-
-
-def _unseen_test_pairs(dataset: Dataset) -> set[tuple[str, str]]:
-    return _named(dataset, dataset.test.pairs) - _seen_pairs(dataset)

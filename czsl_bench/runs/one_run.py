@@ -70,7 +70,7 @@ def _run_model(plan: RunPlan, worlds: Sequence[str], processes: Processes) -> Ou
         chosen = select(model, worlds)
         results = score_test(chosen, test)
         trackers.log_results(trained.history, results)
-    return Outcome.of(model, trained, chosen.audit, results)
+    return Outcome(model, trained, chosen.audit, results)
 
 
 @contextmanager

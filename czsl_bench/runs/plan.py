@@ -34,7 +34,7 @@ from czsl_bench.runs.feasibility import feasibility_file
 from czsl_bench.runs.finding import as_stored, locate
 from czsl_bench.runs.folder import RunFolder
 from czsl_bench.runs.identity import Identity, identify
-from czsl_bench.runs.imported import SourceFile, names_a_file
+from czsl_bench.runs.imported import SourceCheckpoint, names_a_file
 from czsl_bench.runs.init_from import SourceRun
 from czsl_bench.runtime.files import portable_name, user_path
 from czsl_bench.runtime.hardware import Compute, choose_compute
@@ -66,7 +66,7 @@ class RunPlan:
     variant: str = ""  # its name in a study
     standard_split: bool | None = None  # None: the dataset has no card
     backbone_hash: str | None = None  # of a plugin backbone's weights, which its name does not fix
-    source: SourceRun | SourceFile | None = None  # that `train.init_from` names
+    source: SourceRun | SourceCheckpoint | None = None  # that `train.init_from` names
     shared_depths: Mapping[Any, set[str]] | None = None  # the images that the grid reads at each
 
     @property
@@ -81,6 +81,18 @@ class RunPlan:
     def label(self) -> str:
         variant = f" ({self.variant})" if self.variant else ""
         return f"{self.method.spec.name}{variant} on {self.dataset.name}, seed {self.seed}"
+
+    def arguments(self, changes: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Return what `Planner.plan` takes to plan this run again, with some settings changed."""
+        return {
+            "methods": [self.method.spec.name],
+            "datasets": [self.dataset_source],
+            "backbone": None,  # it is among the overrides
+            "seeds": self.seed,
+            "worlds": self.worlds,
+            "overrides": {**self.overrides, **(changes or {})},
+            "recipe": self.asked_recipe,
+        }
 
     def model_worlds(self, worlds: Sequence[str]) -> list[Sequence[str]]:
         """Return the worlds of each model that the run trains."""
@@ -186,7 +198,7 @@ class Planner:
                 spec = card.spec if card else None
                 resolved = resolve_recipe(registry, entry, cls.Config, spec, own, recipe)
                 start = self._source(resolved.config, dataset)
-                if isinstance(start, SourceFile):
+                if isinstance(start, SourceCheckpoint):
                     implied = start.settings(cls, registry) | own
                     resolved = resolve_recipe(registry, entry, cls.Config, spec, implied, recipe)
                 config = resolved.config
@@ -197,6 +209,7 @@ class Planner:
                     require_extra(name, name, f"trackers={name}")
                 backbone_entry = registry.get("backbones", config.backbone.name)
                 plugins = [entry, backbone_entry, *filter(None, [card])]
+                is_built_in = backbone_entry.is_built_in
                 first = RunPlan(
                     registry=registry,
                     method=entry,
@@ -213,7 +226,7 @@ class Planner:
                     overrides=own,
                     code=self._code(cls, plugins[:2], config.backbone.name),
                     standard_split=is_standard_split(dataset, card, registry),
-                    backbone_hash=self._backbone_hash(config.backbone),
+                    backbone_hash=None if is_built_in else self._weights_hash(config.backbone),
                     source=start,
                 )
                 for seed in seed_list:
@@ -229,22 +242,17 @@ class Planner:
             self._codes[name, backbone] = code
         return self._codes[name, backbone]
 
-    def _source(self, config: Config, dataset: Dataset) -> SourceRun | SourceFile | None:
+    def _source(self, config: Config, dataset: Dataset) -> SourceRun | SourceCheckpoint | None:
         if not config.train.init_from:
             return None
         if names_a_file(config.train.init_from):
-            return SourceFile(user_path(config.train.init_from), dataset)
+            return SourceCheckpoint(user_path(config.train.init_from), dataset)
         source, backbone = SourceRun.open(config.train.init_from, dataset), config.backbone
         is_built_in = self.registry.get("backbones", backbone.name).is_built_in
         source.require_backbone(
             backbone, lambda: self._weights_hash(backbone), is_built_in=is_built_in
         )
         return source
-
-    def _backbone_hash(self, config: BackboneConfig) -> str | None:
-        """Hash a plugin backbone's weights. A built-in one's name fixes them."""
-        is_built_in = self.registry.get("backbones", config.name).is_built_in
-        return None if is_built_in else self._weights_hash(config)
 
     def _weights_hash(self, config: BackboneConfig) -> str:
         if repr(config) not in self._backbone_hashes:

@@ -1,18 +1,18 @@
 """Writes a finished run's record, and the files that go with it."""
 
 import platform
-from collections.abc import Sequence
-from dataclasses import dataclass
+import zipfile
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from czsl_bench.config import flatten
 from czsl_bench.data.layout import Dataset
+from czsl_bench.errors import DataError
 from czsl_bench.evaluation import Evaluation
 from czsl_bench.records import FORMAT, LIBRARIES, PROTOCOL, Audit, Record, RunRecord
 from czsl_bench.runs.cost import CostMeter
@@ -24,55 +24,33 @@ from czsl_bench.runs.labels import UsedImages, save_labels
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.runs.weights import Trained, Weights
 from czsl_bench.runtime.files import atomic_path, writing_to
-from czsl_bench.training.checkpoints import State, save_checkpoint
-from czsl_bench.training.loop import History
+from czsl_bench.training.checkpoints import save_checkpoint
 from czsl_bench.training.model import Model
 
 _CRITERIA = {"auc": "best standard AUC", "h": "best standard H", "loss": "lowest cross-entropy"}
 
 
-@dataclass(frozen=True)
 class Outcome:
     """All that the record needs of a model, once the model itself is gone."""
 
-    world: str | None  # None unless the method trains once per world
-    results: list[WorldResult]
-    initial_state: State | None
-    history: History
-    earlier_seconds: float  # of training that an earlier command did
-    audit: Audit
-    dataset: Dataset  # with the training images that the model had
-    feasibility: Tensor | None
-    feasibility_source: dict[str, str | None]
-    trained_parameters: int
-    image_size: int
-    pretrained: bool
-    backbone_hash: str
-    backbone_tuned: bool
-    side_information: tuple[str, ...]
-    prompt: str | None
-
-    @classmethod
-    def of(cls, model: Model, trained: Trained, audit: Audit, results: list[WorldResult]) -> Self:
+    def __init__(
+        self, model: Model, trained: Trained, audit: Audit, results: list[WorldResult]
+    ) -> None:
+        self.world = model.own_world  # None unless the method trains once per world
+        self.results, self.audit = results, audit
+        self.initial_state = model.initial_state
+        self.history, self.earlier_seconds = trained.history, trained.earlier_seconds
+        self.dataset = model.dataset  # with the training images that the model had
+        self.feasibility = model.feasibility
+        self.feasibility_source = model.feasibility_source or {}
         parameters = sum(param.numel() for param in model.trained.values())
-        return cls(
-            world=model.own_world,
-            results=results,
-            initial_state=model.initial_state,
-            history=trained.history,
-            earlier_seconds=trained.earlier_seconds,
-            audit=audit,
-            dataset=model.dataset,
-            feasibility=model.feasibility,
-            feasibility_source=dict(model.feasibility_source or {}),
-            trained_parameters=parameters if model.trains else 0,
-            image_size=model.backbone.image.preprocessing.size,
-            pretrained=model.backbone.pretrained,
-            backbone_hash=model.backbone.weights_hash,
-            backbone_tuned=model.tunes_backbone,
-            side_information=tuple(model.method.side_information),
-            prompt=None if model.trains else model.method.zero_shot_prompt,
-        )
+        self.trained_parameters = parameters if model.trains else 0
+        self.image_size = model.backbone.image.preprocessing.size
+        self.pretrained = model.backbone.pretrained
+        self.backbone_hash = model.backbone.weights_hash
+        self.backbone_tuned = model.tunes_backbone
+        self.side_information = model.method.side_information
+        self.prompt = None if model.trains else model.method.zero_shot_prompt
 
 
 def begin(plan: RunPlan) -> None:
@@ -144,6 +122,34 @@ def write_per_image(path: Path, dataset: Dataset, test: Evaluation, bias: float 
         np.savez(file, **arrays)
 
 
+def read_per_image(path: Path) -> dict[str, np.ndarray]:
+    """Return what `write_per_image` saved. Earlier releases saved fewer arrays."""
+    try:
+        with np.load(path) as file:
+            return {name: file[name] for name in {*file, "breakpoints", "seen", "labels"}}
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise DataError(
+            f"{path} is missing or damaged. Restore it, or repeat the run with --force."
+        ) from error
+
+
+def scored_fields(dataset: Dataset, tests: Mapping[str, Evaluation]) -> dict[str, Any]:
+    """Return what any record says of its dataset, and of each world's test scores."""
+    return {
+        "format": FORMAT,
+        "protocol": PROTOCOL,
+        "dataset": dataset.name,
+        "split_hash": dataset.split_hash,
+        "content_hash": dataset.content_hash,
+        "images_hash": dataset.images_hash,
+        "flaws": dataset.flaws._asdict(),
+        "worlds": {world: test.metrics for world, test in tests.items()},
+        "candidates": {world: _count_candidates(dataset, world) for world in tests},
+        "curves": {world: _curve(test) for world, test in tests.items()},
+        **group_fields(dataset, tests),
+    }
+
+
 def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) -> dict[str, Any]:
     config, first, settings = plan.config, outcomes[0], dict(flatten(plan.identity.config))
     results = {r.setting.world: (r, outcome) for outcome in outcomes for r in outcome.results}
@@ -158,12 +164,10 @@ def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) 
     if source := plan.source:
         side_information |= set(source.side_information(len(first.dataset.train)))
         knows_unseen_pairs |= source.knows_unseen_pairs
-    return {
-        "format": FORMAT,
-        "protocol": PROTOCOL,
+    tests = {world: result.test for world, (result, _) in results.items()}
+    return scored_fields(plan.dataset, tests) | {
         "method": plan.method.spec.name,
         "method_version": plan.method_class.version,
-        "dataset": plan.dataset.name,
         "backbone": settings["backbone.name"],
         "backbone_hash": first.backbone_hash,
         "backbone_config_hash": plan.identity.settings.get("backbone.config"),
@@ -173,16 +177,13 @@ def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) 
         "trained_parameters": max(outcome.trained_parameters for outcome in outcomes),
         "processes": max(outcome.history.processes for outcome in outcomes),
         "resumed_from_step": max(outcome.history.resumed_from_step for outcome in outcomes),
-        "worlds": {world: result.test.metrics for world, (result, _) in results.items()},
         "validation": {world: result.val.metrics for world, (result, _) in results.items()},
-        **group_fields(plan.dataset, {world: each.test for world, (each, _) in results.items()}),
         "selection": {
             "rule": _selection_rule(plan, outcomes),
             **{world: _choices(*each) for world, each in results.items()},
         },
         "topk": config.eval.topk,
         "feasibility": feasibility,
-        "candidates": {world: count_candidates(plan.dataset, world) for world in results},
         "transductive": audit.finding is not None,
         "audit": audit,
         "external": False,
@@ -202,10 +203,6 @@ def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) 
             "changes": {key: settings.get(key) for key in plan.recipe.changes},
         },
         "standard_split": plan.standard_split,
-        "split_hash": plan.dataset.split_hash,
-        "content_hash": plan.dataset.content_hash,
-        "images_hash": plan.dataset.images_hash,
-        "flaws": plan.dataset.flaws._asdict(),
         "config_hash": plan.identity.config_hash,
         "training_hash": plan.identity.training_hash,
         "code_hash": plan.code.hash,
@@ -224,11 +221,10 @@ def _record_fields(plan: RunPlan, outcomes: Sequence[Outcome], cost: CostMeter) 
             "memory_budget_bytes": plan.compute.memory,
             "hardware": plan.compute.describe(),
         },
-        "curves": {world: curve_fields(result.test) for world, (result, _) in results.items()},
     }
 
 
-def count_candidates(dataset: Dataset, world: str) -> int:
+def _count_candidates(dataset: Dataset, world: str) -> int:
     """Return how many pairs compete on the test split, before any feasibility mask."""
     if world == "open":
         return len(dataset.attrs) * len(dataset.objs)
@@ -251,6 +247,6 @@ def _choices(result: WorldResult, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def curve_fields(test: Evaluation) -> dict[str, list[float]]:
+def _curve(test: Evaluation) -> dict[str, list[float]]:
     seen, unseen = ([round(float(x), 4) for x in side] for side in test.curves["standard"])
     return {"seen": seen, "unseen": unseen}

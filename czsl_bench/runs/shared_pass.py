@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 import torch
 
@@ -17,12 +16,6 @@ from czsl_bench.runs.one_run import finished_record
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.training.fitting import fits
 from czsl_bench.training.model import Model
-
-
-class _Reads(NamedTuple):
-    depth: Depth  # which a method chooses as it is built
-    images: set[str]  # that it caches
-    blank: bytes  # what its tower makes of a blank image, if that was tried
 
 
 def with_shared_depths(plans: Sequence[RunPlan]) -> list[RunPlan]:
@@ -57,17 +50,17 @@ def _shared(plans: Mapping[str, RunPlan]) -> Iterator[tuple[str, SharedDepths]]:
     alike: dict[bytes, dict[Depth, set[str]]] = defaultdict(lambda: defaultdict(set))
     for experiment, plan in plans.items():
         with suppress(Exception):
-            reads = _reads(new_model(plan, ["closed"]), try_tower=has_plugin)
-            alike[reads.blank][reads.depth] |= reads.images
-            yield experiment, alike[reads.blank]
+            model = new_model(plan, ["closed"])  # a method chooses its depth as it is built
+            depths = alike[_of_blank_image(model) if has_plugin else b""]
+            depths[model.method.frozen_depth] |= _cached_images(model)
+            yield experiment, depths
 
 
-def _reads(model: Model, *, try_tower: bool) -> _Reads:
+def _cached_images(model: Model) -> set[str]:
     splits = [model.dataset.val, model.dataset.test]
     if fits(model) or (model.trains and not model.config.train.augment):
         splits.append(model.dataset.train)
-    images = {name for split in splits for name in split.content_hashes}
-    return _Reads(model.method.frozen_depth, images, _of_blank_image(model) if try_tower else b"")
+    return {name for split in splits for name in split.content_hashes}
 
 
 def _of_blank_image(model: Model) -> bytes:

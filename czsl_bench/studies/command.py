@@ -83,20 +83,14 @@ def study(
     grid = Grid(data_root, out, allow_flaws, registry, launcher, job, same_code)
 
     planned: list[tuple[str, RunPlan]] = []
-    several = len(set(spec.backbones)) > 1
+    seed_list, several = parse_seeds(spec.seeds), len(set(spec.backbones)) > 1
     variants = {k: v for k, v in (spec.changes or {"": {}}).items() if spec.methods_of(k)}
     if not variants:
         raise ConfigError("No variant of the study is for these methods. Leave --methods out.")
     for tower, label in product(spec.backbones or [""], variants):
-        settings = spec.overrides | variants[label]
+        methods, settings = spec.methods_of(label), spec.overrides | variants[label]
         plans = grid.planner.plan(
-            spec.methods_of(label),
-            spec.datasets,
-            tower,
-            parse_seeds(spec.seeds),
-            spec.worlds,
-            settings,
-            spec.recipe,
+            methods, spec.datasets, tower, seed_list, spec.worlds, settings, spec.recipe
         )
         shown = ", ".join(filter(None, [variant_name(label, spec.axis), tower if several else ""]))
         for plan in plans:

@@ -10,10 +10,7 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
-from czsl_bench.config import (
-    is_known_key,
-    number_type,
-)
+from czsl_bench.config import is_known_key, number_type
 from czsl_bench.errors import BenchError, ConfigError, ResourceError, is_machine_fault
 from czsl_bench.runs.code.edits import SEARCHES, note_search
 from czsl_bench.runs.experiment import build, fit, select
@@ -61,18 +58,6 @@ class Search:
         takes = "whole numbers" if kind is int else "no numbers"
         raise ConfigError(f"{key} takes {takes}, so its range can't be used. Give a list instead.")
 
-    def plans(self, planner: Planner, settings: dict[str, Any], seeds: list[int]) -> list[RunPlan]:
-        base = self.base
-        return planner.plan(
-            [base.method.spec.name],
-            [base.dataset_source],
-            None,
-            seeds,
-            base.worlds,
-            {**base.overrides, **settings},
-            base.asked_recipe,
-        )
-
     def run(self, budget: int, force: bool) -> list[dict[str, Any]]:
         """Run trials until the budget is used, by this worker or others, and return them all."""
         if force and self.folder.exists():
@@ -111,7 +96,7 @@ class Search:
 
     def _validation_auc(self, trial: optuna.Trial, folder: Path) -> float:
         settings = settings_of(trial) | {"trackers": None}
-        (plan,) = self.plans(self.planner, settings, [self.base.seed])
+        (plan,) = self.planner.plan(**self.base.arguments(settings))
         plan = replace(plan, out=folder)
 
         reported: set[int] = set()

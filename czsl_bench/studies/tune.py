@@ -2,19 +2,12 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from czsl_bench.config import (
-    Overrides,
-    parse_overrides,
-    parse_seeds,
-    require,
-    require_known_key,
-)
+from czsl_bench.config import Overrides, parse_overrides, parse_seeds, require, require_known_key
 from czsl_bench.errors import ConfigError
-from czsl_bench.records import Record
 from czsl_bench.registry import Methods, Registry
 from czsl_bench.runs.grid import Grid
 from czsl_bench.runtime.environment import is_distributed
@@ -107,18 +100,26 @@ def tune(
         tried += [about | trial for trial in own]
         best[search.label] = settings = _best(own, search.label)
         tuning = {"trials": len(own), "keys": list(search.space)}
-        winners += [(plan, tuning) for plan in search.plans(grid.planner, settings, seed_list)]
+        (winner,) = grid.planner.plan(**search.base.arguments(settings))
+        winners += [(replace(winner, seed=seed), tuning) for seed in seed_list]
 
     try:
         records = grid.execute([plan for plan, _ in winners], force, dry_run)
     finally:  # also if a seed fails, so that no tuned run passes for an untuned one
         for plan, tuning in winners:
-            plan.folder.note_tuning(tuning)
-    records = [
-        Record.model_validate(record).with_tuning(tuning).as_dict()
-        for record, (_, tuning) in zip(records, winners, strict=True)
-    ]
+            if plan.folder.record():
+                with plan.folder.amending() as record:
+                    _add_tuning(record, tuning)
+    for record, (_, tuning) in zip(records, winners, strict=True):
+        _add_tuning(record, tuning)
     return TuneResult(tried, best if len(best) > 1 else best[searches[0].label], records)
+
+
+def _add_tuning(record: dict[str, Any], tuning: dict[str, Any]) -> None:
+    """A later, smaller search with the same winner does not undo what an earlier one tried."""
+    earlier = record.get("tuning") or tuning
+    keys = list(dict.fromkeys(earlier["keys"] + tuning["keys"]))
+    record["tuning"] = {"trials": max(earlier["trials"], tuning["trials"]), "keys": keys}
 
 
 def _best(trials: list[dict[str, Any]], label: str) -> dict[str, Any]:

@@ -146,7 +146,7 @@ def test_a_job_refuses_to_stand_in_for_another_run(run, sbatch, tmp_path, monkey
         run(launcher="slurm")
     (pickled,) = (tmp_path / "logs").glob("*/*.pkl")
     job = pickle.loads(pickled.read_bytes()).function
-    job.overrides["train.epochs"] = 1
+    job.arguments["overrides"]["train.epochs"] = 1
     monkeypatch.setattr("submitit.JobEnvironment", lambda: SimpleNamespace(num_tasks=1))
     monkeypatch.setattr("czsl_bench.runs.launch.job._log_progress", lambda: None)
     assert "changed after submission" in str(job())

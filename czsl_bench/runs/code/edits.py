@@ -54,7 +54,8 @@ def note_return(out: Path, method: str, backbone: str, code: Code) -> None:
     try:
         for folder in own:
             if not folder.is_running():  # that command writes a new record
-                folder.note_repeated(code.read_at)
+                with folder.amending() as record:
+                    record["repeated"] = code.read_at
     except ResourceError:
         log.warning(
             "%s can't be written to, so tables show this code only with `leaderboard --code %s`.",

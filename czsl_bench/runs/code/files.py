@@ -80,15 +80,12 @@ def _definition(cls: type) -> dict[str, Any]:
 
 
 def _module_of(path: Path, name: Path) -> ModuleType | None:
-    for each in (_module_name(name), "__main__"):
+    dotted = ".".join(name.with_suffix("").parts).removesuffix(".__init__")
+    for each in (dotted, "__main__"):
         module = sys.modules.get(each)
         if (file := getattr(module, "__file__", None)) and Path(file).absolute() == path:
             return module
     return None
-
-
-def _module_name(name: Path) -> str:
-    return ".".join(name.with_suffix("").parts).removesuffix(".__init__")
 
 
 def _loaded_code(module: ModuleType) -> list[Any]:

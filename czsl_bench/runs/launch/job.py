@@ -26,12 +26,7 @@ JobResult = Record | Exception
 class Job:
     """One run's arguments, from which the job plans the run again on its own machine."""
 
-    method: str
-    dataset: str | Path
-    seed: int
-    worlds: tuple[str, ...]
-    overrides: Mapping[str, Any]
-    recipe: str | None
+    arguments: Mapping[str, Any]  # of `Planner.plan`
     data_root: str | Path | None
     out: Path
     allow_flaws: bool
@@ -50,15 +45,7 @@ class Job:
         _log_progress()
         planner = Planner(Registry(), self.data_root, self.out, self.allow_flaws, self._hardware)
         try:
-            (plan,) = planner.plan(
-                [self.method],
-                [self.dataset],
-                None,
-                self.seed,
-                self.worlds,
-                self.overrides,
-                self.recipe,
-            )
+            (plan,) = planner.plan(**self.arguments)
             if plan.folder.path != self.folder:
                 raise ConfigError(
                     "Its code, data or recipe changed after submission. Submit it again."

@@ -104,12 +104,7 @@ class Launcher:
         chosen = self.name == "local" and self._gpus(plan.config)
         kept = {k: os.environ[k] for k in ["CUDA_VISIBLE_DEVICES"] if chosen and k in os.environ}
         return Job(
-            method=plan.method.spec.name,
-            dataset=plan.dataset_source,
-            seed=plan.seed,
-            worlds=plan.worlds,
-            overrides=plan.overrides,
-            recipe=plan.asked_recipe,
+            arguments=plan.arguments(),
             data_root=planner.data_root,
             out=plan.out,
             allow_flaws=planner.allow_flaws,
