@@ -1,7 +1,7 @@
 """Accuracy by attribute and by object, as a table and as the panels of a plot."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 from czsl_bench.analysis.experiments import Seeds, labels, seed_list
 from czsl_bench.analysis.mistakes import mistakes_of
@@ -13,6 +13,7 @@ GROUPS = ("attributes", "objects")
 MOST_PLOTTED = 30  # attributes, and objects
 
 Primitive = Sequence[dict[str, Any]]  # an attribute's or object's accuracy in each experiment
+T = TypeVar("T")
 
 
 def by_primitive(experiments: Sequence[Seeds], world: str) -> dict[str, list[Primitive]]:
@@ -51,12 +52,28 @@ def accuracy_table(experiments: Sequence[Seeds], world: str) -> Table:
     )
 
 
-def plotted(primitives: Sequence[Primitive], names: Sequence[str] | None) -> list[Primitive]:
+def panels(
+    experiments: Sequence[Seeds], world: str, wanted: Sequence[Sequence[str] | None]
+) -> dict[str, list[Primitive]]:
+    """Return the attributes and the objects to plot, each under their heading."""
+    found = {}
+    for (group, every), names in zip(by_primitive(experiments, world).items(), wanted, strict=True):
+        shown = _plotted(every, names)
+        some = f"{len(shown)} of {len(every)} " if len(shown) < len(every) else ""
+        found[f"{some}{group} (test images)".capitalize()] = shown
+    return found
+
+
+def _plotted(primitives: Sequence[Primitive], names: Sequence[str] | None) -> list[Primitive]:
     """Return the named ones, or else those with the most images, the first run's best first."""
     if names is None:
         largest = sorted(primitives, key=lambda each: -each[0]["images"])[:MOST_PLOTTED]
         return sorted(largest, key=lambda each: -each[0]["accuracy"])
-    tested = {each[0]["name"]: each for each in primitives}
+    return look_up(names, {each[0]["name"]: each for each in primitives})
+
+
+def look_up(names: Sequence[str], tested: Mapping[str, T]) -> list[T]:
+    """Return what `tested` has for each attribute or object that the user named."""
     for name in names:
         if name not in tested:
             raise ConfigError(

@@ -1,12 +1,12 @@
 """Opens a finished run's folder, and finds its dataset again."""
 
-import zipfile
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from czsl_bench.data.check import check_before_training
@@ -18,6 +18,7 @@ from czsl_bench.registry import Registry
 from czsl_bench.runs.finding import find_run_folder
 from czsl_bench.runs.folder import RunFolder
 from czsl_bench.runs.labels import load_labels
+from czsl_bench.runs.record import read_per_image
 
 
 @dataclass(frozen=True)
@@ -85,14 +86,7 @@ class FinishedRun:
 
     def per_image(self, world: str) -> dict[str, np.ndarray]:
         """Return the test images' `breakpoints`, `seen` and `labels`, with `attrs` and `objs`."""
-        path = self.files.images(world)
-        try:
-            with np.load(path) as file:
-                found = {name: file[name] for name in {*file, "breakpoints", "seen", "labels"}}
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise DataError(
-                f"{path} is missing or damaged. Restore it, or repeat the run with --force."
-            ) from error
+        found = read_per_image(self.files.images(world))
         if "attrs" not in found:
             found |= {"attrs": np.array(self.dataset.attrs), "objs": np.array(self.dataset.objs)}
         return found
@@ -114,6 +108,20 @@ class FinishedRun:
     def vocabulary(self) -> Dataset:
         """A dataset with the run's names and pair lists, which may have no images."""
         return self.kept_labels[0] if self.kept_labels else self.dataset
+
+    @cached_property
+    def seen_grid(self) -> Tensor:
+        """[A, O]: which pairs occur in training."""
+        names = self.vocabulary
+        seen = torch.zeros(len(names.attrs), len(names.objs), dtype=torch.bool)
+        seen[names.train.pairs.unbind(dim=1)] = True
+        return seen
+
+    def named(self, pair: Tensor | np.ndarray) -> dict[str, Any]:
+        """Return a pair of indices as its `attr`, its `obj` and whether it is `seen`."""
+        attr_idx, obj_idx = pair.tolist()
+        attr, obj = self.vocabulary.attrs[attr_idx], self.vocabulary.objs[obj_idx]
+        return {"attr": attr, "obj": obj, "seen": bool(self.seen_grid[attr_idx, obj_idx])}
 
     @cached_property
     def dataset(self) -> Dataset:

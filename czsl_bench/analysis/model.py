@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +35,6 @@ from czsl_bench.runs.code.hashing import read_code
 from czsl_bench.runs.feasibility import load_source
 from czsl_bench.runs.identity import portable_config
 from czsl_bench.runtime.hardware import Compute, choose_compute
-from czsl_bench.runtime.tensor_files import DamagedFile
 from czsl_bench.training.build import method_class
 from czsl_bench.training.checkpoints import load_checkpoint, restore_state
 from czsl_bench.training.fitting import fits
@@ -62,8 +60,7 @@ class TrainedModel:
         own_world = world if method_class(entry).needs(config.method).per_world else None
         initial_state = None
         if config.train.init_from:
-            with _kept_file(run.files.model(own_world).initial) as path:
-                initial_state, _ = load_checkpoint(path)
+            initial_state, _ = load_checkpoint(run.files.model(own_world).initial)
         self._model = Model(
             entry,
             config,
@@ -92,24 +89,22 @@ class TrainedModel:
             )
 
         self.pairs = self.dataset.world_pairs(world)
-        seen = torch.zeros(len(self.dataset.attrs), len(self.dataset.objs), dtype=torch.bool)
-        seen[self.dataset.train.pairs.unbind(dim=1)] = True
-        self.seen_grid, self.seen = seen, seen[self.pairs.unbind(dim=1)]  # [A, O] and [P]
+        self.seen = run.seen_grid[self.pairs.unbind(dim=1)]  # [P]
 
     def _restore(self, world: str | None) -> None:
         record = self.run.record
         owner = {"method": record.method, "seed": record.seed, "world": world}
         if training_hash := record.training_hash or self.run.sources.get("training_hash"):
             owner["training_hash"] = training_hash
-        with _kept_file(self.run.files.model(world).checkpoint) as path:
-            restore_state(self.method, load_checkpoint(path, owner)[0])
+        state, _ = load_checkpoint(self.run.files.model(world).checkpoint, owner)
+        restore_state(self.method, state)
 
     def candidates(self, split: Split) -> Tensor:
         """Return which pairs [P] compete for a split's images, as in `exact` evaluation."""
         if self.setting.world == "closed":
             if split.name == "train" or not len(split.pairs):
                 return torch.ones_like(self.seen)
-            listed = self.seen_grid.clone()
+            listed = self.run.seen_grid.clone()
             listed[split.pairs.unbind(dim=1)] = True
             return listed[self.pairs.unbind(dim=1)]
         feasibility, recorded = self._model.feasibility, self.run.record.feasibility
@@ -136,11 +131,6 @@ class TrainedModel:
                 raise ScoreError("The model's scores are not finite. Try precision=float32.")
             for row, own in zip(rows, scores.cpu().numpy(), strict=True):
                 yield row, own + biases
-
-    def name(self, pair: Tensor) -> dict[str, Any]:
-        attr_idx, obj_idx = pair.tolist()
-        attr, obj = self.dataset.attrs[attr_idx], self.dataset.objs[obj_idx]
-        return {"attr": attr, "obj": obj, "seen": bool(self.seen_grid[attr_idx, obj_idx])}
 
 
 def in_order(batches: Iterable[tuple[list[int], Any]]) -> Any:
@@ -174,16 +164,6 @@ def choose_images(run: FinishedRun, photos: Photos, split: str | None) -> Split:
             "Give the folder that it used with --datasets."
         )
     return run.dataset.splits[SPLITS.index(str(split))]
-
-
-@contextmanager
-def _kept_file(path: Path) -> Iterator[Path]:
-    try:
-        yield path
-    except DamagedFile as error:
-        raise WeightsError(
-            f"{path} is missing or damaged. Restore it, or repeat the run with --force."
-        ) from error
 
 
 def _method_entry(run: FinishedRun, registry: Registry) -> Entry:

@@ -3,19 +3,15 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from czsl_bench.config import WORLDS, Overrides, listed, require, require_choice
 from czsl_bench.errors import ConfigError, DataError, require_extra
+from czsl_bench.registry import Registry
 from czsl_bench.reporting.aggregate import summarise
 from czsl_bench.reporting.codes import of_chosen_code
 from czsl_bench.reporting.collect import collect, warn_of_stale_open_worlds
 from czsl_bench.reporting.plots import PLOT_SUFFIXES
 from czsl_bench.runtime.files import output_path, user_path
-
-if TYPE_CHECKING:
-    from czsl_bench.analysis.finished import Places
-    from czsl_bench.registry import Registry
 
 KINDS = ("curve", "accuracy", "tsne", "gallery", "wins")
 
@@ -33,7 +29,7 @@ def plot(
     dataset: str | Path | None = None,
     data_root: str | Path | None = None,
     overrides: Overrides = (),
-    registry: "Registry | None" = None,
+    registry: Registry | None = None,
 ) -> Path:
     """Draw one of KINDS into a PNG, SVG or PDF file.
 
@@ -57,31 +53,36 @@ def plot(
     given = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
     if not given:
         raise ConfigError("No runs were given. Name at least one run's folder.")
+    if kind == "wins" and len(given) != 2:
+        raise ConfigError(f"`plot wins` compares two runs, and got {len(given)}. Name two.")
     if kind == "curve":
         _curve([user_path(run) for run in given], world, path)
         return path
 
+    # These import torch, which neither a curve nor --help needs.
+    from czsl_bench.analysis import accuracy, samples, wins
+    from czsl_bench.analysis.experiments import labels
     from czsl_bench.analysis.finished import FinishedRun, Places
+    from czsl_bench.analysis.seeds import open_comparable
+    from czsl_bench.reporting.plots.accuracy import draw_accuracy
+    from czsl_bench.reporting.plots.gallery import draw_gallery, draw_wins
+    from czsl_bench.reporting.plots.tsne import draw_maps
 
     places = Places(dataset, data_root, registry, out)
-    if kind == "accuracy":
-        _accuracy(given, places, world, wanted, path)
+    if kind in ("tsne", "gallery"):
+        opened = [FinishedRun.open(run, places) for run in given]
+        if kind == "tsne":
+            draw_maps(samples.primitive_maps(opened, world, wanted, seed, overrides), path)
+        else:
+            draw_gallery(samples.gallery_rows(opened, world, seed, overrides), path)
         return path
+    experiments = open_comparable(given, places)
+    world = experiments[0][0].world(world)
     if kind == "wins":
-        _wins(given, places, world, seed, path)
-        return path
-
-    from czsl_bench.analysis.samples import gallery_rows, primitive_maps
-
-    opened = [FinishedRun.open(run, places) for run in given]
-    if kind == "tsne":
-        from czsl_bench.reporting.plots.tsne import draw_maps
-
-        draw_maps(primitive_maps(opened, world, wanted, seed, overrides), path)
+        draw_wins(wins.win_rows(experiments, world, seed), path)
     else:
-        from czsl_bench.reporting.plots.gallery import draw_gallery
-
-        draw_gallery(gallery_rows(opened, world, seed, overrides), path)
+        panels = accuracy.panels(experiments, world, wanted)
+        draw_accuracy(panels, labels(experiments), accuracy.title(experiments, world), path)
     return path
 
 
@@ -95,37 +96,3 @@ def _curve(paths: Sequence[Path], world: str | None, path: Path) -> None:
         where = f" of the {world} world" if summaries else ""
         raise DataError(f"No result records{where} were found. Name the folders of finished runs.")
     draw_curves(shown, path)
-
-
-def _accuracy(
-    given: Sequence[str | Path],
-    places: "Places",
-    world: str | None,
-    wanted: Sequence[Sequence[str] | None],
-    path: Path,
-) -> None:
-    from czsl_bench.analysis.accuracy import by_primitive, plotted, title
-    from czsl_bench.analysis.experiments import labels
-    from czsl_bench.analysis.seeds import open_comparable
-    from czsl_bench.reporting.plots.accuracy import draw_accuracy
-
-    experiments = open_comparable(given, places)
-    world, panels = experiments[0][0].world(world), {}
-    for (group, every), names in zip(by_primitive(experiments, world).items(), wanted, strict=True):
-        shown = plotted(every, names)
-        some = f"{len(shown)} of {len(every)} " if len(shown) < len(every) else ""
-        panels[f"{some}{group} (test images)".capitalize()] = shown
-    draw_accuracy(panels, labels(experiments), title(experiments, world), path)
-
-
-def _wins(
-    given: Sequence[str | Path], places: "Places", world: str | None, seed: int, path: Path
-) -> None:
-    from czsl_bench.analysis.seeds import open_comparable
-    from czsl_bench.analysis.wins import win_rows
-    from czsl_bench.reporting.plots.gallery import draw_wins
-
-    if len(given) != 2:
-        raise ConfigError(f"`plot wins` compares two runs, and got {len(given)}. Name two.")
-    experiments = open_comparable(given, places)
-    draw_wins(win_rows(experiments, experiments[0][0].world(world), seed), path)

@@ -48,9 +48,9 @@ def predict(
 
 
 def predictions_of(model: TrainedModel, images: Split, top: int) -> list[dict[str, Any]]:
-    candidates = model.candidates(images)
+    run, candidates = model.run, model.candidates(images)
     pairs = model.pairs[candidates]
-    place = torch.full(model.seen_grid.shape, -1)
+    place = torch.full(run.seen_grid.shape, -1)
     place[pairs.unbind(dim=1)] = torch.arange(len(pairs))
     predictions = {}
     for row, every_score in model.scores(images):
@@ -59,9 +59,9 @@ def predictions_of(model: TrainedModel, images: Split, top: int) -> list[dict[st
         if len(images.labels):
             truth = images.labels[row]
             rank = _rank(scores, int(place[*truth]))
-            correct = rank is not None and rank <= model.run.record.topk
-            found |= {"truth": model.name(truth), "rank": rank, "correct": correct}
-        best = [{**model.name(pairs[i]), "score": float(scores[i])} for i in _best(scores, top)]
+            correct = rank is not None and rank <= run.record.topk
+            found |= {"truth": run.named(truth), "rank": rank, "correct": correct}
+        best = [run.named(pairs[i]) | {"score": float(scores[i])} for i in _best(scores, top)]
         predictions[row] = {**found, "top": best}
     return [predictions[row] for row in range(len(images))]
 
@@ -107,7 +107,7 @@ def retrieve(
         found.append({"image": str(chosen.paths[row]), "score": float(scores[row])})
         if len(chosen.labels):
             truth = chosen.labels[row]
-            found[-1] |= {"truth": model.name(truth), "match": torch.equal(truth, wanted)}
+            found[-1] |= {"truth": finished.named(truth), "match": torch.equal(truth, wanted)}
     return found
 
 

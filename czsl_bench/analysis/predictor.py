@@ -116,7 +116,7 @@ class Predictor:
         if pairs is None:
             return model.setting, slice(None)
         wanted = torch.tensor([self._indices(pair) for pair in pairs], dtype=torch.long).view(-1, 2)
-        column = torch.full(model.seen_grid.shape, -1)
+        column = torch.full(model.run.seen_grid.shape, -1)
         column[model.pairs.unbind(dim=1)] = torch.arange(len(model.pairs))
         if ((columns := column[wanted.unbind(dim=1)]) >= 0).all():
             return model.setting, columns

@@ -1,7 +1,6 @@
 """Chooses test images for the figures that need a model, and runs the model on them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from czsl_bench.analysis.accuracy import look_up
 from czsl_bench.analysis.finished import FinishedRun, require_same_images
 from czsl_bench.analysis.model import TrainedModel, choose_images, in_order
 from czsl_bench.analysis.predict import predictions_of
 from czsl_bench.config import Overrides
 from czsl_bench.data.layout import Dataset
 from czsl_bench.data.photos import open_image
-from czsl_bench.errors import ConfigError, did_you_mean
+from czsl_bench.errors import ConfigError
 from czsl_bench.reporting.plots.gallery import GalleryRow
 from czsl_bench.reporting.plots.style import COLOURS
 from czsl_bench.reporting.plots.tsne import FeatureMap
@@ -71,9 +71,7 @@ def primitive_maps(
         require_same_images(runs[0], run)
     worlds = [run.world(world) for run in runs]
     dataset, test = runs[0].dataset, choose_images(runs[0], (), "test")
-    seen_pairs = set(map(tuple, dataset.train.pairs.tolist()))
-    labels = test.labels.numpy()
-    seen = np.array([tuple(pair) in seen_pairs for pair in labels.tolist()])
+    labels, seen = test.labels.numpy(), runs[0].seen_grid[test.labels.unbind(dim=1)].numpy()
     rng, shown = np.random.default_rng(seed), []
     for side, names in enumerate(wanted):
         groups = (
@@ -83,7 +81,7 @@ def primitive_maps(
         )
         shown.append(np.concatenate([rng.permutation(group)[:_IMAGES_EACH] for group in groups]))
     needed = np.unique(np.concatenate(shown))
-    sample = replace(test, images=tuple(test.images[i] for i in needed), labels=test.labels[needed])
+    sample = test.select(needed.tolist())
     # Only a whole split is cached, so it is quicker to encode than a sample of most of it.
     whole = 2 * len(needed) > len(test)
 
@@ -138,10 +136,4 @@ def _primitives(
         return sorted(ranked[: len(COLOURS)])
     if len(names) > len(COLOURS):
         raise ConfigError(f"A panel can tell {len(COLOURS)} {_SIDES[side]}s apart. Name fewer.")
-    for name in names:
-        if name not in tested:
-            raise ConfigError(
-                f"No test image has the {_SIDES[side]} {name!r}.{did_you_mean(name, tested)} "
-                "Spell it as test_pairs.txt does."
-            )
-    return [tested[name] for name in names]
+    return look_up(names, tested)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from czsl_bench.analysis.finished import FinishedRun
 from czsl_bench.analysis.mistakes import Mistakes, mistakes_of
 from czsl_bench.analysis.model import choose_images
 from czsl_bench.analysis.samples import alternate_pairs
-from czsl_bench.data.layout import Dataset
 from czsl_bench.data.photos import open_image
 from czsl_bench.errors import ConfigError, DataError
 from czsl_bench.reporting.plots.gallery import Answer, GalleryRow
@@ -23,17 +21,18 @@ def win_rows(experiments: Sequence[Seeds], world: str, seed: int) -> list[Galler
     """Return a row for each of two experiments, of images that all its seeds alone get right."""
     names, mistakes = labels(experiments), mistakes_of(experiments, world)
     reference = experiments[0][0]
-    paths, dataset = _paths(reference, world), reference.dataset
+    paths = _paths(reference, world)
     rows = []
     for winner, loser in ((0, 1), (1, 0)):
         won = mistakes[winner].right.all(axis=0) & ~mistakes[loser].right.any(axis=0)
         shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(won))
         truths = mistakes[0].labels
-        drawn = [{"row": row, "truth": _named(truths[row], dataset)} for row in shuffled]
+        drawn = [{"row": row, "truth": reference.named(truths[row])} for row in shuffled]
         cases = alternate_pairs(drawn)[:_SHOWN]
         for case in cases:
+            row = case["row"]
             case["answers"] = [
-                Answer(name, _top_pair(own, name, case["row"], dataset), own.right[0, case["row"]])
+                Answer(name, reference.named(_top_pair(own, name, row)), own.right[0, row])
                 for name, own in zip(names, mistakes, strict=True)
             ]
         title = (
@@ -58,12 +57,7 @@ def _paths(run: FinishedRun, world: str) -> Sequence[Path]:
     return [by_hash[own] for own in run.per_image(world)["image_hashes"].astype(str)]
 
 
-def _top_pair(mistakes: Mistakes, name: str, row: int, dataset: Dataset) -> dict[str, Any]:
+def _top_pair(mistakes: Mistakes, name: str, row: int) -> np.ndarray:
     if mistakes.predicted is None:
         raise DataError(f"{name} did not save its predictions. Repeat its run with --force.")
-    return _named(mistakes.predicted[0, row], dataset)
-
-
-def _named(pair: np.ndarray, dataset: Dataset) -> dict[str, Any]:
-    seen = bool((dataset.train.pairs.numpy() == pair).all(axis=1).any())
-    return {"attr": dataset.attrs[pair[0]], "obj": dataset.objs[pair[1]], "seen": seen}
+    return mistakes.predicted[0, row]

@@ -49,9 +49,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = args.execute(args)
         sys.stdout.flush()  # a full disk shows here, and not when Python exits
         return status
-    except BenchError as error:
-        print(f"czsl-bench: error: {error}", file=sys.stderr)
-        return 2
     except KeyboardInterrupt:
         print("czsl-bench: interrupted; repeat it, without --force, to go on.", file=sys.stderr)
         return 130
@@ -59,13 +56,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         _drop_output()
         return 1
     except Exception as error:
-        if not (shortage := as_resource_error(error)):
+        if not (cause := error if isinstance(error, BenchError) else as_resource_error(error)):
             raise
         try:
             sys.stdout.flush()
         except OSError:
             _drop_output()
-        print(f"czsl-bench: error: {shortage}", file=sys.stderr)
+        print(f"czsl-bench: error: {cause}", file=sys.stderr)
         return 2
     finally:
         log.removeHandler(handler)

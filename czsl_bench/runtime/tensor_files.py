@@ -57,7 +57,7 @@ def _opened(path: Path) -> Iterator[Any]:
             yield file
     except (OSError, SafetensorError, ValueError) as error:
         raise DamagedFile(
-            f"{path} is damaged: {error}. Restore it, or run again with --force."
+            f"{path} is missing or damaged: {error}. Restore it, or repeat the run with --force."
         ) from error
 
 
