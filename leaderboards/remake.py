@@ -17,11 +17,13 @@ RECORDS, ABLATIONS, MIXING = HERE / "records", HERE / "ablations", HERE / "batch
 ZAPPOS = "ut-zappos-rebuilt"
 THREE_SEEDS = (0, 1, 2)
 RECENT = ("cluspro", "vp_cmjl", "cams", "imax", "msci", "plid", "tomcat_base", "tomcat")
-UNAUGMENTED = {"train.augment": False}
+UNAUGMENTED: dict[str, Any] = {"train.augment": False}
 PUBLISHED = [  # a method, its backbone, and the changes to its paper's recipe
     ("clip", "clip-vit-l14", {}),
     ("clip", "clip-vit-b32", {}),
     ("csp", "clip-vit-b32", UNAUGMENTED),
+    ("dfsp_t2i", "clip-vit-b32", UNAUGMENTED | {"train.epochs": 6}),
+    ("dcda_prg", "clip-vit-b32", UNAUGMENTED | {"train.epochs": 1}),
 ]
 PLOTTED = ("dfsp_t2i", "troika", "dcda_prg", "csp", "clip")
 
@@ -61,7 +63,8 @@ def siglip(args: argparse.Namespace) -> Iterator[Run]:
 
 def published(args: argparse.Namespace) -> Iterator[Run]:
     """The papers' recipes from cached features, with the searched threshold and the release's."""
-    thresholds = yaml.safe_load((HERE / "published/index.yaml").read_text())["release_thresholds"]
+    index = yaml.safe_load((HERE / "published/index.yaml").read_text(encoding="utf-8"))
+    thresholds = index["release_thresholds"]["ut-zappos"]
     for method, backbone, changes in PUBLISHED:
         overrides = {"backbone.name": backbone, "precision": "bfloat16"} | changes
         name = f"{method}-{backbone.removeprefix('clip-')}"
@@ -78,6 +81,7 @@ def compcos(args: argparse.Namespace) -> Iterator[Run]:
         "method.word_vectors": args.word_vectors,
         "eval.feasibility": "none",  # the published figures have no mask
         "precision": "float32",
+        "train.epochs": 60,
     }
     for seed in THREE_SEEDS:
         yield _paper_run("compcos-resnet18", "compcos", seed, overrides)
