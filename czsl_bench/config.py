@@ -235,7 +235,7 @@ def parse_seeds(given: Any) -> list[int]:
         raise ConfigError(
             f"Can't use the seeds {given!r}. Give whole numbers from 0 and below 2^64, as 0,1,2."
         )
-    return [int(item) for item in items]
+    return list(dict.fromkeys(map(int, items)))
 
 
 def parse_worlds(given: Any) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from czsl_bench.config import parse_overrides
+from czsl_bench.config import parse_overrides, parse_seeds
 from czsl_bench.errors import ConfigError
 from czsl_bench.recipes import resolve_recipe
 from czsl_bench.registry import Registry, list_available
@@ -114,3 +114,7 @@ def test_a_gpu_is_preferred_and_gets_its_fastest_precision(monkeypatch, major, p
 def test_a_device_that_is_not_there_is_refused():
     with pytest.raises(ConfigError, match="not available"):
         hardware.choose_compute("cuda:99")
+
+
+def test_a_seed_that_is_spelled_in_two_ways_counts_once():
+    assert parse_seeds("0,00,1") == parse_seeds([0, "0", 1]) == [0, 1]

@@ -44,5 +44,7 @@ class _PackedWeights(TorchFunctionMode):
 def _can_pack(x: Tensor, weight: Tensor) -> bool:
     if torch.compiler.is_compiling() or not torch.is_autocast_enabled("cpu"):
         return False
+    if not isinstance(weight, nn.Parameter) or weight.ndim != 2 or weight.dtype != torch.float32:
+        return False
     # For an input that is not contiguous, `F.linear` rounds once more, before it adds the bias.
-    return isinstance(weight, nn.Parameter) and x.is_contiguous()
+    return x.is_contiguous()

@@ -50,17 +50,18 @@ def _shared(plans: Mapping[str, RunPlan]) -> Iterator[tuple[str, SharedDepths]]:
     alike: dict[bytes, dict[Depth, set[str]]] = defaultdict(lambda: defaultdict(set))
     for experiment, plan in plans.items():
         with suppress(Exception):
-            model = new_model(plan, ["closed"])  # a method chooses its depth as it is built
-            depths = alike[_of_blank_image(model) if has_plugin else b""]
-            depths[model.method.frozen_depth] |= _cached_images(model)
-            yield experiment, depths
+            blank, depth, images = _reads(new_model(plan, ["closed"]), try_tower=has_plugin)
+            alike[blank][depth] |= images
+            yield experiment, alike[blank]
 
 
-def _cached_images(model: Model) -> set[str]:
+def _reads(model: Model, *, try_tower: bool) -> tuple[bytes, Depth, set[str]]:
+    """Return the tower's feature of a blank image, the depth, and the images that are cached."""
     splits = [model.dataset.val, model.dataset.test]
     if fits(model) or (model.trains and not model.config.train.augment):
         splits.append(model.dataset.train)
-    return {name for split in splits for name in split.content_hashes}
+    images = {name for split in splits for name in split.content_hashes}
+    return _of_blank_image(model) if try_tower else b"", model.method.frozen_depth, images
 
 
 def _of_blank_image(model: Model) -> bytes:

@@ -184,6 +184,16 @@ def test_packed_weights_give_the_features_of_plain_ones(tiny):
     torch.testing.assert_close(packed, plain, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("weight", [torch.ones(8), torch.ones(4, 8, dtype=torch.float64)])
+def test_a_weight_that_cannot_be_packed_is_used_as_it_is(weight):
+    compute, x = Compute(precision="bfloat16"), torch.rand(3, 8, dtype=weight.dtype)
+    arguments = x, torch.nn.Parameter(weight, requires_grad=False), None
+    with compute.autocast():
+        plain = torch.nn.functional.linear(*arguments)
+        with packed_weights(compute):
+            torch.testing.assert_close(torch.nn.functional.linear(*arguments), plain)
+
+
 @pytest.mark.parametrize(("epochs", "draws_kept"), [(1, 1), (2, 0)])
 def test_augmented_features_keep_to_their_budget(toy_folder, epochs, draws_kept, caplog):
     backbone = load_backbone("tiny-clip")
