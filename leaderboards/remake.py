@@ -24,6 +24,8 @@ PUBLISHED = [  # a method, its backbone, and the changes to its paper's recipe
     ("csp", "clip-vit-b32", UNAUGMENTED),
     ("dfsp_t2i", "clip-vit-b32", UNAUGMENTED | {"train.epochs": 6}),
     ("dcda_prg", "clip-vit-b32", UNAUGMENTED | {"train.epochs": 1}),
+    ("dcda_rd", "clip-vit-b32", UNAUGMENTED | {"train.epochs": 1}),
+    ("dcda_prg_n", "clip-vit-b32", UNAUGMENTED | {"train.epochs": 1}),
 ]
 PLOTTED = ("dfsp_t2i", "troika", "dcda_prg", "csp", "clip")
 
