@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 
@@ -16,6 +17,12 @@ from czsl_bench.runs.one_run import finished_record
 from czsl_bench.runs.plan import RunPlan
 from czsl_bench.training.fitting import fits
 from czsl_bench.training.model import Model
+
+
+class _Reads(NamedTuple):
+    depth: Depth  # which a method chooses as it is built
+    images: set[str]  # that it caches
+    blank: bytes  # what its tower makes of a blank image, if that was tried
 
 
 def with_shared_depths(plans: Sequence[RunPlan]) -> list[RunPlan]:
@@ -50,18 +57,17 @@ def _shared(plans: Mapping[str, RunPlan]) -> Iterator[tuple[str, SharedDepths]]:
     alike: dict[bytes, dict[Depth, set[str]]] = defaultdict(lambda: defaultdict(set))
     for experiment, plan in plans.items():
         with suppress(Exception):
-            blank, depth, images = _reads(new_model(plan, ["closed"]), try_tower=has_plugin)
-            alike[blank][depth] |= images
-            yield experiment, alike[blank]
+            reads = _reads(new_model(plan, ["closed"]), try_tower=has_plugin)
+            alike[reads.blank][reads.depth] |= reads.images
+            yield experiment, alike[reads.blank]
 
 
-def _reads(model: Model, *, try_tower: bool) -> tuple[bytes, Depth, set[str]]:
-    """Return the tower's feature of a blank image, the depth, and the images that are cached."""
+def _reads(model: Model, *, try_tower: bool) -> _Reads:
     splits = [model.dataset.val, model.dataset.test]
     if fits(model) or (model.trains and not model.config.train.augment):
         splits.append(model.dataset.train)
     images = {name for split in splits for name in split.content_hashes}
-    return _of_blank_image(model) if try_tower else b"", model.method.frozen_depth, images
+    return _Reads(model.method.frozen_depth, images, _of_blank_image(model) if try_tower else b"")
 
 
 def _of_blank_image(model: Model) -> bytes:

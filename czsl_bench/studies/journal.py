@@ -25,9 +25,14 @@ class Journal(JournalFileBackend):
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
         with writing_to(self.path), self.lock:
-            if not self.path.read_bytes().endswith(b"\n"):  # another worker was cut off
+            if not self._ends_with_a_whole_line():  # another worker was cut off as it wrote
                 self._drop_torn_end()
             super().append_logs(logs)
+
+    def _ends_with_a_whole_line(self) -> bool:
+        with self.path.open("rb") as file:
+            file.seek(max(self.path.stat().st_size - 1, 0))
+            return file.read() in (b"", b"\n")
 
     def _drop_torn_end(self) -> None:
         """Cut the file at its first torn line, since each line builds on those before it."""
