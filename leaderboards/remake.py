@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
 import czsl_bench
+from czsl_bench.reporting.papers.read import index
 
 HERE = Path(__file__).resolve().parent
 RECORDS, ABLATIONS, MIXING = HERE / "records", HERE / "ablations", HERE / "batch-mixing"
@@ -65,8 +64,7 @@ def siglip(args: argparse.Namespace) -> Iterator[Run]:
 
 def published(args: argparse.Namespace) -> Iterator[Run]:
     """The papers' recipes from cached features, with the searched threshold and the release's."""
-    index = yaml.safe_load((HERE / "published/index.yaml").read_text(encoding="utf-8"))
-    thresholds = index["release_thresholds"]["ut-zappos"]
+    thresholds = index()["release_thresholds"]["ut-zappos"]
     for method, backbone, changes in PUBLISHED:
         overrides = {"backbone.name": backbone, "precision": "bfloat16"} | changes
         name = f"{method}-{backbone.removeprefix('clip-')}"
