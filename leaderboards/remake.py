@@ -19,6 +19,11 @@ RECENT = ("cluspro", "vp_cmjl", "cams", "imax", "msci", "plid", "tomcat_base", "
 UNAUGMENTED: dict[str, Any] = {"train.augment": False}
 PUBLISHED = [  # a method, its backbone, and the changes to its paper's recipe
     ("clip", "clip-vit-l14", {}),
+    ("gde", "clip-vit-l14", {}),
+    ("csp", "clip-vit-l14", UNAUGMENTED),
+    ("coop", "clip-vit-l14", UNAUGMENTED | {"train.epochs": 10}),
+    ("hpl", "clip-vit-l14", UNAUGMENTED | {"train.epochs": 10}),
+    ("gipcol", "clip-vit-l14", UNAUGMENTED | {"train.epochs": 10}),
     ("clip", "clip-vit-b32", {}),
     ("csp", "clip-vit-b32", UNAUGMENTED),
     ("dfsp_t2i", "clip-vit-b32", UNAUGMENTED | {"train.epochs": 6}),
@@ -68,9 +73,11 @@ def published(args: argparse.Namespace) -> Iterator[Run]:
     for method, backbone, changes in PUBLISHED:
         overrides = {"backbone.name": backbone, "precision": "bfloat16"} | changes
         name = f"{method}-{backbone.removeprefix('clip-')}"
+        yield _paper_run(name, method, 0, overrides)
+        if method not in thresholds:  # its release searches the threshold too
+            continue
         threshold = thresholds[method]
         mask = {"eval.feasibility": "none"} if threshold is None else {"eval.threshold": threshold}
-        yield _paper_run(name, method, 0, overrides)
         yield _paper_run(f"{name}-release-mask", method, 0, overrides | mask)
 
 
