@@ -21,7 +21,6 @@ PUBLISHED = [  # a method, its backbone, and the changes to its paper's recipe
     ("clip", "clip-vit-l14", {}),
     ("gde", "clip-vit-l14", {}),
     ("csp", "clip-vit-l14", UNAUGMENTED),
-    ("coop", "clip-vit-l14", UNAUGMENTED | {"train.epochs": 10}),
     ("hpl", "clip-vit-l14", UNAUGMENTED | {"train.epochs": 10}),
     ("gipcol", "clip-vit-l14", UNAUGMENTED | {"train.epochs": 10}),
     ("clip", "clip-vit-b32", {}),
