@@ -72,12 +72,15 @@ def published(args: argparse.Namespace) -> Iterator[Run]:
     for method, backbone, changes in PUBLISHED:
         overrides = {"backbone.name": backbone, "precision": "bfloat16"} | changes
         name = f"{method}-{backbone.removeprefix('clip-')}"
-        yield _paper_run(name, method, 0, overrides)
-        if method not in thresholds:  # its release searches the threshold too
-            continue
-        threshold = thresholds[method]
-        mask = {"eval.feasibility": "none"} if threshold is None else {"eval.threshold": threshold}
-        yield _paper_run(f"{name}-release-mask", method, 0, overrides | mask)
+        for seed in (0, 1) if name == "csp-vit-l14" else (0,):
+            yield _paper_run(name, method, seed, overrides)
+            if method in thresholds:  # the other releases search the threshold too
+                mask = _release_mask(thresholds[method])
+                yield _paper_run(f"{name}-release-mask", method, seed, overrides | mask)
+
+
+def _release_mask(threshold: float | None) -> dict[str, Any]:
+    return {"eval.feasibility": "none"} if threshold is None else {"eval.threshold": threshold}
 
 
 def compcos(args: argparse.Namespace) -> Iterator[Run]:
