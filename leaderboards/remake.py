@@ -17,18 +17,18 @@ ZAPPOS = "ut-zappos-rebuilt"
 THREE_SEEDS = (0, 1, 2)
 RECENT = ("cluspro", "vp_cmjl", "cams", "imax", "msci", "plid", "tomcat_base", "tomcat")
 UNAUGMENTED: dict[str, Any] = {"train.augment": False}
-PUBLISHED = [  # a method, its backbone, and the changes to its paper's recipe
-    ("clip", "clip-vit-l14", {}),
-    ("gde", "clip-vit-l14", {}),
-    ("csp", "clip-vit-l14", UNAUGMENTED),
-    ("hpl", "clip-vit-l14", UNAUGMENTED | {"train.epochs": 10}),
-    ("gipcol", "clip-vit-l14", UNAUGMENTED | {"train.epochs": 10}),
-    ("clip", "clip-vit-b32", {}),
-    ("csp", "clip-vit-b32", UNAUGMENTED),
-    ("dfsp_t2i", "clip-vit-b32", UNAUGMENTED | {"train.epochs": 6}),
-    ("dcda_prg", "clip-vit-b32", UNAUGMENTED | {"train.epochs": 1}),
-    ("dcda_rd", "clip-vit-b32", UNAUGMENTED | {"train.epochs": 1}),
-    ("dcda_prg_n", "clip-vit-b32", UNAUGMENTED | {"train.epochs": 1}),
+PUBLISHED = [  # a method, its backbone, its number of seeds, and the changes to its paper's recipe
+    ("clip", "clip-vit-l14", 1, {}),
+    ("gde", "clip-vit-l14", 1, {}),
+    ("csp", "clip-vit-l14", 2, UNAUGMENTED),
+    ("hpl", "clip-vit-l14", 1, UNAUGMENTED | {"train.epochs": 10}),
+    ("gipcol", "clip-vit-l14", 1, UNAUGMENTED | {"train.epochs": 10}),
+    ("clip", "clip-vit-b32", 1, {}),
+    ("csp", "clip-vit-b32", 1, UNAUGMENTED),
+    ("dfsp_t2i", "clip-vit-b32", 1, UNAUGMENTED | {"train.epochs": 6}),
+    ("dcda_prg", "clip-vit-b32", 1, UNAUGMENTED | {"train.epochs": 1}),
+    ("dcda_rd", "clip-vit-b32", 1, UNAUGMENTED | {"train.epochs": 1}),
+    ("dcda_prg_n", "clip-vit-b32", 1, UNAUGMENTED | {"train.epochs": 1}),
 ]
 PLOTTED = ("dfsp_t2i", "troika", "dcda_prg", "csp", "clip")
 
@@ -69,10 +69,10 @@ def siglip(args: argparse.Namespace) -> Iterator[Run]:
 def published(args: argparse.Namespace) -> Iterator[Run]:
     """The papers' recipes from cached features, with the searched threshold and the release's."""
     thresholds = index()["release_thresholds"]["ut-zappos"]
-    for method, backbone, changes in PUBLISHED:
+    for method, backbone, num_seeds, changes in PUBLISHED:
         overrides = {"backbone.name": backbone, "precision": "bfloat16"} | changes
         name = f"{method}-{backbone.removeprefix('clip-')}"
-        for seed in (0, 1) if name == "csp-vit-l14" else (0,):
+        for seed in range(num_seeds):
             yield _paper_run(name, method, seed, overrides)
             if method in thresholds:  # the other releases search the threshold too
                 mask = _release_mask(thresholds[method])
